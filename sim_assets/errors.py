@@ -1,0 +1,43 @@
+"""Errors whose message is meant for the user: it names the file, the cause and the remedy."""
+
+from typing import ClassVar
+
+
+class SimAssetsError(Exception):
+    """A request that cannot be carried out. Commands print the message and exit 2."""
+
+
+class BrokenEnvironment(SimAssetsError):
+    """The machine, not the input, is at fault. Never recorded against an episode."""
+
+
+class SourceUnavailable(SimAssetsError):
+    """A source cannot be read just now. What was built from it stays, and the next run tries again."""
+
+
+class EpisodeProblem(SimAssetsError):
+    """One episode cannot be used. `state` is what its manifest row says; the others carry on."""
+
+    state: ClassVar[str]
+
+
+class InvalidEpisode(EpisodeProblem):
+    """Damaged or inconsistent."""
+
+    state = "invalid"
+
+
+class UnsuitableOptions(InvalidEpisode):
+    """Usable with other options. Where that goes for every episode asked for, a command refuses outright."""
+
+
+class IncompleteEpisode(EpisodeProblem):
+    """Still being recorded, or killed while recording."""
+
+    state = "incomplete"
+
+
+class RejectedEpisode(EpisodeProblem):
+    """Nothing is damaged, but no acceptance rule could make it usable."""
+
+    state = "rejected"

@@ -1,0 +1,61 @@
+"""Strict JPEG coding. libjpeg-turbo reports damage that FFmpeg's decoder would conceal."""
+
+import numpy as np
+import simplejpeg
+
+# Start of image, then an Adobe segment that declares "no colour transform".
+_UNTRANSFORMED = b"\xff\xd8\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_JFIF, _ADOBE, _SCAN = 0xE0, 0xEE, 0xDA
+
+
+class DamagedJpeg(ValueError):
+    """The message continues a sentence that starts with the picture's name."""
+
+
+def encode(rgb: np.ndarray, quality: int) -> bytes:
+    """Baseline JFIF, 4:4:4."""
+    return simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality, colorsubsampling="444", fastdct=False)
+
+
+def decode_rgb(data: bytes, size: tuple[int, int]) -> np.ndarray:
+    _check(data, size)
+    return _decode(data, None)
+
+
+def decode_ycbcr(data: bytes, out: np.ndarray) -> np.ndarray:
+    """The file's own full-range Y, Cb and Cr samples, written to `out` (H × W × 3), never passing through RGB.
+
+    The decoder converts colours only because the JFIF segment says that they are YCbCr. With that segment
+    swapped for one that says "no transform", it hands over the samples as they are.
+    """
+    _check(data, (out.shape[0], out.shape[1]))
+    kept, position = [_UNTRANSFORMED], 2
+    while position + 4 <= len(data) and data[position] == 0xFF and data[position + 1] != _SCAN:
+        if data[position + 1] == 0xFF:  # fill byte
+            position += 1
+            continue
+        end = position + 2 + int.from_bytes(data[position + 2 : position + 4], "big")
+        if data[position + 1] not in (_JFIF, _ADOBE):
+            kept.append(data[position:end])
+        position = end
+    return _decode(b"".join([*kept, data[position:]]), out)
+
+
+def _check(data: bytes, size: tuple[int, int]) -> None:
+    if not data.endswith(b"\xff\xd9"):
+        raise DamagedJpeg("is a damaged JPEG: its end marker is missing")
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError) as error:
+        raise DamagedJpeg(f"is a damaged JPEG: {error}") from None
+    if (height, width) != size:
+        raise DamagedJpeg(f"is {width} × {height} pixels, not the declared {size[1]} × {size[0]}")
+    if colours != "YCbCr":
+        raise DamagedJpeg(f"is a {colours} JPEG, not an ordinary colour (YCbCr) one")
+
+
+def _decode(data: bytes, out: np.ndarray | None) -> np.ndarray:
+    try:
+        return simplejpeg.decode_jpeg(data, fastdct=False, buffer=out, strict=True)
+    except ValueError as error:
+        raise DamagedJpeg(f"is a damaged JPEG: {error}") from None

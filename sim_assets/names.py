@@ -1,0 +1,29 @@
+"""Turning users' names into ones that are safe as folders and partition keys, and ordering them."""
+
+import hashlib
+import re
+
+# Path separators, what Dagster reserves in partition keys, control characters, undecodable bytes,
+# and the ending that marks a validation dataset.
+_UNSAFE = re.compile(r"[/\\|,\[\]\x00-\x1f\x7f\ud800-\udfff]|\.{3,}|^[.\s]|\s$|\.(?=validation$)")
+_MAX_BYTES = 200
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:8]
+
+
+def safe_name(name: str) -> str:
+    """`name` itself if it is safe. Otherwise a cleaned form with a hash, so that two names never merge."""
+    cleaned = _UNSAFE.sub("_", name).encode()[:_MAX_BYTES].decode(errors="ignore")
+    return name if name and cleaned == name else f"{cleaned}_{short_hash(name)}"
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sort key under which `demo_2` comes before `demo_12`."""
+    parts = re.split(r"([0-9]+)", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,187 @@
+"""Everything a user can set, as read from a home's `sim_assets.yaml`. docs/settings.md describes each key."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import jq
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from ruamel.yaml import YAML
+
+from sim_assets.names import safe_name
+from sim_assets.store.publish import write_file
+from sim_assets.textfiles import read_yaml, validate
+
+DEFAULT_MAX_BYTES = 5 << 30
+
+TEMPLATE = """\
+# Settings of this sim_assets home. The commands, the UI and the sensor all read this file.
+# `sim-assets run SOURCE` adds to `sources`. docs/settings.md lists every key.
+version: 1
+"""
+
+
+def _compiles(expression: str) -> str:
+    try:
+        jq.compile(expression)
+    except ValueError as error:
+        cause = str(error).splitlines()[0].removeprefix("jq: error: ").rstrip(":")
+        raise ValueError(f"is not a jq expression: {cause}. Correct it, or remove it for the default.") from None
+    return expression
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) != len(names):
+        raise ValueError("names a camera twice. List each one once.")
+    return names
+
+
+def _folder_name(name: str) -> str:
+    if safe_name(name) != name:
+        raise ValueError("cannot name a folder. Leave out / \\ | , [ ] and any leading dot.")
+    return name
+
+
+def _even_size(size: list[int]) -> list[int]:
+    if len(size) != 2 or any(side % 2 or side > 16384 for side in size):
+        raise ValueError("should be an even height and an even width, such as 224 and 224.")
+    return size
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, but is {str(value).lower()}.")
+    return value
+
+
+JqExpression = Annotated[str, AfterValidator(_compiles)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
+Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
+Text = Annotated[str, Field(min_length=1)]
+FolderName = Annotated[str, AfterValidator(_folder_name)]
+CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
+
+
+class Section(BaseModel):
+    """A mapping whose unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}
+
+
+class Source(Section):
+    path: Text
+    fps: Count | None = None
+    prompt: Text | None = None
+    accept: JqExpression | None = None
+
+
+class Export(Section):
+    cameras: CameraNames | None = None
+    state_field: Text = "policy_state"
+    action_source: Literal["raw", "transformed", "applied"] = "applied"
+    resize: Annotated[list[Count], AfterValidator(_even_size)] | None = None
+
+
+class CameraScreen(Section):
+    black: bool = True
+    frozen: bool = True
+    black_level: Amount = 8
+    frozen_level: Amount = 2
+    min_motion: Amount = 0.05
+
+
+class Screen(CameraScreen):
+    cameras: dict[str, CameraScreen] = {}
+
+    def of(self, camera: str) -> CameraScreen:
+        own = self.cameras.get(camera, CameraScreen()).model_dump(exclude_unset=True)
+        return CameraScreen(**self.model_dump(exclude={"cameras"}) | own)
+
+
+class Validation(Section):
+    """Episodes kept out of training, in a dataset of their own."""
+
+    fraction: Annotated[Amount, Field(lt=1)] = 0
+    by: Literal["episode", "task"] = "episode"
+    tasks: list[Text] = []
+
+
+class Datasets(Section):
+    format: Literal["v3.0", "v2.1"] = "v3.0"
+    names: Literal["lerobot", "maniguard"] = "lerobot"
+    validation: Validation = Validation()
+    combined: dict[FolderName, Annotated[list[Text], Field(min_length=1)]] = {}
+    keep_versions: Count | None = None
+
+
+class Collection(Section):
+    family: Text = "cube_transport"
+    tasks: Count = 1
+    attempts: Count = 3
+    seed: Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)] = 0
+    profile: Text = "mujoco"
+    backend: Text = "mujoco"
+    max_bytes: Count = DEFAULT_MAX_BYTES
+
+
+class MovedLight(Section):
+    episodes: Text = "*"
+    light: Text
+    position: Annotated[list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=3, max_length=3)]
+
+
+class Renders(Section):
+    enabled: bool = True
+    samples: Count = 8
+    moved_lights: list[MovedLight] = []
+
+
+class Tolerances(Section):
+    max_mean_difference: Amount = 3
+    max_local_difference: Amount = 12
+
+
+class Gifs(Section):
+    amplify: Annotated[Amount, Field(gt=0)] = 10
+    fps: Annotated[Amount, Field(ge=0.01, le=50)] = 5
+
+
+class Settings(Section):
+    version: Literal[1] = 1
+    sources: list[Source] = []
+    accept: JqExpression | None = None
+    exclude: list[Text] = []
+    export: Export = Export()
+    screen: Screen = Screen()
+    datasets: Datasets = Datasets()
+    collect: list[Collection] = []
+    renders: Renders = Renders()
+    qa: Tolerances = Tolerances()
+    gifs: Gifs = Gifs()
+
+
+def load_settings(path: Path) -> Settings:
+    return validate(Settings, read_yaml(path), path) if path.exists() else Settings()
+
+
+@contextmanager
+def editing_settings(path: Path) -> Iterator[Any]:
+    """The file's document, to change in place. The user's comments and order stay."""
+    document = read_yaml(path) if path.exists() else {}
+    before = validate(Settings, document, path)
+    yield document
+    if validate(Settings, document, path) != before:
+        yaml, text = YAML(), io.StringIO()
+        yaml.indent(mapping=2, sequence=4, offset=2)
+        yaml.width = 4096
+        yaml.dump(document, text)
+        write_file(path, text.getvalue().encode())

@@ -1,0 +1,1 @@
+"""The home's layout, manifests, fingerprints and atomic publishing."""

@@ -1,0 +1,61 @@
+"""Digests that decide what has to be redone."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+
+def digest(*parts: Any) -> str:
+    """A digest of JSON values and settings sections; the order of keys does not matter."""
+    text = json.dumps(parts, sort_keys=True, default=BaseModel.model_dump)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class FileRecord(NamedTuple):
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        return cls(path.stat().st_size, file_sha256(path))
+
+
+def changed_file(folder: Path, files: Mapping[str, FileRecord], trusted_until: Path | None) -> Path | None:
+    """The first of `files` that is missing or different.
+
+    A file of the right size that is no newer than `trusted_until`, a record written after it, is not read.
+    """
+    limit = trusted_until.stat().st_mtime_ns if trusted_until else -1
+    for name, (size, sha256) in files.items():
+        try:
+            status = os.stat(os.path.join(folder, name))
+        except (FileNotFoundError, NotADirectoryError):
+            return folder / name
+        if status.st_size != size or (status.st_mtime_ns > limit and file_sha256(folder / name) != sha256):
+            return folder / name
+    return None
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """Changes whenever one of the files might have, without reading any.
+
+    The change time is included because an edit can keep both the size and the modification time.
+    """
+    marks: list[Any] = []
+    for path in paths:
+        try:
+            status = path.stat()
+            marks.append([status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+        except OSError as error:
+            marks.append(error.errno)
+    return digest(marks)

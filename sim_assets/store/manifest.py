@@ -1,0 +1,91 @@
+"""A partition's manifest: one row per episode, saying what became of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sim_assets.errors import SimAssetsError
+from sim_assets.store.fingerprint import digest
+from sim_assets.store.publish import write_file
+from sim_assets.textfiles import UnreadableText, json_bytes, read_json_object
+
+FORMAT_VERSION = 1
+
+
+class Partition(NamedTuple):
+    """A family and one of its tasks; a dataset's partition has no task."""
+
+    family: str
+    task: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.family}/{self.task}" if self.task else self.family
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    """Unique in the partition and safe as a folder name. Equal to `name` unless two episodes share that."""
+    name: str
+    outcome: str
+    reason: str | None = None
+    fingerprint: str = ""
+    """Covers the input's content, the options that affect the output and the producing code's version."""
+    trigger: str = ""
+    """The row is redone when this changes. It may also cover file times, so it is no part of the data version."""
+    folder: str | None = None
+    """Where the outputs are, relative to the home."""
+    files: dict[str, int] = field(default_factory=dict)
+    """Each output's size, by its path within `folder`."""
+    warnings: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    rows: list[Row] = field(default_factory=list)
+    summary: dict[str, Any] = field(default_factory=dict)
+    """What concerns the partition as a whole, such as a dataset's version."""
+
+    @property
+    def data_version(self) -> str:
+        return digest([[row.key, row.fingerprint, row.outcome] for row in self.rows])
+
+    def by_key(self) -> dict[str, Row]:
+        return {row.key: row for row in self.rows}
+
+    def having(self, *outcomes: str) -> list[Row]:
+        return [row for row in self.rows if row.outcome in outcomes]
+
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(row.outcome for row in self.rows))
+
+
+def require_version(found: Any, supported: int, path: Path) -> None:
+    """Every stored format carries a version, and one from a later release is never guessed at."""
+    if found != supported:
+        raise SimAssetsError(
+            f"{path}: has format version {found}, but this sim-assets reads version {supported}. "
+            "Upgrade sim-assets to open it."
+        )
+
+
+def read_manifest(path: Path) -> Manifest:
+    """A missing or damaged manifest reads as empty, so that its partition is simply made again."""
+    try:
+        document = read_json_object(path)
+        require_version(document["format_version"], FORMAT_VERSION, path)
+        return Manifest([Row(**row) for row in document["rows"]], document["summary"])
+    except (FileNotFoundError, UnreadableText, KeyError, TypeError):
+        return Manifest()
+
+
+def write_manifest(path: Path, manifest: Manifest) -> None:
+    document = {
+        "format_version": FORMAT_VERSION,
+        "data_version": manifest.data_version,
+        "summary": manifest.summary,
+        "rows": [vars(row) for row in manifest.rows],
+    }
+    write_file(path, json_bytes(document))
