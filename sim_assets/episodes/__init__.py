@@ -1,0 +1,1 @@
+"""The episode model, a reader per format, the recorder and acceptance."""

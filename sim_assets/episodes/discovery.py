@@ -1,0 +1,107 @@
+"""Finding episodes under a path, in any supported format."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sim_assets.episodes import isaaclab
+from sim_assets.episodes.model import Location
+from sim_assets.episodes.source import reader as source_reader
+from sim_assets.episodes.source.manifest import MANIFEST, STARTUP_FAILURE, TRAJECTORY
+from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SimAssetsError, SourceUnavailable
+from sim_assets.names import natural_key, safe_name
+from sim_assets.store.home import MARKER
+
+_HDF5_SUFFIXES = (".hdf5", ".h5")
+
+
+@dataclass
+class Found:
+    locations: list[Location] = field(default_factory=list)
+    unreadable: dict[Path, str] = field(default_factory=dict)
+    """Paths that cannot be looked into just now, with the reason. They may well hold episodes."""
+    ignored: dict[Path, str] = field(default_factory=dict)
+    """What might be taken for a recording but is none, with the reason."""
+
+    def notes(self) -> list[str]:
+        return [*self.unreadable.values(), *(f"{path} is ignored: {why}." for path, why in self.ignored.items())]
+
+
+def search(root: Path) -> Found:
+    found = Found()
+    if root.is_file():
+        _visit_file(root, found)
+    else:
+        _visit_folder(root, found, set())
+    return found
+
+
+def find_episodes(path: Path | str) -> list[Location]:
+    """The episodes at or under `path`. A path with none is refused."""
+    return require_episodes(Path(path).resolve()).locations
+
+
+def require_episodes(root: Path) -> Found:
+    if not root.exists():
+        raise SimAssetsError(f"{root}: no such file or folder. Check the path.")
+    found = search(root)
+    if not found.locations:
+        raise SimAssetsError(
+            " ".join(
+                [
+                    f"{root}: no episodes found.",
+                    *found.notes()[:3],
+                    f"Name a folder of source episodes (each holds {MANIFEST}) or an Isaac Lab demo file (.hdf5).",
+                ]
+            )
+        )
+    return found
+
+
+def _visit_folder(folder: Path, found: Found, visited: set[tuple[int, int]]) -> None:
+    try:
+        status = folder.stat()
+        if (status.st_dev, status.st_ino) in visited:  # reached again through a link
+            return
+        visited.add((status.st_dev, status.st_ino))
+        entries = {entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith(".")}
+    except OSError as error:
+        found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
+        return
+    if entries.keys() & {MANIFEST, TRAJECTORY, STARTUP_FAILURE}:
+        found.locations.append(_source_location(folder))
+    elif entries.keys() >= {"traj.hdf5", "meta.json"}:
+        found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
+    elif MARKER not in entries:
+        for name in sorted(entries, key=natural_key):
+            entry = entries[name]
+            if entry.is_dir() or (entry.is_symlink() and not os.path.exists(entry)):
+                _visit_folder(folder / name, found, visited)
+            elif name.lower().endswith(_HDF5_SUFFIXES):
+                _visit_file(folder / name, found)
+
+
+def _source_location(folder: Path) -> Location:
+    """`<family>/task_*/<episode>`. In any other layout the parent folder is both family and task."""
+    task = folder.parent
+    family = task.parent if task.name.startswith("task_") else task
+    return Location(source_reader.FORMAT, folder, safe_name(family.name), safe_name(task.name))
+
+
+def _visit_file(path: Path, found: Found) -> None:
+    if path.name in (MANIFEST, TRAJECTORY):
+        found.locations.append(_source_location(path.parent))
+        return
+    if not path.name.lower().endswith(_HDF5_SUFFIXES):
+        found.ignored[path] = "it is not an HDF5 file"
+        return
+    try:
+        found.locations += isaaclab.locate(path)
+    except isaaclab.OtherFormat as other:
+        found.ignored[path] = str(other)
+    except (SourceUnavailable, IncompleteEpisode) as error:
+        found.unreadable[path] = str(error)
+    except InvalidEpisode:
+        # The whole file becomes one invalid episode, so that it shows in the graph with its reason.
+        family = isaaclab.family_of(path)
+        found.locations.append(Location(isaaclab.FORMAT, path, family, family))

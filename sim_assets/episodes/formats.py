@@ -1,0 +1,40 @@
+"""The readers, by format name. A new format is one module with these three names, and a line in discovery."""
+
+from pathlib import Path
+from typing import Protocol
+
+from sim_assets.episodes import isaaclab
+from sim_assets.episodes.model import Episode, Location, ReadOptions
+from sim_assets.episodes.source import reader as source_reader
+from sim_assets.store.fingerprint import digest, stamp
+
+# Raise when a reader gives other rows for the same recording, so that what was built from them is redone.
+VERSION = 1
+
+
+class Reader(Protocol):
+    ACCEPT: str
+    """The format's own acceptance rule, in jq."""
+
+    def files(self, location: Location) -> list[Path]:
+        """The files whose change can change the episode."""
+
+    def read(self, location: Location, options: ReadOptions) -> Episode: ...
+
+
+READERS: dict[str, Reader] = {source_reader.FORMAT: source_reader, isaaclab.FORMAT: isaaclab}
+
+
+def read_episode(location: Location, options: ReadOptions | None = None) -> Episode:
+    """Validates and reads an episode, or raises an `EpisodeProblem`. Its frames stay on disk."""
+    return READERS[location.format].read(location, options or ReadOptions())
+
+
+def source_stamp(location: Location) -> str:
+    return stamp(READERS[location.format].files(location))
+
+
+def episode_fingerprint(episode: Episode, known_content: str | None = None) -> str:
+    """Covers the recording's content and every choice made in reading it, but not where it lies."""
+    choices = [episode.fps, episode.instruction, episode.state.source, episode.action.source]
+    return digest(VERSION, known_content or episode.content_digest(), choices)

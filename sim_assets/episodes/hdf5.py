@@ -1,0 +1,129 @@
+"""Reading HDF5 files from other people: nothing outside the file is followed, and faults name the file."""
+
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
+
+MAX_COLUMN_BYTES = 1 << 30
+MAX_BLOB_BYTES = 512 << 20
+MAX_IMAGE_SIDE = 16384
+RESTORE = "Restore the file from a good copy, or record the episode again."
+_BATCH_BYTES = 2 << 20
+_TRANSIENT = (errno.EACCES, errno.EPERM, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENOMEM, errno.ENOTCONN)
+
+
+class Breach(Exception):
+    """A rule of the format is broken. `opened` adds the file's name and the remedy."""
+
+
+def require(condition: Any, fault: str) -> None:
+    if not condition:
+        raise Breach(fault)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Sorts what goes wrong while reading `path` into damage, and trouble that may pass."""
+    try:
+        yield
+    except Breach as breach:
+        raise InvalidEpisode(f"{path}: {breach}. {RESTORE}") from None
+    except FileNotFoundError:
+        if not path.parent.is_dir():
+            raise SourceUnavailable(f"{path.parent}: vanished while it was being read.") from None
+        raise InvalidEpisode(f"{path}: the file is missing. {RESTORE}") from None
+    except BlockingIOError:
+        raise IncompleteEpisode(f"{path}: another program is still writing the file.") from None
+    except OSError as error:
+        if error.errno in _TRANSIENT:
+            cause = errno.errorcode[error.errno]
+            raise SourceUnavailable(f"{path}: cannot be read ({cause}). Check access to it.") from None
+        raise InvalidEpisode(f"{path}: {_describe_damage(path, error)}") from None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[h5py.File]:
+    with blaming(path):
+        try:
+            with h5py.File(path, "r") as file:
+                yield file
+        except (KeyError, RuntimeError, UnicodeDecodeError) as error:  # h5py's words for damaged structure
+            raise OSError(str(error)) from None
+
+
+def _describe_damage(path: Path, error: OSError) -> str:
+    if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not the recording. Fetch the file with `git lfs pull`."
+    return f"the file is damaged, cut short or not of this kind ({error}). {RESTORE}"
+
+
+def find(group: h5py.Group, path: str) -> Any:
+    """The group or dataset at `path`, or None."""
+    node = group
+    for name in path.split("/"):
+        link = node.get(name, getlink=True) if isinstance(node, h5py.Group) else None
+        if link is None:
+            return None
+        require(isinstance(link, h5py.HardLink), f"`{path}` is a link to another place, which is not followed")
+        node = node[name]
+    if isinstance(node, h5py.Dataset):
+        require(not (node.is_virtual or node.external), f"`{path}` keeps its data in another file")
+    return node
+
+
+def members(group: h5py.Group, path: str) -> list[str]:
+    """The names in the group at `path`; none if it is absent."""
+    node = find(group, path)
+    require(node is None or isinstance(node, h5py.Group), f"`{path}` is not a group")
+    return [] if node is None else list(node)
+
+
+def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
+    node = find(group, path)
+    require(node is not None, f"`{path}` is missing")
+    require(isinstance(node, h5py.Dataset) and node.shape, f"`{path}` is not a dataset with rows")
+    return node
+
+
+def column(group: h5py.Group, path: str, dimensions: int, kinds: str = "biuf") -> np.ndarray:
+    """A whole numeric dataset, in this machine's byte order."""
+    node = dataset(group, path)
+    require(node.dtype.kind in kinds, f"`{path}` has the wrong type, {node.dtype}")
+    require(node.ndim == dimensions and all(node.shape[1:]), f"`{path}` has the wrong shape, {node.shape}")
+    require(node.nbytes <= MAX_COLUMN_BYTES, f"`{path}` is over the limit of {MAX_COLUMN_BYTES >> 20} MiB")
+    return node[()].astype(node.dtype.newbyteorder("="), copy=False)
+
+
+class Blobs:
+    """A blob group: `count` byte strings stored end to end."""
+
+    def __init__(self, file: h5py.File, path: str, count: int) -> None:
+        self._bytes = dataset(file, f"{path}/bytes")
+        self._offsets = offsets = column(file, f"{path}/offsets", 1, "iu").astype(np.int64)
+        require(self._bytes.dtype == np.uint8 and self._bytes.ndim == 1, f"`{path}/bytes` does not hold bytes")
+        require(len(offsets) == count + 1, f"`{path}` holds {len(offsets) - 1} items instead of {count}")
+        sizes = np.diff(offsets)
+        require(
+            offsets[0] == 0 and (sizes > 0).all() and offsets[-1] == len(self._bytes),
+            f"`{path}/offsets` does not rise from 0 to the size of `{path}/bytes`",
+        )
+        require((sizes <= MAX_BLOB_BYTES).all(), f"`{path}` has an item over {MAX_BLOB_BYTES >> 20} MiB")
+
+    def __getitem__(self, index: int) -> bytes:
+        return self._bytes[self._offsets[index] : self._offsets[index + 1]].tobytes()
+
+    def stream(self, indices: Sequence[int]) -> Iterator[bytes]:
+        """Rising `indices`, read a few megabytes at a time: one HDF5 call per item would cost more."""
+        batch, batch_start = b"", 0
+        for index in indices:
+            start, end = int(self._offsets[index]), int(self._offsets[index + 1])
+            if end > batch_start + len(batch):
+                batch, batch_start = self._bytes[start : max(end, start + _BATCH_BYTES)].tobytes(), start
+            yield batch[start - batch_start : end - batch_start]

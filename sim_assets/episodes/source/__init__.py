@@ -1,0 +1,1 @@
+"""ManiGuard source episodes: the manifest, the recording on disk, its validation, reader and recorder."""

@@ -1,0 +1,199 @@
+"""A source episode as an `Episode`: each command paired with what was seen just before it."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.model import (
+    Camera,
+    Episode,
+    Location,
+    Outcome,
+    ReadOptions,
+    Signal,
+    choose_instruction,
+    choose_rate,
+    tracing_columns,
+)
+from sim_assets.episodes.source import meanings
+from sim_assets.episodes.source.manifest import FILES, MANIFEST, SCRIPTED_POLICY, STARTUP_FAILURE, SourceManifest
+from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.source.validation import check_pictures, check_structure
+from sim_assets.errors import IncompleteEpisode, RejectedEpisode, UnsuitableOptions
+from sim_assets.store.fingerprint import digest, file_sha256
+
+FORMAT = "maniguard"
+ACCEPT = (
+    f'.configuration.policy == "{SCRIPTED_POLICY}" and .status == "complete" and .result.success == true '
+    "and (.episode.unsafe | not)"
+)
+
+
+def files(location: Location) -> list[Path]:
+    return [location.path / name for name in FILES]
+
+
+def read(location: Location, options: ReadOptions) -> Episode:
+    recording = _open_finished(location.path)
+    manifest = recording.manifest
+    boundary_ids = check_structure(recording)
+    if not manifest.transitions:
+        raise RejectedEpisode(f"Empty: no command was recorded ({_ending(manifest)}).")
+
+    warnings: list[str] = []
+    scene = manifest.scene or {}
+    with hdf5.opened(recording.trajectory) as file:
+        times = hdf5.column(file, "time/sim_time_s", 1)
+        fps = _read_rate(recording, times, options, warnings)
+        state = _read_state(file, recording, options.state_field, boundary_ids)
+        action = _read_action(file, recording, options.action_source)
+        applied = hdf5.column(file, "commands/applied", 2)
+        require(np.isfinite(applied).all(), "`commands/applied` holds NaN or infinity")
+        columns = tracing_columns(applied, fps)
+        columns |= {"source_boundary_id": boundary_ids, "sim_time_s": times[:-1].astype(np.float64)}
+        if hdf5.find(file, "commands/issued") is not None:
+            columns["command_issued"] = hdf5.column(file, "commands/issued", 1).astype(bool)
+        outcome = _outcome(manifest, _safety_fault(file))
+    return Episode(
+        location=location,
+        episode_id=manifest.episode_id,
+        content_digest=cache(partial(_content_digest, recording, boundary_ids)),
+        fps=fps,
+        instruction=choose_instruction(scene.get("prompt"), location, options, warnings),
+        outcome=outcome,
+        state=state,
+        action=action,
+        cameras=tuple(Camera(name, *manifest.size) for name in manifest.camera_keys),
+        frames=partial(_frames, recording, boundary_ids),
+        pictures_file=str(recording.trajectory),
+        columns=columns,
+        metadata=recording.document,
+        provenance={
+            "simulator": manifest.simulator,
+            "profile": manifest.source_profile,
+            "attempt": scene.get("attempt") or {},
+            "robot": _robot(manifest),
+            "runtime": manifest.runtime,
+        },
+        warnings=tuple(warnings),
+    )
+
+
+def _open_finished(folder: Path) -> Recording:
+    if (folder / STARTUP_FAILURE).exists() and not (folder / MANIFEST).exists():
+        raise RejectedEpisode(f"The simulator failed to start; see {STARTUP_FAILURE}.")
+    recording = Recording(folder)
+    manifest = recording.manifest
+    if manifest.status == "partial":
+        raise IncompleteEpisode("Its status is `partial`: still recording, or killed while recording.")
+    if manifest.status == "failed" and manifest.observations != manifest.transitions + 1:
+        raise RejectedEpisode(f"The recording failed in the middle of a step ({_ending(manifest)}).")
+    return recording
+
+
+def _content_digest(recording: Recording, boundary_ids: np.ndarray) -> str:
+    # Whoever streams the rows decodes their pictures. The few that no row shows are decoded here.
+    check_pictures(
+        recording,
+        [*np.flatnonzero(boundary_ids >= 0).tolist(), recording.manifest.transitions],
+        sorted(set(range(recording.manifest.boundaries)) - set(boundary_ids.tolist())),
+    )
+    hashes = []
+    for path in (recording.folder / name for name in FILES if name != MANIFEST):
+        with hdf5.blaming(path):
+            hashes.append(file_sha256(path) if path.is_file() else None)
+    return digest(recording.document, hashes)
+
+
+def _read_rate(recording: Recording, times: np.ndarray, options: ReadOptions, warnings: list[str]) -> int:
+    steps = np.diff(times)
+    recorded = recording.manifest.action_hz or round(1 / float(np.median(steps)))
+    fps = choose_rate(recorded, recording.folder / MANIFEST, options, warnings)
+    worst = int(np.argmax(np.abs(steps - 1 / fps)))
+    require(
+        abs(steps[worst] - 1 / fps) <= 1e-7 + 1e-5 / fps,
+        f"step {worst} lasts {steps[worst]:.6g} s, but at {fps} steps per second each lasts {1 / fps:.6g} s",
+    )
+    return fps
+
+
+def _read_choice(file: h5py.File, recording: Recording, group: str, name: str, flag: str) -> np.ndarray:
+    if name not in (available := hdf5.members(file, group)):
+        raise UnsuitableOptions(
+            f"{recording.trajectory}: there is no `{group}/{name}`. "
+            f"Choose among {', '.join(available) or 'nothing'} with {flag}."
+        )
+    return hdf5.column(file, f"{group}/{name}", 2)
+
+
+def _read_state(file: h5py.File, recording: Recording, field: str, boundary_ids: np.ndarray) -> Signal:
+    values = _read_choice(file, recording, "robot", field, "--state-field")[:-1]
+    rows = np.flatnonzero(boundary_ids >= 0)
+    for row, record in zip(rows, recording.boundaries(boundary_ids[rows].tolist()), strict=True):
+        robot = record["observation"].get("robot")
+        changed = robot.get(field) if isinstance(robot, dict) else None
+        require(
+            isinstance(changed, np.ndarray) and changed.shape == values[row].shape and changed.dtype.kind in "biuf",
+            f"boundary {boundary_ids[row]} has no `{field}` like the one of its observation",
+        )
+        values[row] = changed
+    manifest, width = recording.manifest, values.shape[1]
+    meaning = meanings.state_meaning(manifest.configuration or {}, field)
+    names = meanings.state_names(meaning, width, manifest.joint_names or ())
+    require(len(names) == width, f"`robot/{field}` has {width} values, but `{meaning}` state has {len(names)}")
+    return Signal(values, names, meaning, field)
+
+
+def _read_action(file: h5py.File, recording: Recording, source: str) -> Signal:
+    values = _read_choice(file, recording, "commands", source, "--action-source")
+    meaning = meanings.action_meaning(recording.manifest.configuration or {}, source)
+    return Signal(values, meanings.action_names(meaning, values.shape[1]), meaning, source)
+
+
+def _frames(recording: Recording, boundary_ids: np.ndarray, camera: str) -> Iterator[bytes]:
+    pictures = recording.jpegs(camera, range(len(boundary_ids)))
+    boundaries = recording.boundaries(boundary_ids[boundary_ids >= 0].tolist())
+    for boundary, picture in zip(boundary_ids, pictures, strict=True):
+        yield picture if boundary < 0 else next(boundaries)["observation"]["encoded_rgb"][camera]
+
+
+def _safety_fault(file: h5py.File) -> str | None:
+    columns = hdf5.members(file, "safety")
+    if "monitor_rejected" in columns and (rejected := hdf5.column(file, "safety/monitor_rejected", 1)).any():
+        return f"Unsafe: the safety monitor rejected observation {np.flatnonzero(rejected)[0]}."
+    # With no valid reading at all, no monitor ran.
+    if "monitor_valid" in columns and (valid := hdf5.column(file, "safety/monitor_valid", 1)).any() != valid.all():
+        return f"The safety monitor gave no valid reading at observation {np.flatnonzero(valid == 0)[0]}."
+    return None
+
+
+def _ending(manifest: SourceManifest) -> str:
+    result = manifest.result or {}
+    return str(result.get("error") or result.get("termination_reason") or "no reason is recorded")
+
+
+def _outcome(manifest: SourceManifest, safety_fault: str | None) -> Outcome:
+    success = (manifest.result or {}).get("success")
+    policy = (manifest.configuration or {}).get("policy")
+    fault = safety_fault
+    if manifest.status == "failed":
+        fault = f"The recording was finalised with status `failed`. {safety_fault or f'({_ending(manifest)})'}"
+    elif success is False:
+        fault = f"Unsuccessful: {_ending(manifest)}."
+    elif success is not True:
+        fault = f"Outcome unknown: `result.success` is {success!r}. Set `accept` to take it anyway."
+    elif policy != SCRIPTED_POLICY:
+        fault = f"Not a scripted attempt: its policy is {policy!r}. Set `accept` to take it anyway."
+    return Outcome(success if isinstance(success, bool) else None, fault, safety_fault is not None)
+
+
+def _robot(manifest: SourceManifest) -> str | None:
+    if "panda_joint1" in (manifest.joint_names or ()):
+        return "FrankaPanda"
+    robot = (manifest.configuration or {}).get("robot")
+    return robot if isinstance(robot, str) else None
