@@ -1,0 +1,1 @@
+"""The `traj_*` export and its single pass over the frames."""

@@ -1,0 +1,88 @@
+"""The single pass over a camera's frames: decode each once, measure it, and encode it as H.264."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from sim_assets import jpeg
+from sim_assets.episodes.hdf5 import Breach, require
+from sim_assets.episodes.model import Camera, Frame
+from sim_assets.exports.layout import CRF, GOP
+from sim_assets.exports.measures import Measures, Meter
+
+PRESET = "superfast"
+# docs/performance.md says what each of these buys.
+_X264_PARAMS = f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead={GOP}:chromaloc=1"
+_LIMITED_RANGE, _BT601 = 1, 5
+
+cv2.setNumThreads(0)  # cameras and episodes already fill the cores
+
+
+class _Converter:
+    """Full-range 4:4:4 to limited-range 4:2:0, in buffers that are reused for every frame.
+
+    FFmpeg is not asked to do this: whether it converts the range depends on the version of av.
+    """
+
+    def __init__(self, camera: Camera, height: int, width: int) -> None:
+        self._recorded = np.empty((camera.height, camera.width, 3), np.uint8)
+        self._size = (width, height)
+        self.planes = [np.empty((height, width), np.uint8) for _ in range(3)]
+        self.yuv420 = np.empty((height * 3 // 2, width), np.uint8)
+        self._luma = self.yuv420[:height]
+        self._chroma = self.yuv420[height:].reshape(2, height // 2, width // 2)
+
+    def load(self, frame: Frame) -> np.ndarray:
+        """Fills `planes` and `yuv420`, and returns the frame as full-range YCbCr."""
+        if isinstance(frame, bytes):
+            ycbcr = jpeg.decode_ycbcr(frame, self._recorded)
+        else:
+            ycrcb = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2YCrCb)
+            cv2.mixChannels([ycrcb], [self._recorded], [0, 0, 1, 2, 2, 1])
+            ycbcr = self._recorded
+        if ycbcr.shape[1::-1] != self._size:
+            ycbcr = cv2.resize(ycbcr, self._size, interpolation=cv2.INTER_AREA)
+        cv2.split(ycbcr, self.planes)
+        cv2.convertScaleAbs(self.planes[0], self._luma, 219 / 255, 16)
+        for full, half in zip(self.planes[1:], self._chroma, strict=True):
+            cv2.resize(full, half.shape[::-1], half, interpolation=cv2.INTER_AREA)
+            cv2.convertScaleAbs(half, half, 224 / 255, 128 * (1 - 224 / 255))
+        return ycbcr
+
+
+def encode_video(
+    frames: Iterable[Frame], camera: Camera, count: int, fps: int, size: tuple[int, int], path: Path
+) -> Measures:
+    """Writes exactly `count` frames of `size` (height, width), frame i at time i / fps."""
+    converter, meter = _Converter(camera, *size), Meter(count, *size)
+    # The encoder copies each picture before `encode` returns, so one frame can serve throughout.
+    picture = av.VideoFrame.from_numpy_buffer(converter.yuv420, format="yuv420p")
+    picture.time_base = Fraction(1, fps)
+    written = 0
+    with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
+        options = {"crf": str(CRF), "preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}
+        stream = container.add_stream("libx264", fps, options=options)
+        codec = stream.codec_context
+        codec.height, codec.width = size
+        codec.pix_fmt, codec.color_range, codec.colorspace = "yuv420p", _LIMITED_RANGE, _BT601
+        codec.thread_count = 1
+        for index, frame in enumerate(frames):
+            require(index < count, f"`{camera.name}` has more than {count} frames")
+            try:
+                ycbcr = converter.load(frame)
+            except jpeg.DamagedJpeg as error:
+                raise Breach(f"frame {index} of `{camera.name}` {error}") from None
+            meter.add(index, ycbcr, converter.planes[0])
+            picture.pts = index
+            packets = stream.encode(picture)
+            written += len(packets)
+            container.mux(packets)
+        packets = stream.encode(None)
+        written += len(packets)
+        container.mux(packets)
+    require(written == count, f"`{camera.name}` has {written} frames for {count} rows")
+    return meter.result()

@@ -1,0 +1,54 @@
+"""Looking into a video that something else may have written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from sim_assets.errors import InvalidEpisode
+
+
+@dataclass(frozen=True)
+class VideoFacts:
+    height: int
+    width: int
+    codec: str
+    pix_fmt: str
+    times_s: np.ndarray
+    """When each frame is shown, in rising order."""
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[InputContainer]:
+    try:
+        # The format is fixed so that a playlist in disguise cannot lead to other files.
+        with av.open(str(path), format="mp4") as container:
+            if not container.streams.video:
+                raise InvalidEpisode(f"{path}: holds no video. Make the file again.")
+            container.streams.video[0].codec_context.thread_count = 1
+            yield container
+    except av.FFmpegError as error:
+        raise InvalidEpisode(f"{path}: is not a readable MP4 ({error.strerror}). Make the file again.") from None
+
+
+def probe(path: Path) -> VideoFacts:
+    """Reads every packet, so that a cut file shows, but decodes no picture."""
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        ticks = [each.pts for each in container.demux(stream) if each.pts is not None and not each.is_corrupt]
+        times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
+        codec = stream.codec_context
+        return VideoFacts(codec.height, codec.width, codec.codec.canonical_name, codec.pix_fmt or "", times)
+
+
+def decode(path: Path, *, keyframes_only: bool = False) -> Iterator[av.VideoFrame]:
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        stream.codec_context.options = {"err_detect": "explode"}
+        if keyframes_only:
+            stream.codec_context.skip_frame = "NONKEY"
+        yield from container.decode(stream)

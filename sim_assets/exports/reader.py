@@ -1,0 +1,219 @@
+"""Reading a `traj_*` folder, ours or ManiGuard's. `meta.json` is checked against the files, never just believed."""
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from PIL import Image
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from sim_assets import pictures
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.source import meanings
+from sim_assets.episodes.source.manifest import check_cameras
+from sim_assets.errors import InvalidEpisode
+from sim_assets.exports import layout
+from sim_assets.exports.layout import ExportRecord
+from sim_assets.store.fingerprint import FileRecord, changed_file, digest, file_sha256
+from sim_assets.store.manifest import require_version
+from sim_assets.textfiles import UnreadableText, read_json_object, validate
+
+_EXPORT_AGAIN = "Export the episode again, with `export --update`."
+_VECTORS = ("state", "actions", "actions_commanded")
+_SCALARS = ("command_issued", "source_observation_id", "source_boundary_id", "target_observation_id", "sim_time_s")
+
+
+class Meta(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    source_episode_id: str
+    source_profile: dict[str, Any] | None = None
+    source_attempt: Any = None
+    n_steps: Annotated[int, Field(gt=0)]
+    fps: Annotated[int, Field(gt=0)]
+    resolution: int | tuple[int, int] | None
+    video_keys: Annotated[list[str], AfterValidator(lambda names: names and check_cameras(names))]
+    state_field: str
+    state_space: str | None = None
+    action_source: str
+    action_space: str | None = None
+    success: Any = None
+    prompt: str = ""
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        return (self.resolution, self.resolution) if isinstance(self.resolution, int) else self.resolution
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What takes more than a glance to read."""
+
+    columns: dict[str, np.ndarray]
+    histograms: dict[str, np.ndarray]
+    videos: dict[str, FileRecord]
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    folder: Path
+    meta: Meta
+    record: ExportRecord | None
+    """None for an export that ManiGuard made."""
+    fingerprint: str
+    files_stamp: str
+    """Changes when the videos might have, even if the fingerprint stays."""
+    sizes: dict[str, tuple[int, int]]
+    """Camera to height and width."""
+    state_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+
+    def read(self) -> Contents:
+        """Checks the files' content. Only a video that came without measures is decoded."""
+        if self.record:
+            _require_intact(self.folder, self.record, None)
+        columns = _read_columns(self.folder, self.meta.n_steps)
+        with hdf5.blaming(self.folder / layout.TABLE):
+            for name, names in (("state", self.state_names), ("actions", self.action_names)):
+                require(columns[name].shape[1] == len(names), f"`{name}` does not have {len(names)} values a row")
+        histograms, videos = {}, {}
+        for camera in self.sizes:
+            name = layout.video_name(camera)
+            if self.record:
+                counts = base64.b64decode(self.record.videos[camera].histogram)
+                histograms[camera] = np.frombuffer(counts, "<u4").reshape(3, 256)
+                videos[camera] = self.record.files[name]
+            else:
+                path = self.folder / name
+                histograms[camera] = self._measure_video(path, self.sizes[camera])
+                videos[camera] = FileRecord.of(path)
+        return Contents(columns, histograms, videos)
+
+    def preview(self) -> Image.Image:
+        if self.record:
+            return Image.open(io.BytesIO((self.folder / layout.PREVIEW).read_bytes()))
+        if not self.sizes:
+            return pictures.plot(_read_columns(self.folder, self.meta.n_steps)["state"])
+        from sim_assets.exports import probe
+
+        firsts = [next(probe.decode(self.folder / layout.video_name(camera))) for camera in self.sizes]
+        return pictures.strip([frame.to_ndarray(format="rgb24") for frame in firsts])
+
+    def _measure_video(self, path: Path, size: tuple[int, int]) -> np.ndarray:
+        from sim_assets.exports import measures, probe  # av and OpenCV: only these exports need them
+
+        facts, count, fps = probe.probe(path), self.meta.n_steps, self.meta.fps
+        if (facts.height, facts.width) != size:
+            fault = f"is {facts.width} × {facts.height} pixels, but {layout.META} says {size[1]} × {size[0]}"
+        elif len(facts.times_s) != count:
+            fault = f"has {len(facts.times_s)} frames for {count} rows"
+        elif not np.allclose(facts.times_s, np.arange(count) / fps, rtol=0, atol=5e-5):
+            fault = f"does not run at the {fps} frames per second that {layout.META} says"
+        elif (facts.codec, facts.pix_fmt) != ("h264", "yuv420p"):
+            fault = f"is {facts.codec} in {facts.pix_fmt}, not H.264 in yuv420p"
+        else:
+            stride = max(1, max(size) // 150)
+            return sum(
+                (
+                    measures.rgb_histogram(frame.to_ndarray(format="rgb24")[::stride, ::stride])
+                    for frame in probe.decode(path, keyframes_only=count > 100)
+                ),
+                np.zeros((3, 256), np.int64),
+            )
+        raise InvalidEpisode(f"{path}: {fault}. {_EXPORT_AGAIN}")
+
+
+def open_trajectory(folder: Path) -> Trajectory:
+    """A glance: the two JSON files and the sizes of the others."""
+    meta_path = folder / layout.META
+    try:
+        with hdf5.blaming(meta_path):
+            document = read_json_object(meta_path)
+            if "action_source" not in document and "n_steps" in document:
+                raise InvalidEpisode(
+                    f"{meta_path}: has no `action_source`, so this is ManiGuard's historical RAW layout, whose "
+                    "actions mean something else. There is no reader for it; keep it apart from exports."
+                )
+            meta = validate(Meta, document, meta_path)
+            record = read_record(folder)
+    except UnreadableText as error:
+        raise InvalidEpisode(f"{error} {_EXPORT_AGAIN}") from None
+    return _open_recorded(folder, meta, record) if record else _open_foreign(folder, meta)
+
+
+def read_record(folder: Path) -> ExportRecord | None:
+    path = folder / layout.RECORD
+    try:
+        document = read_json_object(path)
+    except FileNotFoundError:
+        return None
+    if "format_version" in document:
+        require_version(document["format_version"], layout.FORMAT_VERSION, path)
+    return validate(ExportRecord, document, path)
+
+
+def _require_intact(folder: Path, record: ExportRecord, trusted_until: Path | None) -> None:
+    # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead.
+    files = {name: file for name, file in record.files.items() if name != layout.META}
+    if changed := changed_file(folder, files, trusted_until):
+        raise InvalidEpisode(
+            f"{changed}: is missing, damaged or changed since it was exported. {_EXPORT_AGAIN} "
+            f"If the change is deliberate, delete {layout.RECORD} beside it."
+        )
+
+
+def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory:
+    _require_intact(folder, record, folder / layout.RECORD)
+    sizes = {camera: (video.height, video.width) for camera, video in record.videos.items()}
+    agreements = {
+        "fps": meta.fps == record.fps,
+        "n_steps": meta.n_steps == record.length,
+        "video_keys": sizes.keys() == set(meta.video_keys),
+        "resolution": meta.size is None or set(sizes.values()) == {meta.size},
+    }
+    if wrong := [key for key, agrees in agreements.items() if not agrees]:
+        raise InvalidEpisode(f"{folder / layout.META}: `{wrong[0]}` does not describe the files. {_EXPORT_AGAIN}")
+    state, action = tuple(record.state_names), tuple(record.action_names)
+    if meta.state_space != record.state_space:
+        state = meanings.state_names(meta.state_space, len(state))
+    if meta.action_space != record.action_space:
+        action = meanings.action_names(meta.action_space, len(action))
+    return Trajectory(
+        folder, meta, record, digest(record.fingerprint, meta), digest(record.files), sizes, state, action
+    )
+
+
+def _open_foreign(folder: Path, meta: Meta) -> Trajectory:
+    videos = [folder / layout.video_name(camera) for camera in meta.video_keys]
+    for video in videos:
+        if not video.is_file() or not video.stat().st_size:
+            raise InvalidEpisode(f"{video}: is missing or empty. {_EXPORT_AGAIN}")
+    if meta.video_keys and meta.size is None:
+        raise InvalidEpisode(f"{folder / layout.META}: `resolution` is not given. {_EXPORT_AGAIN}")
+    table = folder / layout.TABLE
+    with hdf5.opened(table) as file:
+        state, action = (hdf5.dataset(file, name).shape[-1] for name in ("state", "actions"))
+    return Trajectory(
+        folder,
+        meta,
+        None,
+        digest(meta, file_sha256(table)),
+        digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, videos)]),
+        dict.fromkeys(meta.video_keys, meta.size or (0, 0)),
+        meanings.state_names(meta.state_space, state),
+        meanings.action_names(meta.action_space, action),
+    )
+
+
+def _read_columns(folder: Path, rows: int) -> dict[str, np.ndarray]:
+    columns = {}
+    with hdf5.opened(folder / layout.TABLE) as file:
+        for name in (*_VECTORS, *_SCALARS):
+            values = columns[name] = hdf5.column(file, name, 2 if name in _VECTORS else 1)
+            require(len(values) == rows, f"`{name}` has {len(values)} rows, but {layout.META} says {rows}")
+            require(np.isfinite(values).all(), f"`{name}` holds NaN or infinity")
+    return columns

@@ -1,0 +1,30 @@
+"""The frame screen: it holds out an episode with a camera that is black or frozen throughout."""
+
+from sim_assets.errors import RejectedEpisode
+from sim_assets.exports.layout import ExportRecord
+from sim_assets.settings import Screen
+
+
+class HeldOut(RejectedEpisode):
+    pass
+
+
+def findings(record: ExportRecord, screen: Screen) -> list[str]:
+    """Judges the measures taken while encoding, so that new thresholds need no new pass."""
+    found = []
+    for camera, video in record.videos.items():
+        limits = screen.of(camera)
+        if video.brightest <= limits.black_level:
+            if limits.black:
+                found.append(f"`{camera}` is black throughout")
+        elif limits.frozen and video.change <= limits.frozen_level and record.motion > limits.min_motion:
+            found.append(f"`{camera}` is frozen although the robot moves")
+    return found
+
+
+def require_passing(record: ExportRecord, screen: Screen | None) -> None:
+    if screen and (found := findings(record, screen)):
+        raise HeldOut(
+            f"Held out by the frame screen: {'; '.join(found)}. If that is intended, change `screen` in "
+            "sim_assets.yaml, or pass --no-screen to `export`."
+        )

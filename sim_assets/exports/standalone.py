@@ -1,0 +1,203 @@
+"""`export` without a home: one episode or a collection, into a folder of the user's."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from sim_assets.episodes.acceptance import BrokenRule, rejection
+from sim_assets.episodes.discovery import require_episodes
+from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
+from sim_assets.episodes.model import Episode, Location, ReadOptions
+from sim_assets.errors import (
+    EpisodeProblem,
+    InvalidEpisode,
+    RejectedEpisode,
+    SimAssetsError,
+    SourceUnavailable,
+    UnsuitableOptions,
+)
+from sim_assets.exports import layout
+from sim_assets.exports.publishing import publish_export
+from sim_assets.exports.reader import Meta, open_trajectory, read_record
+from sim_assets.exports.screen import require_passing
+from sim_assets.exports.writer import export_fingerprint, meta_document, video_sizes
+from sim_assets.names import counted, short_hash
+from sim_assets.parallel import ordered_map
+from sim_assets.progress import Progress, silent
+from sim_assets.settings import Export, Screen, Source
+from sim_assets.store.publish import refuse_inside, remove
+from sim_assets.textfiles import UnreadableText, read_json_object, validate
+
+_FAILURES = ("invalid", "unavailable", "conflict", "damaged", "outdated", "withdrawn")
+_UPDATE = "It is left as it is; --update replaces it."
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    source: str
+    name: str
+    path: Path
+    outcome: str
+    """`exported`, `kept`, `rejected` or `incomplete`; or a failure, as docs/exports.md lists them."""
+    reason: str | None = None
+    warnings: tuple[str, ...] = field(default=())
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in _FAILURES
+
+
+def export(
+    source: Path | str,
+    output: Path | str,
+    *,
+    accepted_datagen: bool = False,
+    cameras: list[str] | None = None,
+    state_field: str = "policy_state",
+    action_source: Literal["raw", "transformed", "applied"] = "applied",
+    resize: Sequence[int] | None = None,
+    fps: int | None = None,
+    prompt: str | None = None,
+    accept: str | None = None,
+    screen: bool = True,
+    update: bool = False,
+    progress: Progress = silent,
+) -> list[ExportResult]:
+    """Exports one episode to `output` or, with `accepted_datagen`, a collection's accepted episodes under it."""
+    source, output = Path(source).resolve(), Path(output).resolve()
+    chosen = {"cameras": cameras, "state_field": state_field, "action_source": action_source, "resize": resize}
+    options = validate(Export, chosen, "export")
+    validate(Source, {"path": str(source), "fps": fps, "prompt": prompt, "accept": accept}, "export")
+    found = require_episodes(source)
+    for location in {source, *(location.path for location in found.locations)}:
+        refuse_inside(output, location)
+    reading = ReadOptions(fps, prompt, state_field, action_source)
+    job = _Job(options, reading, accept, Screen() if screen else None, accepted_datagen, update)
+
+    if not accepted_datagen:
+        if len(found.locations) > 1 or found.locations[0].path not in (source, source.parent):
+            raise SimAssetsError(
+                f"{source}: is a collection of {counted(len(found.locations), 'episode')}. "
+                "Add --accepted-datagen to export the accepted ones."
+            )
+        result = job.run(found.locations[0], output)
+        if result.outcome not in ("exported", "kept"):
+            raise SimAssetsError(f"{source}: not exported. {result.reason}")
+        return [result]
+
+    results = []
+    for result in ordered_map(lambda pair: job.run(*pair), _destinations(found.locations, output)):
+        results.append(result)
+        progress("Exporting", len(results), len(found.locations))
+    if job.unsuitable and len(job.unsuitable) == sum(
+        each.outcome not in ("rejected", "incomplete") for each in results
+    ):
+        raise job.unsuitable[0]
+    unreadable = found.unreadable.items()
+    return results + [ExportResult(str(path), path.name, output, "unavailable", why) for path, why in unreadable]
+
+
+def _destinations(locations: list[Location], output: Path) -> list[tuple[Location, Path]]:
+    taken: Counter[Path] = Counter()
+    pairs = []
+    for location in locations:
+        path = output / location.family / location.task / layout.folder_name(location.name)
+        taken[path] += 1
+        pairs.append((location, path if taken[path] == 1 else Path(f"{path}_{short_hash(str(location))}")))
+    return pairs
+
+
+@dataclass
+class _Job:
+    options: Export
+    reading: ReadOptions
+    accept: str | None
+    screen: Screen | None
+    collection: bool
+    update: bool
+    unsuitable: list[UnsuitableOptions] = field(default_factory=list)
+
+    def run(self, location: Location, destination: Path) -> ExportResult:
+        episode = None
+        try:
+            stamp = source_stamp(location)
+            episode = read_episode(location, self.reading)
+            outcome, reason = self._export(episode, stamp, destination)
+        except (SourceUnavailable, BrokenRule) as error:
+            outcome, reason = "unavailable" if isinstance(error, SourceUnavailable) else "invalid", str(error)
+        except EpisodeProblem as problem:
+            outcome, reason = problem.state, str(problem)
+            if isinstance(problem, UnsuitableOptions):
+                self.unsuitable.append(problem)
+            elif self.collection and outcome != "invalid" and destination.exists():
+                outcome, reason = self._withdraw(episode, destination, problem)
+        warnings = episode.warnings if episode and outcome == "exported" else ()
+        return ExportResult(str(location.path), location.name, destination, outcome, reason, warnings)
+
+    def _export(self, episode: Episode, stamp: str, destination: Path) -> tuple[str, str | None]:
+        if self.collection and (why := rejection(episode, self.accept)):
+            raise RejectedEpisode(why)
+        if not self.collection and episode.metadata.get("status") == "failed":
+            raise RejectedEpisode(episode.outcome.fault)
+        if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+            outcome, reason = self._judge_existing(episode, destination)
+            if not (self.update and outcome in ("damaged", "outdated")):
+                return outcome, reason
+        facts = {"fingerprint": self._fingerprint(episode), "stamp": stamp}
+        publish_export(episode, destination, self.options, self.screen, **facts, accepted=self.collection)
+        return "exported", None
+
+    def _fingerprint(self, episode: Episode) -> str:
+        return export_fingerprint(episode_fingerprint(episode), self.options)
+
+    def _judge_existing(self, episode: Episode, destination: Path) -> tuple[str, str | None]:
+        sizes = video_sizes(episode, self.options)
+        if not _is_export_of(destination, episode):
+            return (
+                "conflict",
+                f"{destination} exists and is no export of this episode. Move it, or choose another OUTPUT.",
+            )
+        try:
+            trajectory = open_trajectory(destination)
+            columns = trajectory.read().columns
+        except InvalidEpisode as error:
+            return "damaged", str(error)
+        wanted = Meta.model_validate(meta_document(episode, sizes))
+        if differing := [key for key, value in wanted if getattr(trajectory.meta, key) != value]:
+            return "outdated", f"{destination} has another `{'`, `'.join(differing)}`. {_UPDATE}"
+        if trajectory.record:
+            require_passing(trajectory.record, self.screen)
+            same = trajectory.record.fingerprint == self._fingerprint(episode)
+        else:
+            pairs = (("state", episode.state), ("actions", episode.action))
+            same = all(np.array_equal(columns[name], now.values) for name, now in pairs)
+        return (
+            ("kept", None) if same else ("outdated", f"The episode has changed since {destination} was made. {_UPDATE}")
+        )
+
+    def _withdraw(self, episode: Episode | None, destination: Path, problem: EpisodeProblem) -> tuple[str, str]:
+        if self.update and episode and _is_export_of(destination, episode):
+            remove(destination)
+            return problem.state, f"{problem} Its earlier export is removed."
+        return ("withdrawn", f"No longer accepted. {problem} {destination} is left as it is; --update removes it.")
+
+
+def _is_export_of(folder: Path, episode: Episode) -> bool:
+    """By the id in `meta.json`. Where that is unreadable, or a demo's id follows its content, by the origin."""
+    location = episode.location
+    try:
+        if read_json_object(folder / layout.META).get("source_episode_id") == episode.episode_id:
+            return True
+        if not location.group:
+            return False
+    except (OSError, UnreadableText):
+        pass
+    try:
+        record = read_record(folder)
+    except (OSError, UnreadableText):
+        return False
+    return record is not None and (record.origin.path, record.origin.name) == (str(location.path), location.name)

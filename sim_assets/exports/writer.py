@@ -1,0 +1,136 @@
+"""Writing one episode's `traj_*` folder."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sim_assets import __version__, pictures
+from sim_assets.episodes.hdf5 import RESTORE, Breach
+from sim_assets.episodes.model import Camera, Episode
+from sim_assets.errors import InvalidEpisode, UnsuitableOptions
+from sim_assets.exports import layout
+from sim_assets.exports.encoder import encode_video
+from sim_assets.exports.layout import CRF, GOP, ExportRecord, Origin, VideoRecord
+from sim_assets.exports.measures import Measures
+from sim_assets.parallel import core, ordered_map
+from sim_assets.settings import Export
+from sim_assets.store.fingerprint import FileRecord, digest
+from sim_assets.textfiles import json_bytes
+
+# Raise when the same episode and options give a different export, so that old ones are redone.
+VERSION = 1
+_ALIGNMENT = "Row i holds command i with the state and frames seen just before it: observation i, or its boundary."
+
+
+def export_fingerprint(episode_fingerprint: str, options: Export) -> str:
+    """The state field and action source are already part of the episode's fingerprint."""
+    return digest(VERSION, episode_fingerprint, options.cameras, options.resize)
+
+
+def video_sizes(episode: Episode, options: Export) -> dict[str, tuple[int, int]]:
+    """Height and width by chosen camera. Checks everything that would otherwise fail inside the encoder."""
+    known = {camera.name: camera for camera in episode.cameras}
+    for name in options.cameras or known:
+        if name not in known:
+            raise UnsuitableOptions(
+                f"{episode.location}: has no camera `{name}`. With --cameras (`export.cameras`), "
+                f"choose among: {', '.join(known) or 'none'}."
+            )
+        if not options.resize and (known[name].height % 2 or known[name].width % 2):
+            raise UnsuitableOptions(
+                f"{episode.location}: `{name}` is {known[name].width} × {known[name].height} pixels, and H.264 "
+                "video needs even sizes, not odd ones. Choose a size with --resize (`export.resize`)."
+            )
+    resize = options.resize
+    return {
+        name: (resize[0], resize[1]) if resize else (known[name].height, known[name].width)
+        for name in options.cameras or known
+    }
+
+
+def write_export(episode: Episode, folder: Path, options: Export, fingerprint: str, accepted: bool) -> ExportRecord:
+    """Fills the empty `folder`. Callers stage it and publish it by rename."""
+    sizes = video_sizes(episode, options)
+    cameras = [camera for name in sizes for camera in episode.cameras if camera.name == name]
+
+    def encode(camera: Camera) -> Measures:
+        frames, path = episode.frames(camera.name), folder / layout.video_name(camera.name)
+        try:
+            with core:
+                return encode_video(frames, camera, episode.length, episode.fps, sizes[camera.name], path)
+        except Breach as breach:
+            raise InvalidEpisode(f"{episode.pictures_file}: {breach}. {RESTORE}") from None
+
+    measured = dict(zip(sizes, ordered_map(encode, cameras), strict=True))
+    with h5py.File(folder / layout.TABLE, "w") as table:
+        columns = {"state": episode.state.values, "actions": episode.action.values, **episode.columns}
+        for name, values in columns.items():
+            table.create_dataset(name, data=values)
+    (folder / layout.META).write_bytes(json_bytes(meta_document(episode, sizes)))
+    views = [each.picture for each in measured.values()]
+    preview = pictures.strip(views) if views else pictures.plot(episode.state.values)
+    (folder / layout.PREVIEW).write_bytes(pictures.jpeg_bytes(preview))
+
+    location = episode.location
+    record = ExportRecord(
+        format_version=1,
+        fingerprint=fingerprint,
+        code_version=f"{__version__}+export.{VERSION}",
+        origin=Origin(
+            format=location.format,
+            path=str(location.path),
+            family=location.family,
+            task=location.task,
+            name=location.name,
+        ),
+        options=options.model_dump() | {"cameras": list(sizes), "fps": episode.fps, "crf": CRF, "gop": GOP},
+        accepted=accepted,
+        fps=episode.fps,
+        length=episode.length,
+        robot=episode.provenance.get("robot"),
+        state_space=episode.state.meaning,
+        state_names=list(episode.state.names),
+        action_space=episode.action.meaning,
+        action_names=list(episode.action.names),
+        motion=float(np.ptp(episode.state.values.astype(np.float64), axis=0).max()),
+        videos={name: _video_record(sizes[name], each) for name, each in measured.items()},
+        files={path.name: FileRecord.of(path) for path in sorted(folder.iterdir())},
+    )
+    (folder / layout.RECORD).write_bytes(json_bytes(record.model_dump()))
+    return record
+
+
+def meta_document(episode: Episode, sizes: dict[str, tuple[int, int]]) -> dict[str, Any]:
+    resolution: int | list[int] | None = None
+    if len(distinct := set(sizes.values())) == 1:
+        height, width = distinct.pop()
+        resolution = height if height == width else [height, width]
+    return {
+        "source_episode_id": episode.episode_id,
+        "source_profile": episode.provenance.get("profile"),
+        "source_attempt": episode.provenance.get("attempt", {}),
+        "n_steps": episode.length,
+        "fps": episode.fps,
+        "resolution": resolution,
+        "video_keys": list(sizes),
+        "state_field": episode.state.source,
+        "state_space": episode.state.meaning,
+        "action_source": episode.action.source,
+        "action_space": episode.action.meaning,
+        "alignment": _ALIGNMENT,
+        "success": episode.outcome.success,
+        "prompt": episode.instruction,
+    }
+
+
+def _video_record(size: tuple[int, int], measures: Measures) -> VideoRecord:
+    return VideoRecord(
+        height=size[0],
+        width=size[1],
+        brightest=measures.brightest,
+        change=measures.change,
+        histogram=base64.b64encode(measures.histogram.astype("<u4").tobytes()).decode(),
+    )
