@@ -1,0 +1,1 @@
+"""LeRobot datasets: writing, statistics, versions and lineage."""

@@ -1,0 +1,64 @@
+"""What all episodes of a dataset must have in common."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sim_assets.exports.reader import Trajectory
+from sim_assets.store.fingerprint import digest
+
+
+@dataclass(frozen=True)
+class Contract:
+    fps: int
+    cameras: dict[str, tuple[int, int]]
+    """Name to height and width."""
+    robot: str | None
+    state_space: str | None
+    state_names: tuple[str, ...]
+    action_space: str | None
+    action_source: str
+    action_names: tuple[str, ...]
+    profile: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, trajectory: Trajectory) -> "Contract":
+        meta = trajectory.meta
+        return cls(
+            fps=meta.fps,
+            cameras=trajectory.sizes,
+            robot=trajectory.record.robot if trajectory.record else "FrankaPanda",  # ManiGuard's only robot
+            state_space=meta.state_space,
+            state_names=trajectory.state_names,
+            action_space=meta.action_space,
+            action_source=meta.action_source,
+            action_names=trajectory.action_names,
+            profile=meta.source_profile,
+        )
+
+    @property
+    def key(self) -> str:
+        return digest(vars(self))
+
+    def differences(self, dataset: "Contract") -> str:
+        """How an episode with this contract differs from `dataset`, in words."""
+        ours, theirs = self._terms(), dataset._terms()
+        found = [f"its {term} is {ours[term]}, not {theirs[term]}" for term in ours if ours[term] != theirs[term]]
+        found += [
+            f"its `{camera}` size is {size[1]} × {size[0]}, not {other[1]} × {other[0]}"
+            for camera, size in self.cameras.items()
+            if (other := dataset.cameras.get(camera, size)) != size
+        ][:1]
+        if self.profile != dataset.profile:
+            mine, other_profile = self.profile or {}, dataset.profile or {}
+            keys = sorted(key for key in mine | other_profile if mine.get(key) != other_profile.get(key))
+            found.append(f"its render profile differs ({', '.join(keys)})")
+        return "; ".join(found) or "its state or action dimensions have other names"
+
+    def _terms(self) -> dict[str, object]:
+        return {
+            "rate": f"{self.fps} fps",
+            "set of cameras": ", ".join(sorted(self.cameras)) or "empty",
+            "robot": self.robot or "unnamed",
+            "state": f"{self.state_space} ({len(self.state_names)} values)",
+            "action": f"{self.action_space} ({len(self.action_names)} values, {self.action_source})",
+        }

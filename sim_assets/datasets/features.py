@@ -1,0 +1,130 @@
+"""A dataset's features under either naming scheme, and what each scheme refuses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sim_assets.datasets.contract import Contract
+from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
+
+INDEX_COLUMNS = {
+    "timestamp": "float32",
+    "frame_index": "int64",
+    "episode_index": "int64",
+    "index": "int64",
+    "task_index": "int64",
+}
+TRACING_COLUMNS = {
+    "command_issued": "bool",
+    "source_observation_id": "int64",
+    "source_boundary_id": "int64",
+    "target_observation_id": "int64",
+    "sim_time_s": "float64",
+}
+TOLERANCE_S = 1e-4
+"""How far from a row's time LeRobot accepts a frame."""
+
+_MANIGUARD_CAMERAS = ("image_opposite", "image_left", "image_right", "image_left_shoulder", "wrist_image")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    source: str
+    """Its name in `traj.hdf5`, or in `INDEX_COLUMNS`."""
+    dtype: str
+    names: tuple[str, ...] | None
+    vector: bool = False
+
+
+@dataclass(frozen=True)
+class Features:
+    contract: Contract
+    naming: str
+
+    @property
+    def state(self) -> str:
+        return "state" if self.naming == "maniguard" else "observation.state"
+
+    @property
+    def action(self) -> str:
+        return "actions" if self.naming == "maniguard" else "action"
+
+    @property
+    def videos(self) -> dict[str, str]:
+        """Feature name to camera."""
+        if self.naming == "maniguard":
+            return {camera: camera for camera in _MANIGUARD_CAMERAS}
+        return {f"observation.images.{camera}": camera for camera in self.contract.cameras}
+
+    @property
+    def columns(self) -> list[Column]:
+        vectors = [
+            (self.state, "state", self.contract.state_names),
+            (self.action, "actions", self.contract.action_names),
+        ]
+        # LeRobot's policies predict every feature named `action*`, so only ManiGuard's scheme has this one.
+        if self.naming == "maniguard":
+            vectors.append(("actions_commanded", "actions_commanded", self.contract.action_names))
+        return [
+            *(Column(name, source, "float32", names, vector=len(names) > 1) for name, source, names in vectors),
+            *(Column(name, name, dtype, (name,)) for name, dtype in TRACING_COLUMNS.items()),
+            *(Column(name, name, dtype, None) for name, dtype in INDEX_COLUMNS.items()),
+        ]
+
+    def describe(self, video_info: dict[str, Any]) -> dict[str, Any]:
+        """The `features` of `info.json`. `video_info` has the keys that depend on the format version."""
+        described: dict[str, Any] = {}
+        for name, camera in self.videos.items():
+            height, width = self.contract.cameras[camera]
+            described[name] = {
+                "dtype": "video",
+                "shape": [height, width, 3],
+                "names": ["height", "width", "channel" if self.naming == "maniguard" else "channels"],
+                "info": {
+                    "video.height": height,
+                    "video.width": width,
+                    "video.codec": "h264",
+                    "video.pix_fmt": "yuv420p",
+                    **video_info,
+                    "video.fps": self.contract.fps,
+                    "video.channels": 3,
+                    "has_audio": False,
+                },
+            }
+        for column in self.columns:
+            names = column.names and list(column.names)
+            described[column.name] = {"dtype": column.dtype, "shape": [len(names) if names else 1], "names": names}
+        return described
+
+
+def naming_refusal(contract: Contract, naming: str) -> str | None:
+    """ManiGuard's names promise eight joint values and five square cameras, so nothing else may carry them."""
+    if naming != "maniguard":
+        return None
+    if contract.state_space != "joint" or len(contract.state_names) != 8:
+        fault = f"the state is {contract.state_space} ({len(contract.state_names)} values), not 8 of joint state"
+    elif contract.action_space != "joint" or len(contract.action_names) != 8:
+        fault = f"the action is {contract.action_space} ({len(contract.action_names)} values), not 8 joint commands"
+    elif contract.cameras.keys() != set(STANDARD_CAMERAS):
+        fault = f"the cameras are not exactly {', '.join(STANDARD_CAMERAS)}"
+    elif len({side for size in contract.cameras.values() for side in size}) != 1:
+        fault = "the pictures are not square and of one size"
+    else:
+        return None
+    return f"ManiGuard's names do not fit: {fault}. Use --names lerobot (`datasets.names`)."
+
+
+def timing_refusal(length: int, fps: int, dataset_format: str) -> str | None:
+    """`timestamp` is float32, which after some 17 minutes is too coarse for the loaders."""
+    if length / fps < 512:
+        return None
+    exact = np.arange(length) / fps
+    errors = exact.astype(np.float32) - exact
+    if np.abs(np.diff(errors) if dataset_format == "v2.1" else errors).max() <= TOLERANCE_S:
+        return None
+    return (
+        f"At {length / fps:,.0f} s it is too long for LeRobot {dataset_format}, whose float32 timestamps would "
+        "miss their frames. Record shorter episodes."
+    )

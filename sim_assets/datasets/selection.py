@@ -1,0 +1,117 @@
+"""Which exports go into a dataset, and in what order."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sim_assets.datasets.cache import cache_key
+from sim_assets.datasets.contract import Contract
+from sim_assets.datasets.features import naming_refusal, timing_refusal
+from sim_assets.errors import InvalidEpisode, SimAssetsError
+from sim_assets.exports.reader import Contents, Trajectory
+from sim_assets.parallel import ordered_map
+
+
+@dataclass(frozen=True)
+class Candidate:
+    key: str
+    trajectory: Trajectory
+    family: str
+    task: str
+    name: str
+    source: str
+    export: str
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    state: str
+    """`invalid` if the episode itself is at fault, `rejected` if it only does not fit this dataset."""
+    kind: str
+    """A few words under which like cases are counted."""
+    reason: str
+
+
+@dataclass
+class Selection:
+    chosen: list[tuple[Candidate, Contents]] = field(default_factory=list)
+    left_out: dict[str, LeftOut] = field(default_factory=dict)
+
+
+def select(
+    candidates: Sequence[Candidate],
+    *,
+    earlier_order: Mapping[str, tuple[int, str]],
+    earlier_contract: str | None,
+    cache: Mapping[str, Contents],
+    dataset_format: str,
+    naming: str,
+    refuse_misfits: bool,
+) -> Selection:
+    """`earlier_order` maps an episode id to its index and export in the previous version. New episodes go last."""
+
+    def place(candidate: Candidate) -> tuple[int, bool]:
+        index, export = earlier_order.get(candidate.trajectory.meta.source_episode_id, (len(earlier_order), ""))
+        return index, export != candidate.export  # of two with one id, the one already there stays
+
+    selection = Selection()
+    ordered = sorted(candidates, key=place)
+    fitting = _fitting(ordered, earlier_contract, dataset_format, naming, refuse_misfits, selection.left_out)
+    unread = [candidate for candidate in fitting if cache_key(candidate.trajectory) not in cache]
+    read = dict(zip((candidate.key for candidate in unread), ordered_map(_read, unread), strict=True))
+    first_with: dict[str, Candidate] = {}
+    for candidate in fitting:
+        contents = read.get(candidate.key) or cache[cache_key(candidate.trajectory)]
+        episode_id = candidate.trajectory.meta.source_episode_id
+        if isinstance(contents, InvalidEpisode):
+            selection.left_out[candidate.key] = LeftOut("invalid", "Damaged export", str(contents))
+        elif (first := first_with.setdefault(episode_id, candidate)) is not candidate:
+            reason = f"{candidate.source}: its episode id is a duplicate of {first.source} ({first.name}). Remove one."
+            selection.left_out[candidate.key] = LeftOut("invalid", "Duplicate episode id", reason)
+        else:
+            selection.chosen.append((candidate, contents))
+    return selection
+
+
+def _read(candidate: Candidate) -> Contents | InvalidEpisode:
+    try:
+        return candidate.trajectory.read()
+    except InvalidEpisode as error:
+        return error
+
+
+def _fitting(
+    candidates: list[Candidate],
+    earlier_contract: str | None,
+    dataset_format: str,
+    naming: str,
+    refuse_misfits: bool,
+    left_out: dict[str, LeftOut],
+) -> list[Candidate]:
+    """Those with the dataset's contract: its earlier one while any episode has it, or else the most common."""
+    contracts: list[Contract] = []
+    groups: list[int] = []
+    for candidate in candidates:
+        if (contract := Contract.of(candidate.trajectory)) not in contracts:
+            contracts.append(contract)
+        groups.append(contracts.index(contract))
+    if not contracts:
+        return []
+    sizes, refusals = Counter(groups), [naming_refusal(contract, naming) for contract in contracts]
+    best = max(sizes, key=lambda group: (not refusals[group], contracts[group].key == earlier_contract, sizes[group]))
+
+    fitting = []
+    for candidate, group in zip(candidates, groups, strict=True):
+        meta, reason = candidate.trajectory.meta, refusals[group]
+        if not reason and group != best:
+            reason = (
+                f"It cannot share a dataset with the other episodes: {contracts[group].differences(contracts[best])}. "
+                "Give such episodes a family of their own."
+            )
+        if reason and refuse_misfits:
+            raise SimAssetsError(f"{candidate.trajectory.folder}: {reason}")
+        if reason := reason or timing_refusal(meta.n_steps, meta.fps, dataset_format):
+            left_out[candidate.key] = LeftOut("rejected", "Does not fit the dataset", reason)
+        else:
+            fitting.append(candidate)
+    return fitting
