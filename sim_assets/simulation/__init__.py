@@ -1,0 +1,1 @@
+"""The simulator protocol, render profiles, collection and re-rendering."""
