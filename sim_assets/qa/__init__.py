@@ -1,0 +1,1 @@
+"""Captures, image metrics, QA reports and diff GIFs."""
