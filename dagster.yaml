@@ -1,0 +1,1 @@
+sim_assets/defs/dagster.yaml

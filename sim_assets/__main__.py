@@ -1,0 +1,3 @@
+from sim_assets.cli.main import main
+
+main()

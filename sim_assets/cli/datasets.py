@@ -1,0 +1,133 @@
+"""The commands for LeRobot datasets."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sim_assets.cli.console import AsJson, finish, print_json, print_table, say
+from sim_assets.names import counted
+
+DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="Such as HOME/datasets/FAMILY.")]
+Version = Annotated[str, typer.Argument(help="Such as v0002, or 2.")]
+
+versions = typer.Typer(help="List, compare and pin a dataset's versions.", no_args_is_help=True)
+
+
+def to_lerobot(
+    dataset: Annotated[Path, typer.Option(metavar="EXPORT", help="The root of an export.")],
+    family: Annotated[list[str], typer.Option(metavar="F...", help="One family, or several with --name.")],
+    out_root: Annotated[Path, typer.Option(metavar="DIR", help="The dataset goes to DIR/F.")],
+    repo_id: Annotated[str | None, typer.Option(metavar="ID", help="The card's title. Nothing is uploaded.")] = None,
+    limit: Annotated[int | None, typer.Option(help="Only the first N exports.")] = None,
+    dataset_format: Annotated[Literal["v3.0", "v2.1"], typer.Option("--format")] = "v3.0",
+    names: Annotated[Literal["lerobot", "maniguard"], typer.Option(help="How the features are named.")] = "lerobot",
+    name: Annotated[str | None, typer.Option(help="The dataset's folder in DIR, instead of F.")] = None,
+    validation_fraction: Annotated[float, typer.Option(help="This share goes to DIR/F.validation instead.")] = 0,
+    validation_by: Annotated[Literal["episode", "task"], typer.Option(help="What is split.")] = "episode",
+    keep_versions: Annotated[int | None, typer.Option(help="Prune older versions. Default: keep all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build or update a LeRobot dataset from exports. No video is encoded again."""
+    from sim_assets.datasets import standalone
+
+    result = standalone.to_lerobot(
+        dataset,
+        family,
+        out_root,
+        repo_id=repo_id,
+        name=name,
+        limit=limit,
+        format=dataset_format,
+        names=names,
+        validation_fraction=validation_fraction,
+        validation_by=validation_by,
+        keep_versions=keep_versions,
+    )
+    if as_json:
+        print_json(result)
+    else:
+        for folder, left_out in result.left_out.items():
+            say(f"left out  {'/'.join(Path(folder).parts[-3:])}: {left_out.reason}")
+        for each in result.datasets:
+            sizes = f"{counted(each.episodes, 'episode')}, {counted(each.frames, 'frame')}, {each.format}"
+            say(f"{each.link}: {sizes}{'' if each.published else ', already up to date'}")
+            say(f"  Train on this version, which never changes: {each.path}")
+    finish(all(each.kind == "Unsuccessful" for each in result.left_out.values()))
+
+
+def trace(
+    dataset: DatasetPath, index: Annotated[int, typer.Argument(help="An episode_index.")], as_json: AsJson = False
+) -> None:
+    """Show where a training episode came from."""
+    from sim_assets.pipeline import tracing
+
+    found = tracing.trace(dataset, index)
+    if as_json:
+        print_json(found)
+        return
+    options = ", ".join(f"{key} {value}" for key, value in found["options"].items() if value is not None)
+    verdict = " ".join(filter(None, found["qa"].values())) if found["qa"] else "no result at hand"
+    print_table((found | {"options": options, "qa": verdict}).items(), indent="")
+
+
+@versions.command("list")
+def list_versions(dataset: DatasetPath, as_json: AsJson = False) -> None:
+    """List the versions, oldest first."""
+    from sim_assets.datasets.versions import Versions
+
+    rows = Versions.holding(dataset).listing()
+    if as_json:
+        print_json(rows)
+        return
+    keys = ["version", "created", "format", "episodes", "frames"]
+    lines = [
+        [*map(row.get, keys), ", ".join(mark for mark in ("current", "pinned") if row[mark]), row["path"]]
+        for row in rows
+    ]
+    print_table([[*keys, "", "path"], *lines], indent="")
+
+
+@versions.command()
+def diff(dataset: DatasetPath, old: Version, new: Version, as_json: AsJson = False) -> None:
+    """Show which episodes were added, removed, changed or renumbered."""
+    from sim_assets.datasets.versions import Versions
+
+    difference = Versions.holding(dataset).difference(old, new)
+    if as_json:
+        print_json(difference)
+        return
+    kinds = ("added", "removed", "changed")
+    print_table(
+        (
+            [kind, each["episode_index"], "{family}/{task}/{name}".format(**each)]
+            for kind in kinds
+            for each in difference[kind]
+        ),
+        indent="",
+    )
+    counts = ", ".join(f"{len(difference[kind]):,} {kind}" for kind in (*kinds, "renumbered"))
+    others = f"; another {' and '.join(difference['settings'])}" if difference["settings"] else ""
+    say(f"{difference['from']} to {difference['to']}: {counts}{others}")
+
+
+def _set_pinned(dataset: Path, version: str, pinned: bool, as_json: bool) -> None:
+    from sim_assets.datasets.versions import Versions
+
+    path = Versions.holding(dataset).set_pinned(version, pinned)
+    if as_json:
+        print_json({"version": path.name, "path": path, "pinned": pinned})
+    else:
+        say(f"{'Pinned' if pinned else 'Unpinned'} {path}")
+
+
+@versions.command()
+def pin(dataset: DatasetPath, version: Version, as_json: AsJson = False) -> None:
+    """Keep a version whatever the retention setting says."""
+    _set_pinned(dataset, version, True, as_json)
+
+
+@versions.command()
+def unpin(dataset: DatasetPath, version: Version, as_json: AsJson = False) -> None:
+    """Let the retention setting prune a version again."""
+    _set_pinned(dataset, version, False, as_json)

@@ -1,0 +1,142 @@
+"""The commands that work on a home."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sim_assets.cli.console import AsJson, Fps, HomeOption, Prompt, complain, finish, print_json, progress_bar, say
+from sim_assets.errors import SimAssetsError
+
+if TYPE_CHECKING:
+    from sim_assets.defs.runner import Outcome
+    from sim_assets.store.home import Home
+
+
+def _bring_up_to_date(home: "Home") -> "Outcome":
+    with progress_bar() as progress:
+        from sim_assets.defs.runner import bring_up_to_date
+        from sim_assets.pipeline.context import Context
+
+        context = Context(home, progress)
+        outcome = bring_up_to_date(context)
+    for note in [*context.scan.notes, *outcome.postponed][:20]:
+        complain(f"warning: {note}")
+    if errors := list(dict.fromkeys(outcome.errors)):
+        raise SimAssetsError("\n".join(errors[:5]))
+    return outcome
+
+
+def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
+    """Record episodes with the built-in simulator and build the whole graph."""
+    from sim_assets.cli import summary
+    from sim_assets.pipeline.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
+    from sim_assets.pipeline.status import Status
+    from sim_assets.simulation.builtin.opengl import require_opengl
+    from sim_assets.store.home import Home
+
+    located = Home.locate(home)
+    require_opengl()
+    prepare_demo(located)
+    (complain if as_json else say)(
+        "Recording six pick-and-place attempts with MuJoCo, then building their datasets and checking their frames.\n"
+        f"One regression is planted on purpose: a light is moved when {PLANTED_EPISODE} is rendered again.\n"
+    )
+    outcome = _bring_up_to_date(located)
+    found = Status(located)
+    surprises = demo_surprises(found)
+    if as_json:
+        print_json(found.document() | {"runs": outcome.runs, "planted": PLANTED_EPISODE})
+    else:
+        summary.print_status(found, expected=is_planted)
+        say("\n" + (" ".join(surprises) or "QA found the planted regression, and nothing else failed."))
+        summary.print_next_steps(located)
+    finish(not surprises)
+
+
+def run(
+    sources: Annotated[
+        list[Path] | None, typer.Argument(metavar="[SOURCE]...", help="Folders or files. The home remembers them.")
+    ] = None,
+    home: HomeOption = None,
+    fps: Fps = None,
+    prompt: Prompt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find episodes under each SOURCE and bring the graph up to date."""
+    from sim_assets.cli import summary
+    from sim_assets.pipeline.sources import add_sources
+    from sim_assets.pipeline.status import Status
+    from sim_assets.store.home import Home
+
+    located, families = Home.locate(home), None
+    if sources:
+        families = {partition.family for partition in add_sources(located, sources, fps, prompt)}
+    elif fps or prompt:
+        raise SimAssetsError("--fps and --prompt describe a source. Name it: `sim-assets run SOURCE --fps N`.")
+    elif located.settings_path.exists():
+        located.create()
+    located.require()
+    outcome = _bring_up_to_date(located)
+    found = Status(located, families)
+    if as_json:
+        print_json(found.document() | {"runs": outcome.runs, "redone": outcome.redone})
+    else:
+        summary.print_status(found)
+        summary.print_work(outcome.runs, outcome.redone)
+        summary.print_next_steps(located)
+    finish(not outcome.postponed and all(fault.warning for fault in found.faults()))
+
+
+def status(home: HomeOption = None, as_json: AsJson = False) -> None:
+    """Show the episodes, datasets and failed checks as of the last run."""
+    from sim_assets.cli import summary
+    from sim_assets.pipeline.status import Status
+    from sim_assets.store.home import Home
+
+    located = Home.locate(home)
+    located.require()
+    found = Status(located)
+    print_json(found.document()) if as_json else summary.print_status(found)
+
+
+def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
+    """Start Dagster's webserver and daemon, on loopback."""
+    from sim_assets.defs.instance import open_instance
+    from sim_assets.defs.registry import register_partitions
+    from sim_assets.pipeline.context import Context
+    from sim_assets.store.home import HOME_VARIABLE, Home
+
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise SimAssetsError(f"Port {port} cannot be used ({cause}). Choose another with --port.") from None
+    located = Home.locate(home)
+    located.create()
+    context = Context(located)
+    with open_instance(located) as instance:
+        register_partitions(instance, context)
+    say(f"Starting the UI for {located.root} at http://127.0.0.1:{port} (Ctrl-C stops it).")
+    os.chdir(located.dagster)
+    arguments = [
+        "dev",
+        "-m",
+        "sim_assets.definitions",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--log-level",
+        "warning",
+    ]
+    environment = os.environ | {"DAGSTER_HOME": str(located.dagster), HOME_VARIABLE: str(located.root)}
+    # Dagster would advise `dg dev`, which needs a project folder that an installed package does not have.
+    os.execve(
+        sys.executable,
+        [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", *arguments],
+        environment,
+    )

@@ -1,0 +1,60 @@
+"""`sim-assets`. Exit 0: done. Exit 1: done, but a check failed. Exit 2: refused, with one message."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from sim_assets import __version__
+from sim_assets.cli import datasets, home, qa, steps
+from sim_assets.cli.console import complain, spread_values
+from sim_assets.errors import SimAssetsError
+
+app = typer.Typer(
+    help="Keeps exports, LeRobot datasets, re-renders, QA reports and diff GIFs of simulated episodes current.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+_COMMANDS: list[Callable[..., None]] = [
+    *(home.demo, home.run, home.ui, home.status),
+    *(steps.export, datasets.to_lerobot, datasets.trace, steps.validate),
+    *(steps.collect, steps.render, qa.qa, qa.diff_gifs),
+]
+for _command in _COMMANDS:
+    app.command()(_command)
+app.add_typer(datasets.versions, name="versions")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sim-assets {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Declares `--version`."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Nothing here is large linear algebra, and idle BLAS threads spin on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(spread_values(sys.argv[1:] if arguments is None else arguments), prog_name="sim-assets")
+    except SimAssetsError as error:
+        complain(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        complain(f"error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
+        sys.exit(2)

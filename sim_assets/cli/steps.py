@@ -1,0 +1,146 @@
+"""The commands that run one step on episodes, with no home."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sim_assets.cli.console import AsJson, Fps, Prompt, complain, finish, print_json, print_table, progress_bar, say
+from sim_assets.names import counted
+
+Profile = typer.Option("--source-profile", help="mujoco, preview, or a YAML file.")
+
+
+def export(
+    source: Annotated[Path, typer.Argument(help="One episode or, with --accepted-datagen, a collection.")],
+    output: Annotated[Path, typer.Argument(help="The traj_* folder itself or, for a collection, their root.")],
+    accepted_datagen: Annotated[
+        bool, typer.Option("--accepted-datagen", help="Export a collection's accepted episodes.")
+    ] = False,
+    cameras: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Default: all.")] = None,
+    state_field: Annotated[str, typer.Option(help="A dataset of `robot`.")] = "policy_state",
+    action_source: Literal["raw", "transformed", "applied"] = "applied",
+    resize: Annotated[list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Default: as recorded.")] = None,
+    fps: Fps = None,
+    prompt: Prompt = None,
+    accept: Annotated[str | None, typer.Option(metavar="JQ", help="Replaces the format's acceptance rule.")] = None,
+    no_screen: Annotated[
+        bool, typer.Option("--no-screen", help="Keep episodes with a black or frozen camera.")
+    ] = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Replace damaged and outdated exports; remove withdrawn ones.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Export episodes as traj_* folders: states, actions and a video per camera."""
+    from sim_assets.exports import standalone
+
+    with progress_bar() as progress:
+        results = standalone.export(
+            source,
+            output,
+            accepted_datagen=accepted_datagen,
+            cameras=cameras,
+            state_field=state_field,
+            action_source=action_source,
+            resize=resize,
+            fps=fps,
+            prompt=prompt,
+            accept=accept,
+            screen=not no_screen,
+            update=update,
+            progress=progress,
+        )
+    for warning in dict.fromkeys(warning for result in results for warning in result.warnings):
+        complain(f"warning: {warning}")
+    if as_json:
+        print_json({"output": output.resolve(), "episodes": results})
+    else:
+        for result in results:
+            if result.reason:
+                say(f"{result.outcome}  {'/'.join([*result.path.parts[-3:-1], result.name])}: {result.reason}")
+        counts = Counter(result.outcome for result in results)
+        say(f"{', '.join(f'{count:,} {outcome}' for outcome, count in counts.most_common())}; in {output.resolve()}")
+    finish(not any(result.failed for result in results))
+
+
+def validate(
+    path: Annotated[Path, typer.Argument(help="Episodes, exports or a LeRobot dataset.")], as_json: AsJson = False
+) -> None:
+    """Check episodes, exports or any LeRobot dataset in depth."""
+    from sim_assets import validation
+
+    with progress_bar() as progress:
+        result = validation.validate(path, progress=progress)
+    if as_json:
+        print_json({"path": path.resolve(), "passed": result.passed, **vars(result)})
+    else:
+        for finding in result.findings:
+            say(f"{finding.severity}: {finding.message}")
+        what = "the dataset" if result.kind == "dataset" else counted(result.checked, result.kind.removesuffix("s"))
+        say(f"Checked {what}: {'no errors' if result.passed else 'FAILED'}.")
+    finish(result.passed)
+
+
+def collect(
+    output: Annotated[Path, typer.Argument(help="The collection's root folder.")],
+    family: Annotated[str, typer.Option(help="cube_transport or cube_stack.")] = "cube_transport",
+    tasks: int = 1,
+    attempts: Annotated[int, typer.Option(help="Per task. Those already recorded count.")] = 3,
+    seed: int = 0,
+    source_profile: Annotated[str, Profile] = "mujoco",
+    backend: str = "mujoco",
+    recording_max_bytes: Annotated[int, typer.Option(help="Per attempt.")] = 5 << 30,
+    as_json: AsJson = False,
+) -> None:
+    """Record scripted attempts with the built-in simulator."""
+    from sim_assets.simulation import collection
+
+    with progress_bar() as progress:
+        results = collection.collect(
+            output,
+            family=family,
+            tasks=tasks,
+            attempts=attempts,
+            seed=seed,
+            profile=source_profile,
+            backend=backend,
+            max_bytes=recording_max_bytes,
+            progress=progress,
+        )
+    if as_json:
+        print_json({"output": output.resolve(), "episodes": results})
+    else:
+        print_table(
+            ["/".join(each.path.parts[-3:]), counted(each.steps, "step"), each.reason, "(already there)" * each.resumed]
+            for each in results
+        )
+        devices = ", ".join(sorted({str(each.renderer.get("device")) for each in results}))
+        successes = sum(each.success is True for each in results)
+        say(
+            f"{successes} of {counted(len(results), 'attempt')} succeeded, rendered on {devices}; in {output.resolve()}"
+        )
+    finish(all(each.status == "complete" for each in results))
+
+
+def render(
+    episode: Annotated[Path, typer.Argument(help="An attempt's folder.")],
+    output: Annotated[Path, typer.Argument(help="Gets <camera>/rgb/rgb_0000.png and so on.")],
+    observations: Annotated[list[int] | None, typer.Option(metavar="ID...", help="Default: all.")] = None,
+    source_profile: Annotated[str | None, Profile] = None,
+    backend: Annotated[str | None, typer.Option(help="Default: the simulator that recorded the episode.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Render an episode's recorded states again, with physics frozen."""
+    from sim_assets.simulation import rendering
+
+    with progress_bar() as progress:
+        report = rendering.render(
+            episode, output, observations=observations, profile=source_profile, backend=backend, progress=progress
+        )
+    if as_json:
+        print_json({"output": output.resolve(), **report})
+    else:
+        device = report["runtime"]["renderer"]["device"]
+        say(f"{counted(report['frames'], 'frame')} rendered on {device}; in {output.resolve()}")

@@ -1,0 +1,103 @@
+"""A home's status as text."""
+
+import shlex
+import shutil
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from sim_assets.cli.console import print_table, say
+from sim_assets.names import counted
+from sim_assets.pipeline.status import Fault, Status
+from sim_assets.store.home import Home
+
+_MAX_LINES = 12
+_STATES = ("accepted", "rejected", "incomplete", "invalid")
+
+
+def print_status(status: Status, expected: Callable[[Fault], bool] = lambda fault: False) -> None:
+    episodes = status.episodes()
+    if not episodes:
+        say("No episodes yet. Add some with `sim-assets run SOURCE`.")
+    else:
+        states = Counter(episode["state"] for episode in episodes)
+        say(f"Episodes: {', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])}")
+    unusual = sorted((each for each in episodes if each["reason"]), key=lambda each: -_STATES.index(each["state"]))
+    print_grouped((each["state"], "{family}/{task}/{name}".format(**each), each["reason"]) for each in unusual)
+    warnings = Counter(warning for episode in episodes for warning in episode["warnings"])
+    for warning, count in warnings.most_common(_MAX_LINES):
+        say(f"  warning for {counted(count, 'episode')}: {warning}")
+
+    if datasets := status.datasets():
+        say("\nDatasets (train on these paths; they never change):")
+        print_table(
+            [
+                each["family"],
+                each["format"],
+                counted(each["episodes"], "episode"),
+                counted(each["frames"], "frame"),
+                each["path"],
+            ]
+            for each in datasets
+        )
+        for line in [f"{each['family']}: {text}" for each in datasets for text in each["warnings"]][:_MAX_LINES]:
+            say(f"  warning for {line}")
+    _print_qa(status)
+
+    def label(fault: Fault) -> str:
+        return "warning" if fault.warning else "planted" if expected(fault) else "FAILED"
+
+    told = {(f"{each['family']}/{each['task']}", each["reason"]) for each in unusual[:_MAX_LINES]}
+    faults = status.faults()
+    if faults:
+        say("\nFailed checks:")
+        print_grouped(
+            (
+                f"{label(fault)} {fault.asset}.{fault.check}",
+                fault.subject if fault.asset == "lerobot_datasets" else f"{fault.partition}/{fault.subject}",
+                "see above." if (str(fault.partition), fault.reason) in told else fault.reason,
+            )
+            for fault in sorted(faults, key=lambda fault: fault.warning)
+        )
+
+
+def _print_qa(status: Status) -> None:
+    reports = status.outcomes("qa_reports")
+    renders = [row for manifest in status.manifests["state_renders"].values() for row in manifest.rows]
+    if not renders:
+        return
+    say(f"\nQA of re-rendered frames: {', '.join(f'{count:,} {outcome}' for outcome, count in reports.most_common())}")
+    for device in sorted({row.details["renderer"]["device"] for row in renders if "renderer" in row.details}):
+        say(f"  rendered on {device}")
+    for reason, count in Counter(row.reason for row in renders if row.details.get("own_reason")).most_common(3):
+        say(f"  {count:,} skipped: {reason}")
+    for folder, gifs in list(status.gif_folders().items())[:_MAX_LINES]:
+        say(f"  {counted(len(gifs), 'diff GIF')}, such as {folder}/{gifs[0]}")
+
+
+def print_grouped(lines: Iterable[tuple[str, str, str]]) -> None:
+    """Label, subject and reason. Subjects with the same label and reason share a line."""
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for label, subject, reason in lines:
+        groups[label, reason].append(subject)
+    for (label, reason), subjects in list(groups.items())[:_MAX_LINES]:
+        others = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
+        say(f"  {label}  {subjects[0]}{others}: {reason}")
+    if len(groups) > _MAX_LINES:
+        say(f"  and {len(groups) - _MAX_LINES:,} other reasons; --json lists them all")
+
+
+def print_work(runs: int, redone: Mapping[str, int]) -> None:
+    work = ", ".join(f"{asset} {count:,}" for asset, count in redone.items() if count)
+    say(
+        f"\n{counted(runs, 'run')}. Episodes worked on: {work or 'none'}."
+        if runs
+        else "\nUp to date: nothing was redone."
+    )
+
+
+def print_next_steps(home: Home) -> None:
+    script = Path(sys.executable).with_name("sim-assets")
+    command = "sim-assets" if shutil.which("sim-assets") or not script.exists() else str(script)
+    say(f"Results are in {home.root}\nOpen the UI with: {shlex.join([command, 'ui', '--home', str(home.root)])}")

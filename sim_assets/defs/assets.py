@@ -1,0 +1,118 @@
+"""The asset graph. Every asset has the same body: bring its partition up to date, then describe it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from sim_assets.defs.partitions import FAMILIES, GRID, partition_of
+from sim_assets.errors import SimAssetsError
+from sim_assets.pipeline.checks import CHECKS
+
+GPU_POOL = "gpu"
+
+
+def _asset(
+    name: str,
+    description: str,
+    *,
+    group: str,
+    kinds: set[str],
+    deps: tuple[str | dg.AssetDep, ...] = (),
+    partitions: dg.PartitionsDefinition = GRID,
+    pool: str | None = None,
+) -> dg.AssetsDefinition:
+    checks = [check for check in CHECKS if check.asset == name]
+    specs = [
+        dg.AssetCheckSpec(each.name, asset=name, description=each.description, partitions_def=partitions)
+        for each in checks
+    ]
+
+    @dg.asset(
+        name=name,
+        description=description,
+        group_name=group,
+        kinds=kinds,
+        deps=deps,
+        partitions_def=partitions,
+        pool=pool,
+        check_specs=specs,
+    )
+    def materialize(context: dg.AssetExecutionContext, home: dg.ResourceParam[Any]) -> Iterator[dg.MaterializeResult]:
+        from sim_assets.defs import metadata
+        from sim_assets.pipeline.stages import STAGES
+
+        try:
+            home.home.create()
+            update = STAGES[name].update(home, partition_of(context.partition_key))
+        except SimAssetsError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+        for reason in update.postponed:
+            context.log.warning(reason)
+        yield dg.MaterializeResult(
+            data_version=dg.DataVersion(update.manifest.data_version),
+            metadata=metadata.describe(name, home.home, update),
+            check_results=[metadata.check_result(check, update.manifest) for check in checks],
+        )
+
+    return materialize
+
+
+collected_episodes = _asset(
+    "collected_episodes",
+    "Attempts recorded by the built-in simulator's scripted controller, as `collect` in the settings asks for. "
+    "Failures are kept. A row is one attempt.",
+    group="episodes",
+    kinds={"mujoco"},
+    pool=GPU_POOL,
+)
+source_episodes = _asset(
+    "source_episodes",
+    "Every episode found in the sources, validated and judged by the acceptance rule. A row is one episode: "
+    "accepted, rejected, incomplete or invalid, with the reason.",
+    group="episodes",
+    kinds={"hdf5"},
+    deps=("collected_episodes",),
+)
+accepted_exports = _asset(
+    "accepted_exports",
+    "A `traj_*` folder per accepted episode: states and actions, and an H.264 video per camera. The pass that "
+    "encodes the frames also holds out episodes with a black or frozen camera.",
+    group="training",
+    kinds={"ffmpeg"},
+    deps=("source_episodes",),
+)
+lerobot_datasets = _asset(
+    "lerobot_datasets",
+    "A LeRobot dataset per family, in immutable versions that share the exports' videos. A row is one training "
+    "episode, or an export that was left out, with the reason.",
+    group="training",
+    kinds={"huggingface", "parquet"},
+    deps=(dg.AssetDep("accepted_exports", partition_mapping=dg.MultiToSingleDimensionPartitionMapping("family")),),
+    partitions=FAMILIES,
+)
+state_renders = _asset(
+    "state_renders",
+    "A sample of each episode's recorded states, rendered again with physics frozen. An episode whose simulator "
+    "is not configured is skipped, with that reason.",
+    group="qa",
+    kinds={"mujoco"},
+    deps=("source_episodes",),
+    pool=GPU_POOL,
+)
+qa_reports = _asset(
+    "qa_reports",
+    "A `qa_report.json` per re-rendered episode, which measures each frame against the recorded one.",
+    group="qa",
+    kinds={"json"},
+    deps=("state_renders",),
+)
+diff_gifs = _asset(
+    "diff_gifs",
+    "The frames that failed QA, as a GIF per camera: black is identical, brighter is a larger difference.",
+    group="qa",
+    kinds={"gif"},
+    deps=("qa_reports",),
+)
+
+ASSETS = [collected_episodes, source_episodes, accepted_exports, lerobot_datasets, state_renders, qa_reports, diff_gifs]

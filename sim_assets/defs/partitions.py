@@ -1,0 +1,19 @@
+"""Episode assets are partitioned by family × task, and datasets by family."""
+
+import dagster as dg
+
+from sim_assets.store.manifest import Partition
+
+FAMILIES = dg.DynamicPartitionsDefinition(name="family")
+TASKS = dg.DynamicPartitionsDefinition(name="task")
+GRID = dg.MultiPartitionsDefinition({"family": FAMILIES, "task": TASKS})
+
+
+def partition_of(key: str) -> Partition:
+    return Partition(*key.split("|"))
+
+
+def key_of(partition: Partition) -> str:
+    if not partition.task:
+        return partition.family
+    return dg.MultiPartitionKey({"family": partition.family, "task": partition.task})

@@ -1,0 +1,1 @@
+"""What each asset does to a home, as plain functions that know nothing of Dagster."""

@@ -1,0 +1,161 @@
+"""`lerobot_datasets`: a family's dataset, and any combined dataset that the family is part of."""
+
+import re
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sim_assets.datasets import builder, lineage
+from sim_assets.datasets.builder import Build, Target
+from sim_assets.datasets.selection import Candidate
+from sim_assets.datasets.split import build_split
+from sim_assets.datasets.validation import validate_dataset
+from sim_assets.datasets.versions import Versions
+from sim_assets.errors import InvalidEpisode, SimAssetsError
+from sim_assets.exports.reader import open_trajectory
+from sim_assets.pipeline import exporting, inspecting
+from sim_assets.pipeline.context import Context
+from sim_assets.pipeline.stage import Update
+from sim_assets.store.fingerprint import digest
+from sim_assets.store.manifest import Manifest, Partition, Row
+
+ASSET = "lerobot_datasets"
+
+
+def groups_of(context: Context, family: str) -> dict[str, list[str]]:
+    """The datasets that `family` feeds, each with all its families."""
+    combined = context.settings.datasets.combined
+    if family in combined:
+        raise SimAssetsError(
+            f"{context.home.settings_path}: `datasets.combined.{family}` has the name of a family. Rename it."
+        )
+    return {family: [family]} | {name: families for name, families in combined.items() if family in families}
+
+
+class DatasetStage:
+    def manifest(self, context: Context, partition: Partition) -> Manifest:
+        parts = [context.home.manifest(ASSET, Partition(name)) for name in groups_of(context, partition.family)]
+        datasets = [dataset for part in parts for dataset in part.summary.get("datasets", [])]
+        return Manifest([row for part in parts for row in part.rows], {"datasets": datasets})
+
+    def is_current(self, context: Context, partition: Partition) -> bool:
+        return all(_is_current(context, *group) for group in groups_of(context, partition.family).items())
+
+    def update(self, context: Context, partition: Partition) -> Update:
+        redone = 0
+        for name, families in groups_of(context, partition.family).items():
+            with ExitStack() as locks:
+                locks.enter_context(context.home.lock(ASSET, name))
+                # An export that is being replaced must not be mistaken for one that was withdrawn.
+                for cell in _cells(context, families):
+                    locks.enter_context(context.home.lock(exporting.ASSET, *cell))
+                if not _is_current(context, name, families):
+                    context.progress(f"Building the dataset {name}", 0, 1)
+                    redone += _build(context, name, families)
+                    context.progress(f"Building the dataset {name}", 1, 1)
+        return Update(self.manifest(context, partition), redone)
+
+
+def _cells(context: Context, families: list[str]) -> list[Partition]:
+    return [cell for cell in context.home.partitions(exporting.ASSET) if cell.family in families]
+
+
+def _trigger(context: Context, families: list[str]) -> str:
+    home, inputs = context.home, []
+    for cell in _cells(context, families):
+        exports = home.manifest(exporting.ASSET, cell)
+        paths = [row.details["path"] for row in home.manifest(inspecting.ASSET, cell).rows]
+        inputs.append([cell, exports.data_version, paths, [row.details.get("written_ns") for row in exports.rows]])
+    return digest(builder.VERSION, context.settings.datasets.model_dump(exclude={"combined"}), inputs)
+
+
+def _is_current(context: Context, name: str, families: list[str]) -> bool:
+    summary = context.home.manifest(ASSET, Partition(name)).summary
+    if summary.get("trigger") != _trigger(context, families):
+        return False
+    for dataset in summary["datasets"]:
+        versions, path = (Versions(context.home.outputs(ASSET) / dataset["name"]), context.home.root / dataset["path"])
+        if versions.current() != path or not lineage.is_intact(path):
+            return False
+        if versions.prunable(context.settings.datasets.keep_versions):
+            return False
+    return True
+
+
+def _kind_of(row: Row) -> str:
+    """A few words under which the card counts the episode, free of file names."""
+    if row.outcome in ("invalid", "incomplete"):
+        return row.outcome.capitalize()
+    reason = row.reason or "Rejected"
+    return re.split(r"\.(?: |$)" if reason.startswith("Unsuccessful") else r"[.:;(]", reason)[0].strip()[:80]
+
+
+def _gather(context: Context, families: list[str]) -> tuple[list[Candidate], Counter[str]]:
+    home, candidates, dropped = context.home, [], Counter[str]()
+    for cell in _cells(context, families):
+        sources = home.manifest(inspecting.ASSET, cell).by_key()
+        for row in home.manifest(exporting.ASSET, cell).rows:
+            source = sources.get(row.key)
+            if row.folder is None:
+                dropped[_kind_of(source if source and row.outcome == "skipped" else row)] += 1
+                continue
+            try:
+                trajectory = open_trajectory(home.root / row.folder)
+            except InvalidEpisode:
+                # Leaving it out would renumber the episodes after it, and all it needs is to be exported again.
+                raise SimAssetsError(
+                    f"{home.root / row.folder}: is damaged. Materialize `{exporting.ASSET}` for {cell} first."
+                ) from None
+            path = source.details["path"] if source else trajectory.record and trajectory.record.origin.path
+            candidates.append(Candidate(f"{cell}/{row.key}", trajectory, *cell, row.name, str(path), row.folder))
+    return candidates, dropped
+
+
+def _build(context: Context, name: str, families: list[str]) -> int:
+    home, settings = context.home, context.settings.datasets
+    candidates, dropped = _gather(context, families)
+    versions = Versions(home.outputs(ASSET) / name)
+    target = Target(versions, settings.format, settings.names, keep_versions=settings.keep_versions, home=home.root)
+    builds = build_split(target, candidates, dropped, settings.validation)
+    earlier = {each["path"]: each for each in home.manifest(ASSET, Partition(name)).summary.get("datasets", [])}
+
+    by_key = {candidate.key: candidate for candidate in candidates}
+    rows, datasets, written = [], [], 0
+    for dataset, build in builds.items():
+        blank = {
+            key: Row(key, by_key[key].name, "included", details={"dataset": dataset})
+            for key in [*build.included, *build.left_out]
+        }
+        if build.path:
+            datasets.append(earlier.get(home.stored(build.path)) or _describe(context, dataset, build.path, build))
+            written += len(build.included) - build.first_written
+        for index, key in enumerate(build.included):
+            details = {"dataset": dataset, "episode_index": index}
+            rows.append(replace(blank[key], fingerprint=datasets[-1]["fingerprint"], details=details))
+        rows += [replace(blank[key], outcome=out.state, reason=out.reason) for key, out in build.left_out.items()]
+    summary = {"trigger": _trigger(context, families), "datasets": datasets}
+    home.save_manifest(ASSET, Partition(name), Manifest(rows, summary))
+    return written
+
+
+def _describe(context: Context, name: str, path: Path, build: Build) -> dict[str, Any]:
+    record = lineage.read_record(path)
+    # Only what this version wrote is read back; the rest was checked when it was written.
+    findings = validate_dataset(path, episodes=range(build.first_written, record.episodes), decode=False)
+    return {
+        "name": name,
+        "path": context.home.stored(path),
+        "fingerprint": record.fingerprint,
+        "format": record.format,
+        "episodes": record.episodes,
+        "frames": record.frames,
+        "errors": [each.message for each in findings if each.severity == "error"],
+        "warnings": [
+            each.message.removeprefix(str(path)).lstrip("/: ") for each in findings if each.severity == "warning"
+        ],
+    }
+
+
+STAGE = DatasetStage()

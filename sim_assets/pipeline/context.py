@@ -1,0 +1,69 @@
+"""A home with its settings and one look at its sources: all that a stage needs."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from sim_assets.episodes.discovery import search
+from sim_assets.episodes.model import Location
+from sim_assets.progress import Progress, silent
+from sim_assets.settings import Settings, Source, load_settings
+from sim_assets.simulation.collection import Draw, draws
+from sim_assets.store.home import Home
+from sim_assets.store.manifest import Partition
+
+
+@dataclass
+class Scan:
+    episodes: defaultdict[Partition, dict[Location, Source]] = field(default_factory=lambda: defaultdict(dict))
+    unavailable: list[Path] = field(default_factory=list)
+    """Nothing is known about what lies under these, so nothing under them is withdrawn."""
+    notes: list[str] = field(default_factory=list)
+
+
+class Context:
+    def __init__(self, home: Home, progress: Progress = silent) -> None:
+        self.home, self.progress = home, progress
+        self.settings: Settings = load_settings(home.settings_path)
+
+    @cached_property
+    def scan(self) -> Scan:
+        scan = Scan()
+        roots = [(self.home.resolve(source.path).resolve(), source) for source in self.settings.sources]
+        # Where sources overlap, the innermost one's settings apply.
+        for root, source in sorted(roots, key=lambda item: len(item[0].parts)):
+            found = search(root)
+            for location in found.locations:
+                scan.episodes[Partition(location.family, location.task)][location] = source
+            scan.unavailable += found.unreadable
+            scan.notes += found.notes()
+            if not found.locations and not found.unreadable:  # an empty mount point looks just like this
+                scan.unavailable.append(root)
+                scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
+        return scan
+
+    @cached_property
+    def draws(self) -> dict[Partition, dict[str, Draw]]:
+        """The attempts that the settings ask for, by name."""
+        wanted: defaultdict[Partition, dict[str, Draw]] = defaultdict(dict)
+        for collection in self.settings.collect:
+            for draw in draws(collection, self.home.root):
+                wanted[Partition(collection.family, draw.task_name)][draw.name] = draw
+        return dict(wanted)
+
+    def episodes(self, partition: Partition) -> dict[Location, Source]:
+        """Collected episodes are looked for afresh, since an earlier step may just have recorded them."""
+        folder = self.home.outputs("collected_episodes", partition)
+        collected = dict.fromkeys(search(folder).locations, Source(path=str(folder)))
+        return collected | self.scan.episodes.get(partition, {})
+
+    def partitions(self) -> set[Partition]:
+        """The cells of the grid that have episodes, are to get some, or had some."""
+        collected = self.home.outputs("collected_episodes").glob("*/task_*/")
+        return {
+            *self.scan.episodes,
+            *self.draws,
+            *(Partition(folder.parent.name, folder.name) for folder in collected),
+            *self.home.partitions("source_episodes"),
+        }

@@ -1,0 +1,79 @@
+"""`accepted_exports`: a `traj_*` folder for each accepted episode that passes the frame screen."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sim_assets.exports import layout
+from sim_assets.exports.layout import ExportRecord
+from sim_assets.exports.publishing import publish_export
+from sim_assets.exports.reader import read_record
+from sim_assets.exports.screen import require_passing
+from sim_assets.exports.writer import export_fingerprint
+from sim_assets.names import short_hash
+from sim_assets.pipeline import inspecting
+from sim_assets.pipeline.context import Context
+from sim_assets.pipeline.stage import EpisodeStage, Work, has_outputs, skipped, with_outputs
+from sim_assets.store.fingerprint import changed_file, digest
+from sim_assets.store.manifest import Manifest, Partition, Row
+from sim_assets.textfiles import UnreadableText
+
+ASSET = "accepted_exports"
+
+
+def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
+    settings, plan = context.settings, []
+    sources = context.home.manifest(inspecting.ASSET, partition)
+    keys = sources.by_key()
+    for source in sources.rows:
+        if source.outcome != "accepted":
+            plan.append(skipped(source))
+            continue
+        name = layout.folder_name(source.key)
+        if f"attempt_{source.key}" in keys:  # which has the same folder name
+            name = f"{name}_{short_hash(source.key)}"
+        fingerprint = export_fingerprint(source.fingerprint, settings.export)
+        row = Row(source.key, source.name, "", fingerprint=fingerprint, trigger=digest(fingerprint, settings.screen))
+        plan.append(
+            Work(row, partial(_export, context, partition, source, context.home.outputs(ASSET, partition) / name))
+        )
+    return plan
+
+
+def _intact_record(folder: Path) -> ExportRecord | None:
+    try:
+        record = read_record(folder)
+    except UnreadableText:
+        return None
+    return record if record and not changed_file(folder, record.files, folder / layout.RECORD) else None
+
+
+def _is_intact(context: Context, row: Row) -> bool:
+    if not has_outputs(context, row):
+        return False
+    if row.folder is None:
+        return True
+    folder = context.home.root / row.folder
+    newest = max((folder / name).stat().st_mtime_ns for name in row.files)
+    return newest == row.details["written_ns"] or _intact_record(folder) is not None
+
+
+def _export(context: Context, partition: Partition, source: Row, folder: Path, row: Row) -> Row:
+    settings = context.settings
+    record = _intact_record(folder)
+    if record and record.fingerprint == row.fingerprint:  # after a kill, or with new screen settings
+        require_passing(record, settings.screen)
+    else:
+        episode = inspecting.reopen(context, partition, source)
+        facts = {"fingerprint": row.fingerprint, "stamp": source.details["stamp"]}
+        record = publish_export(episode, folder, settings.export, settings.screen, **facts, accepted=True)
+    details = {
+        "steps": record.length,
+        "cameras": len(record.videos),
+        "prompt": source.details["prompt"],
+        "written_ns": (folder / layout.RECORD).stat().st_mtime_ns,
+    }
+    return with_outputs(replace(row, details=details), context, folder, "exported")
+
+
+STAGE = EpisodeStage(ASSET, "Exporting", _plan, is_intact=_is_intact)

@@ -1,0 +1,107 @@
+"""One small picture of a partition. Each is stored in Dagster's event log, so it stays near 200 kB."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageSequence
+
+from sim_assets import pictures
+from sim_assets.datasets import card
+from sim_assets.episodes.source import reader as source_reader
+from sim_assets.episodes.source.recording import Recording
+from sim_assets.errors import SimAssetsError
+from sim_assets.exports import layout
+from sim_assets.qa.frames import NotComparable, load_picture, without_alpha
+from sim_assets.store.home import Home
+from sim_assets.store.manifest import Manifest, Row
+
+_EPISODES = 6
+_GIF_BYTES = 250_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    caption: str
+    media_type: str
+    data: bytes
+
+
+def preview(asset: str, home: Home, manifest: Manifest) -> Preview | None:
+    """None where there is nothing to show, or it cannot be read: a preview never fails a run."""
+    try:
+        if asset == "lerobot_datasets":
+            paths = [home.root / dataset["path"] / card.PICTURE for dataset in manifest.summary["datasets"]]
+            return Preview("The first episodes.", "image/jpeg", paths[0].read_bytes()) if paths else None
+        if asset == "diff_gifs":
+            return _largest_gif(home, manifest)
+        if asset not in _STRIPS:
+            return None
+        caption, make_strip = _STRIPS[asset]
+        strips = ((f"{row.key}: {row.outcome}", make_strip(home, row)) for row in manifest.rows)
+        rows = list(islice(((label, strip) for label, strip in strips if strip), _EPISODES))
+    except (OSError, SimAssetsError, NotComparable):
+        return None
+    return Preview(caption, "image/jpeg", pictures.jpeg_bytes(pictures.contact_sheet(rows))) if rows else None
+
+
+def _last_observation(folder: Path) -> Image.Image:
+    recording = Recording(folder)
+    last = [recording.manifest.transitions]
+    cameras = recording.manifest.camera_keys
+    return pictures.strip(
+        [recording.decode(data, camera) for camera in cameras for data in recording.jpegs(camera, last)]
+    )
+
+
+def _collected(home: Home, row: Row) -> Image.Image | None:
+    return _last_observation(home.root / row.folder) if row.folder and row.details["steps"] else None
+
+
+def _source(home: Home, row: Row) -> Image.Image | None:
+    readable = "content" in row.details and row.details["format"] == source_reader.FORMAT
+    return _last_observation(home.root / row.details["path"]) if readable else None
+
+
+def _exported(home: Home, row: Row) -> Image.Image | None:
+    return Image.fromarray(load_picture(home.root / row.folder / layout.PREVIEW)) if row.folder else None
+
+
+def _rendered(home: Home, row: Row) -> Image.Image | None:
+    if row.folder is None:
+        return None
+    observations = row.details["observations"]
+    ending = f"rgb_{observations[len(observations) // 2]:04d}.png"
+    return pictures.strip(
+        [without_alpha(load_picture(home.root / row.folder / name)) for name in row.files if name.endswith(ending)]
+    )
+
+
+_STRIPS: dict[str, tuple[str, Callable[[Home, Row], Image.Image | None]]] = {
+    "collected_episodes": ("How each attempt ended.", _collected),
+    "source_episodes": ("How each episode ended.", _source),
+    "accepted_exports": ("The middle of each episode; its state over time if it has no camera.", _exported),
+    "state_renders": ("The middle of each episode, rendered again.", _rendered),
+}
+
+
+def _largest_gif(home: Home, manifest: Manifest) -> Preview | None:
+    """The largest file is the one in which most has changed."""
+    found = [(row.files[name], f"{row.folder}/{name}") for row in manifest.rows for name in row.details.get("gifs", ())]
+    if not found:
+        return None
+    size, name = max(found)
+    data = (home.root / name).read_bytes()
+    if size > _GIF_BYTES:
+        with Image.open(io.BytesIO(data)) as gif:
+            duration = gif.info["duration"]
+            frames = [
+                pictures.strip([np.asarray(each.convert("RGB"))]) for each in islice(ImageSequence.Iterator(gif), 12)
+            ]
+        buffer = io.BytesIO()
+        frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
+        data = buffer.getvalue()
+    return Preview(f"{name}: black is identical, brighter is a larger difference.", "image/gif", data)

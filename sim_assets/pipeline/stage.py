@@ -1,0 +1,151 @@
+"""The one mechanism that keeps a partition current: plan a row per episode, and redo the rows that changed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from sim_assets.errors import BrokenEnvironment, EpisodeProblem, SimAssetsError, SourceUnavailable
+from sim_assets.parallel import ordered_map
+from sim_assets.pipeline.context import Context
+from sim_assets.store.fingerprint import digest
+from sim_assets.store.manifest import Manifest, Partition, Row
+from sim_assets.store.publish import file_sizes, has_files, remove, remove_if_empty
+
+_CHECKPOINT_S = 5
+
+
+@dataclass(frozen=True)
+class Work:
+    """One episode's part of a stage."""
+
+    row: Row
+    """The row as planned: key, name, fingerprint and trigger. It is final if there is nothing to `run`."""
+    run: Callable[[Row], Row] | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    manifest: Manifest
+    redone: int
+    postponed: list[str] = field(default_factory=list)
+    """Why some work has to wait for the next run."""
+
+
+class Stage(Protocol):
+    def is_current(self, context: Context, partition: Partition) -> bool: ...
+
+    def update(self, context: Context, partition: Partition) -> Update: ...
+
+    def manifest(self, context: Context, partition: Partition) -> Manifest: ...
+
+
+def planned(upstream: Row, *inputs: Any) -> Row:
+    """The row that follows from `upstream`, with a fingerprint of `inputs`."""
+    fingerprint = digest(*inputs)
+    return Row(upstream.key, upstream.name, "", fingerprint=fingerprint, trigger=fingerprint)
+
+
+def skipped(upstream: Row, reason: str | None = None) -> Work:
+    """Nothing to do for this episode: by default, for the reason that `upstream` gives."""
+    details, reason = {"own_reason": reason is not None}, reason or upstream.reason
+    return Work(
+        replace(
+            planned(upstream, upstream.fingerprint, upstream.outcome, reason),
+            outcome="skipped",
+            reason=reason,
+            details=details,
+        )
+    )
+
+
+def with_outputs(row: Row, context: Context, folder: Path, outcome: str, **fields: Any) -> Row:
+    return replace(row, outcome=outcome, folder=context.home.stored(folder), files=file_sizes(folder), **fields)
+
+
+def has_outputs(context: Context, row: Row) -> bool:
+    return row.folder is None or has_files(context.home.root / row.folder, row.files)
+
+
+@dataclass(frozen=True)
+class EpisodeStage:
+    asset: str
+    label: str
+    plan: Callable[[Context, Partition, Manifest], list[Work]]
+    """Cheap: it opens no recording."""
+    parallel: bool = True
+    """False where the work owns an OpenGL context."""
+    owns_outputs: bool = True
+    """Whether outputs that no row names are deleted."""
+    is_intact: Callable[[Context, Row], bool] = has_outputs
+
+    def manifest(self, context: Context, partition: Partition) -> Manifest:
+        return context.home.manifest(self.asset, partition)
+
+    def is_current(self, context: Context, partition: Partition) -> bool:
+        earlier = self.manifest(context, partition)
+        plan, rows = self.plan(context, partition, earlier), earlier.by_key()
+        return len(plan) == len(rows) and all(self._is_done(context, work, rows) for work in plan)
+
+    def update(self, context: Context, partition: Partition) -> Update:
+        with context.home.lock(self.asset, *partition):
+            earlier = self.manifest(context, partition)
+            plan, rows = self.plan(context, partition, earlier), earlier.by_key()
+            todo = [work for work in plan if not self._is_done(context, work, rows)]
+            postponed, saved_at = [], time.monotonic()
+
+            def save() -> Manifest:
+                manifest = Manifest([rows[work.row.key] for work in plan if work.row.key in rows])
+                context.home.save_manifest(self.asset, partition, manifest)
+                return manifest
+
+            report = partial(context.progress, f"{self.label} {partition}")
+            report(0, len(todo))
+            try:
+                for done, result in enumerate((ordered_map if self.parallel else map)(_attempt, todo), 1):
+                    if isinstance(result, SourceUnavailable):
+                        postponed.append(str(result))
+                    else:
+                        rows[result.key] = result
+                    report(done, len(todo))
+                    if time.monotonic() - saved_at > _CHECKPOINT_S:  # so that a kill loses little
+                        save()
+                        saved_at = time.monotonic()
+            finally:
+                manifest = save()
+            if self.owns_outputs:
+                self._sweep(context, partition, manifest)
+        return Update(manifest, sum(work.run is not None for work in todo) - len(postponed), postponed)
+
+    def _is_done(self, context: Context, work: Work, rows: dict[str, Row]) -> bool:
+        row = rows.get(work.row.key)
+        return row is not None and row.trigger == work.row.trigger and self.is_intact(context, row)
+
+    def _sweep(self, context: Context, partition: Partition, manifest: Manifest) -> None:
+        folder = context.home.outputs(self.asset, partition)
+        wanted = {context.home.root / row.folder for row in manifest.rows if row.folder}
+        for path in set(folder.glob("*")) - wanted:
+            remove(path)
+        remove_if_empty(folder)
+        remove_if_empty(folder.parent)
+
+
+def _attempt(work: Work) -> Row | SourceUnavailable:
+    """Bad input becomes an outcome. A broken environment stays an exception."""
+    try:
+        return work.run(work.row) if work.run else work.row
+    except SourceUnavailable as error:
+        return error
+    except (BrokenEnvironment, OSError, MemoryError, ImportError):
+        raise
+    except EpisodeProblem as problem:
+        return replace(work.row, outcome=problem.state, reason=str(problem))
+    except SimAssetsError as error:
+        return replace(work.row, outcome="invalid", reason=str(error))
+    except Exception as error:  # input that no rule foresaw must not stop the other episodes either
+        reason = (
+            f"{work.row.name}: could not be processed ({type(error).__name__}: {error}). It is tried again next run."
+        )
+        return replace(work.row, outcome="invalid", reason=reason, trigger="")

@@ -1,0 +1,14 @@
+"""The stages, by asset name. Importing this loads the codecs."""
+
+from sim_assets.pipeline import assembling, checking, collecting, exporting, inspecting
+from sim_assets.pipeline.stage import Stage
+
+STAGES: dict[str, Stage] = {
+    collecting.ASSET: collecting.STAGE,
+    inspecting.ASSET: inspecting.STAGE,
+    exporting.ASSET: exporting.STAGE,
+    assembling.ASSET: assembling.STAGE,
+    checking.RENDERS: checking.RENDER_STAGE,
+    checking.REPORTS: checking.REPORT_STAGE,
+    checking.GIFS: checking.GIF_STAGE,
+}
