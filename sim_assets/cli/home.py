@@ -1,6 +1,7 @@
 """The commands that work on a home."""
 
 import os
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -122,6 +123,8 @@ def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=655
         register_partitions(instance, context)
     say(f"Starting the UI for {located.root} at http://127.0.0.1:{port} (Ctrl-C stops it).")
     os.chdir(located.dagster)
+    # A shell ignores SIGINT in background jobs, and Dagster would then ignore SIGTERM as well.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     arguments = [
         "dev",
         "-m",

@@ -16,7 +16,6 @@ def _asset(
     name: str,
     description: str,
     *,
-    group: str,
     kinds: set[str],
     deps: tuple[str | dg.AssetDep, ...] = (),
     partitions: dg.PartitionsDefinition = GRID,
@@ -31,7 +30,7 @@ def _asset(
     @dg.asset(
         name=name,
         description=description,
-        group_name=group,
+        group_name="sim_assets",
         kinds=kinds,
         deps=deps,
         partitions_def=partitions,
@@ -62,7 +61,6 @@ collected_episodes = _asset(
     "collected_episodes",
     "Attempts recorded by the built-in simulator's scripted controller, as `collect` in the settings asks for. "
     "Failures are kept. A row is one attempt.",
-    group="episodes",
     kinds={"mujoco"},
     pool=GPU_POOL,
 )
@@ -70,7 +68,6 @@ source_episodes = _asset(
     "source_episodes",
     "Every episode found in the sources, validated and judged by the acceptance rule. A row is one episode: "
     "accepted, rejected, incomplete or invalid, with the reason.",
-    group="episodes",
     kinds={"hdf5"},
     deps=("collected_episodes",),
 )
@@ -78,7 +75,6 @@ accepted_exports = _asset(
     "accepted_exports",
     "A `traj_*` folder per accepted episode: states and actions, and an H.264 video per camera. The pass that "
     "encodes the frames also holds out episodes with a black or frozen camera.",
-    group="training",
     kinds={"ffmpeg"},
     deps=("source_episodes",),
 )
@@ -86,7 +82,6 @@ lerobot_datasets = _asset(
     "lerobot_datasets",
     "A LeRobot dataset per family, in immutable versions that share the exports' videos. A row is one training "
     "episode, or an export that was left out, with the reason.",
-    group="training",
     kinds={"huggingface", "parquet"},
     deps=(dg.AssetDep("accepted_exports", partition_mapping=dg.MultiToSingleDimensionPartitionMapping("family")),),
     partitions=FAMILIES,
@@ -95,7 +90,6 @@ state_renders = _asset(
     "state_renders",
     "A sample of each episode's recorded states, rendered again with physics frozen. An episode whose simulator "
     "is not configured is skipped, with that reason.",
-    group="qa",
     kinds={"mujoco"},
     deps=("source_episodes",),
     pool=GPU_POOL,
@@ -103,14 +97,12 @@ state_renders = _asset(
 qa_reports = _asset(
     "qa_reports",
     "A `qa_report.json` per re-rendered episode, which measures each frame against the recorded one.",
-    group="qa",
     kinds={"json"},
     deps=("state_renders",),
 )
 diff_gifs = _asset(
     "diff_gifs",
     "The frames that failed QA, as a GIF per camera: black is identical, brighter is a larger difference.",
-    group="qa",
     kinds={"gif"},
     deps=("qa_reports",),
 )

@@ -27,7 +27,7 @@ def _detail(key: str, form: str = "{}") -> Callable[[Row], Any]:
 
 _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
     "collected_episodes": {"Steps": _detail("steps"), "Rendered on": _renderer},
-    "source_episodes": {"Steps": _detail("steps"), "Rate": _detail("fps"), "Instruction": _detail("prompt")},
+    "source_episodes": {"Steps": _detail("steps")},
     "accepted_exports": {"Steps": _detail("steps"), "Cameras": _detail("cameras")},
     "lerobot_datasets": {"Dataset": _detail("dataset"), "Index": _detail("episode_index")},
     "state_renders": {"Frames": _detail("frames"), "Rendered on": _renderer},
@@ -48,6 +48,8 @@ def describe(asset: str, home: Home, update: Update) -> dict[str, Any]:
     if preview := previews.preview(asset, home, manifest):
         source = f"data:{preview.media_type};base64,{base64.b64encode(preview.data).decode()}"
         described["preview"] = dg.MetadataValue.md(f"{markdown.text(preview.caption)}\n\n![preview]({source})")
+    if prompts := sorted({row.details["prompt"] for row in manifest.rows if "prompt" in row.details}):
+        described["instructions"] = "\n".join(prompts[:10])
     if renderers := sorted(set(filter(None, map(_renderer, manifest.rows)))):
         described["rendered_on"] = ", ".join(renderers)
     if folder := next((row.folder for row in manifest.rows if row.folder), None):
