@@ -56,20 +56,24 @@ def select(
 
     selection = Selection()
     ordered = sorted(candidates, key=place)
-    fitting = _fitting(ordered, earlier_contract, dataset_format, naming, refuse_misfits, selection.left_out)
-    unread = [candidate for candidate in fitting if cache_key(candidate.trajectory) not in cache]
-    read = dict(zip((candidate.key for candidate in unread), ordered_map(_read, unread), strict=True))
+    # Damage is looked for first: a `meta.json` that misstates its files would otherwise pass for another contract.
+    contents = {each.key: cache[key] for each in ordered if (key := cache_key(each.trajectory)) in cache}
+    unread = [candidate for candidate in ordered if candidate.key not in contents]
+    for candidate, found in zip(unread, ordered_map(_read, unread), strict=True):
+        if isinstance(found, InvalidEpisode):
+            selection.left_out[candidate.key] = LeftOut("invalid", "Damaged export", str(found))
+        else:
+            contents[candidate.key] = found
+
+    sound = [candidate for candidate in ordered if candidate.key in contents]
     first_with: dict[str, Candidate] = {}
-    for candidate in fitting:
-        contents = read.get(candidate.key) or cache[cache_key(candidate.trajectory)]
-        episode_id = candidate.trajectory.meta.source_episode_id
-        if isinstance(contents, InvalidEpisode):
-            selection.left_out[candidate.key] = LeftOut("invalid", "Damaged export", str(contents))
-        elif (first := first_with.setdefault(episode_id, candidate)) is not candidate:
+    for candidate in _fitting(sound, earlier_contract, dataset_format, naming, refuse_misfits, selection.left_out):
+        first = first_with.setdefault(candidate.trajectory.meta.source_episode_id, candidate)
+        if first is candidate:
+            selection.chosen.append((candidate, contents[candidate.key]))
+        else:
             reason = f"{candidate.source}: its episode id is a duplicate of {first.source} ({first.name}). Remove one."
             selection.left_out[candidate.key] = LeftOut("invalid", "Duplicate episode id", reason)
-        else:
-            selection.chosen.append((candidate, contents))
     return selection
 
 

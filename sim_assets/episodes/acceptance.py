@@ -8,9 +8,10 @@ import jq
 
 from sim_assets.episodes.formats import READERS
 from sim_assets.episodes.model import Episode
+from sim_assets.errors import UnsuitableOptions
 
 
-class BrokenRule(ValueError):
+class BrokenRule(UnsuitableOptions):
     """The rule gives no verdict on this episode."""
 
 

@@ -1,14 +1,17 @@
 """`export` without a home: one episode or a collection, into a folder of the user's."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import starmap
+from operator import call
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from sim_assets.episodes.acceptance import BrokenRule, rejection
+from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import Episode, Location, ReadOptions
@@ -84,13 +87,13 @@ def export(
                 f"{source}: is a collection of {counted(len(found.locations), 'episode')}. "
                 "Add --accepted-datagen to export the accepted ones."
             )
-        result = job.run(found.locations[0], output)
+        result = job.prepare(found.locations[0], output)()
         if result.outcome not in ("exported", "kept"):
             raise SimAssetsError(f"{source}: not exported. {result.reason}")
         return [result]
 
     results = []
-    for result in ordered_map(lambda pair: job.run(*pair), _destinations(found.locations, output)):
+    for result in ordered_map(call, starmap(job.prepare, _destinations(found.locations, output))):
         results.append(result)
         progress("Exporting", len(results), len(found.locations))
     if job.unsuitable and len(job.unsuitable) == sum(
@@ -120,29 +123,53 @@ class _Job:
     collection: bool
     update: bool
     unsuitable: list[UnsuitableOptions] = field(default_factory=list)
+    first_with: dict[tuple[str, str], Location] = field(default_factory=dict)
 
-    def run(self, location: Location, destination: Path) -> ExportResult:
+    def prepare(self, location: Location, destination: Path) -> Callable[[], ExportResult]:
+        """Reads and judges the episode, and returns the slow part. Called in order, so the first of an id wins."""
         episode = None
         try:
             stamp = source_stamp(location)
             episode = read_episode(location, self.reading)
-            outcome, reason = self._export(episode, stamp, destination)
-        except (SourceUnavailable, BrokenRule) as error:
-            outcome, reason = "unavailable" if isinstance(error, SourceUnavailable) else "invalid", str(error)
-        except EpisodeProblem as problem:
-            outcome, reason = problem.state, str(problem)
-            if isinstance(problem, UnsuitableOptions):
-                self.unsuitable.append(problem)
-            elif self.collection and outcome != "invalid" and destination.exists():
-                outcome, reason = self._withdraw(episode, destination, problem)
-        warnings = episode.warnings if episode and outcome == "exported" else ()
-        return ExportResult(str(location.path), location.name, destination, outcome, reason, warnings)
+            self._require_wanted(episode)
+        except (SourceUnavailable, EpisodeProblem) as problem:
+            return partial(self._not_exported, location, episode, destination, problem)
+        return partial(self._run, episode, stamp, destination)
 
-    def _export(self, episode: Episode, stamp: str, destination: Path) -> tuple[str, str | None]:
+    def _require_wanted(self, episode: Episode) -> None:
+        location = episode.location
         if self.collection and (why := rejection(episode, self.accept)):
             raise RejectedEpisode(why)
         if not self.collection and episode.metadata.get("status") == "failed":
             raise RejectedEpisode(episode.outcome.fault)
+        if (first := self.first_with.setdefault((location.family, episode.episode_id), location)) != location:
+            raise InvalidEpisode(f"{location}: its episode id is a duplicate of {first}. Remove one.")
+
+    def _run(self, episode: Episode, stamp: str, destination: Path) -> ExportResult:
+        location = episode.location
+        try:
+            outcome, reason = self._export(episode, stamp, destination)
+        except (SourceUnavailable, EpisodeProblem) as problem:
+            return self._not_exported(location, episode, destination, problem)
+        warnings = episode.warnings if outcome == "exported" else ()
+        return ExportResult(str(location.path), location.name, destination, outcome, reason, warnings)
+
+    def _not_exported(
+        self, location: Location, episode: Episode | None, destination: Path, problem: SimAssetsError
+    ) -> ExportResult:
+        outcome, reason = problem.state if isinstance(problem, EpisodeProblem) else "unavailable", str(problem)
+        if isinstance(problem, UnsuitableOptions):
+            self.unsuitable.append(problem)
+        elif self.collection and outcome in ("rejected", "incomplete") and destination.exists():
+            if self.update and episode and _is_export_of(destination, episode):
+                remove(destination)
+                reason += " Its earlier export is removed."
+            else:
+                outcome = "withdrawn"
+                reason = f"No longer accepted. {reason} {destination} is left as it is; --update removes it."
+        return ExportResult(str(location.path), location.name, destination, outcome, reason)
+
+    def _export(self, episode: Episode, stamp: str, destination: Path) -> tuple[str, str | None]:
         if destination.exists() and (destination.is_file() or any(destination.iterdir())):
             outcome, reason = self._judge_existing(episode, destination)
             if not (self.update and outcome in ("damaged", "outdated")):
@@ -178,12 +205,6 @@ class _Job:
         return (
             ("kept", None) if same else ("outdated", f"The episode has changed since {destination} was made. {_UPDATE}")
         )
-
-    def _withdraw(self, episode: Episode | None, destination: Path, problem: EpisodeProblem) -> tuple[str, str]:
-        if self.update and episode and _is_export_of(destination, episode):
-            remove(destination)
-            return problem.state, f"{problem} Its earlier export is removed."
-        return ("withdrawn", f"No longer accepted. {problem} {destination} is left as it is; --update removes it.")
 
 
 def _is_export_of(folder: Path, episode: Episode) -> bool:

@@ -1,0 +1,43 @@
+# Every target does its own set-up. Choose the interpreter with, say, `make test PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo ui lint test test-all bench clean
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints/sim-assets.txt
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints/sim-assets.txt --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/sim-assets demo
+
+ui: $(INSTALLED)
+	$(BIN)/sim-assets ui
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2 -m 'not slow'
+
+test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed
+	$(BIN)/pytest -m slow
+
+bench: $(INSTALLED) .envs/lerobot-0.7.1/installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.envs/lerobot-%/installed: constraints/lerobot-%.txt scripts/make-env | $(INSTALLED)
+	scripts/make-env $(@D) --requirement $<
+
+.envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)
+	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . pytest 'av==$*.*'
+
+clean:
+	rm -rf .venv .envs dist

@@ -1,0 +1,48 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from sim_assets.cli.main import main
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(autouse=True)
+def _away_from_real_homes(monkeypatch, tmp_path):
+    monkeypatch.delenv("SIM_ASSETS_HOME", raising=False)
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def samples():
+    folder = CHECKOUT.parent / "shared/samples"
+    if not folder.is_dir():
+        pytest.skip("the reference samples are not at ../shared/samples")
+    return folder
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. An exception that escapes it fails the test."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run

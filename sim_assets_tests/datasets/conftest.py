@@ -1,0 +1,31 @@
+import pytest
+
+from sim_assets.api import export, to_lerobot
+from sim_assets_tests.factories import record_attempt
+
+
+class Workshop:
+    """A collection, its export and the datasets made from it."""
+
+    def __init__(self, root):
+        self.root, self.exports, self.link = root, root / "exports", root / "datasets/jars"
+
+    def add(self, draw, **options):
+        source = record_attempt(self.root / "in", draw, **options)
+        folder = self.exports / source.parent.relative_to(self.root / "in") / source.name.replace("attempt", "traj")
+        export(source, folder)
+        return folder
+
+    def convert(self, family="jars", **options):
+        return to_lerobot(self.exports, family, self.link.parent, **options)
+
+    def build(self, **options):
+        return self.convert(**options).datasets[0].path
+
+    def command(self, *more):
+        return ["to-lerobot", "--dataset", self.exports, "--family", "jars", "--out-root", self.link.parent, *more]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Workshop(tmp_path)

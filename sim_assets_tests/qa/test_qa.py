@@ -1,0 +1,207 @@
+import json
+
+import jq
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+from sim_assets.api import diff_gifs, qa
+from sim_assets.qa.palette import difference_image
+from sim_assets_tests.factories import tree
+
+
+def scene(height=72, width=96):
+    rows, columns = np.mgrid[:height, :width]
+    return np.stack([60 + rows * 120 // height, 60 + columns * 120 // width, 100 + 40 * (rows // 8 % 2)], -1).astype(
+        np.uint8
+    )
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def capture(root, frames, cameras=("front",)):
+    for camera in cameras:
+        for number, pixels in frames.items():
+            save(root / camera / f"rgb/rgb_{number}.png", pixels)
+    return root
+
+
+def patched(pixels, side=24, by=40):
+    changed = pixels.copy()
+    changed[10 : 10 + side, 30 : 30 + side] += np.uint8(by)
+    return changed
+
+
+def with_alpha(pixels, alpha=255):
+    return np.dstack([pixels, np.full(pixels.shape[:2], alpha, np.uint8)])
+
+
+def gif_frames(path):
+    with Image.open(path) as gif:
+        return [np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(gif)]
+
+
+def marks(report):
+    return [
+        (each["frame"], each["checks"].get("golden_fail") or each["checks"].get("rgb_fail"))
+        for each in report["frame_metrics"]
+    ]
+
+
+def test_noise_passes_but_a_small_patch_or_a_shift_fails(tmp_path):
+    base = scene(720, 1280)
+    noisy = np.rint(base + np.random.default_rng(0).normal(0, 2, base.shape)).astype(np.uint8)
+    golden = capture(tmp_path / "golden", dict.fromkeys((0, 2, 10), with_alpha(base)))
+    report = qa(capture(tmp_path / "new", {0: noisy, 2: patched(base), 10: with_alpha(base + 6)}), golden=golden)
+    assert marks(report) == [(0, None), (2, "local_change"), (10, "frame_differs")]
+    x, y = report["frame_metrics"][1]["checks"]["local_centre_xy"]
+    assert 30 <= x <= 54 and 10 <= y <= 34
+    assert report["frame_metrics"][2]["checks"]["psnr_db"] == pytest.approx(20 * np.log10(255 / 6), abs=0.01)
+    written = json.loads((tmp_path / "new/qa_report.json").read_text())
+    assert jq.all(".frame_metrics[] | select(.passed == false) | .frame", written) == [2, 10]
+    assert written["verdict"] == "FAIL"
+
+
+@pytest.mark.parametrize(
+    ("name", "camera"),
+    [
+        ("Robots/Robot_0/cam left/rgb/rgb_7.png", "Robots/Robot_0/cam left"),
+        ("rgb/Product_01_rgb_0007.png", "Product_01"),
+        ("rgb/rgb_0007.jpg", "default"),
+        ("rgb_0007.png", "default"),
+        ("rgb_7_0000.png", "default"),
+    ],
+)
+def test_layouts(tmp_path, cli, name, camera):
+    save(tmp_path / "a b" / name, scene())
+    save(tmp_path / "golden" / name, scene())
+    result = cli("qa", "a b/", "--golden", "golden", "--json")
+    assert result.code == 0
+    assert [(each["camera"], each["frame"]) for each in result.json["frame_metrics"]] == [(camera, 7)]
+
+
+def test_times_match_within_a_tolerance(tmp_path):
+    golden = capture(tmp_path / "golden", {"0.066667": scene(), "12.500000": scene()})
+    report = qa(capture(tmp_path / "new", {"0.066668": scene(), "12.600000": scene()}), golden=golden)
+    assert marks(report) == [(0.066668, None), (12.5, "missing_frame"), (12.6, "missing_golden")]
+
+
+def test_what_cannot_be_compared_fails(tmp_path, cli):
+    golden = capture(tmp_path / "golden", dict.fromkeys(range(3), scene()), ("front", "side"))
+    new = capture(tmp_path / "new", {0: scene(80, 96), 1: scene()})
+    (new / "front/rgb/rgb_1.png").write_bytes(b"")
+    report = qa(new, golden=golden)
+    assert [mark for _, mark in marks(report)] == ["size_mismatch", "unreadable", *["missing_frame"] * 4]
+    assert "rgb_1.png" in report["frame_metrics"][1]["checks"]["error"]
+    (tmp_path / "empty").mkdir()
+    assert cli("qa", "empty", "--golden", "empty").code == 1
+    assert cli("qa", "absent").code == cli("qa", "new", "--golden", "absent").code == 2
+
+
+def test_frames_judged_by_themselves(tmp_path):
+    red = np.zeros((32, 32, 3), np.uint8) + np.uint8([255, 0, 0])
+    grey = scene()[..., 0]
+    frames = {0: scene(), 1: scene() * 0, 2: scene() * 0 + 255, 3: red, 4: grey, 5: grey.astype(np.uint16) * 257}
+    report = qa(capture(tmp_path / "new", frames))
+    assert [mark for _, mark in marks(report)] == [None, "too_dark", "too_bright", "low_variance", None, None]
+    assert report["frame_metrics"][4]["checks"] == report["frame_metrics"][5]["checks"]
+
+
+def test_other_kinds_are_named_as_not_checked(tmp_path, cli):
+    np.save(capture(tmp_path / "new", {0: scene()}) / "distance_to_camera_0000.npy", np.ones((2, 2)))
+    result = cli("qa", "new", "--json")
+    assert result.json["summary"]["not_checked"] == ["distance_to_camera"] and "only RGB" in result.err
+
+
+def test_a_gif_shows_the_amplified_difference_in_numeric_order(tmp_path, cli):
+    base = np.full((20, 30, 3), 100, np.uint8)
+    frames = {1: base, 2: base, 10: base * 0 + np.uint8([103, 100, 90]), 11: base + 100}
+    capture(tmp_path / "golden", dict.fromkeys(frames, base))
+    capture(tmp_path / "new", frames)
+    path = tmp_path / "new/front/rgb/diff_animation.gif"
+    assert cli("diff-gifs", "new", "golden").code == 0
+    assert [frame[5, 5].tolist() for frame in gif_frames(path)] == [[0, 0, 0], [0, 0, 0], [30, 0, 100], [255, 255, 255]]
+    assert (Image.open(path).info["duration"], Image.open(path).info["loop"]) == (200, 0)
+    for arguments in ((20, 30), ("-", 20, 30)):
+        assert cli("diff-gifs", "new", "golden", *arguments).code == 0
+        assert (gif_frames(path)[2][5, 5].tolist(), Image.open(path).info["duration"]) == ([60, 0, 200], 30)
+
+
+@pytest.mark.parametrize("amplify", [0.5, 1, 2.5, 10])
+def test_with_many_colours_black_still_means_identical(amplify):
+    random = np.random.default_rng(0)
+    change = (random.integers(0, 30, (64, 64, 3)) * random.integers(0, 2, (64, 64, 3))).astype(np.uint8)
+    shown = np.asarray(difference_image(scene(64, 64) + change, scene(64, 64), amplify).convert("RGB"))
+    assert np.array_equal(shown.any(axis=2), change.any(axis=2))
+    assert np.abs(shown - np.minimum(255, change * float(amplify))).mean() < 12
+
+
+def test_alpha_counts_only_where_it_differs():
+    half = with_alpha(scene(), 128)
+    assert not np.asarray(difference_image(half, half, 10).convert("RGB")).any()
+    assert np.asarray(difference_image(with_alpha(scene(), 0), half, 10).convert("RGB")).all()
+
+
+def test_a_report_limits_the_gifs_and_a_clean_one_removes_them(tmp_path, cli):
+    for root in ("golden", "new"):
+        capture(tmp_path / root, dict.fromkeys((0, 2, 3), scene()), ("front", "side"))
+    capture(tmp_path / "new", {3: patched(scene())})
+    assert cli("qa", "new", "--golden", "golden", "--report-path", "r.json").code == 1
+    before = tree("new")
+    (gif,) = diff_gifs("new", "golden", report="r.json", output="out").gifs
+    assert (gif.camera, gif.frames, tree("new")) == ("front", [3], before)
+    (frame,) = gif_frames(gif.path)
+    assert frame[10:34, 30:54].all() and frame.any(axis=2).sum() == 24 * 24
+    assert (gif.path.parent / "diff_failed_frames.txt").read_text() == "3\n"
+    assert len(diff_gifs("new", "golden", report="r.json", output="out", select="0, 2").gifs) == 2
+
+    capture(tmp_path / "new", {3: scene()})
+    assert cli("qa", "new", "--golden", "golden", "--report-path", "r.json").code == 0
+    assert cli("diff-gifs", "new", "golden", "r.json", "--output", "out").code == 0
+    assert tree("out") == {}
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "{",
+        "[]",
+        '{"frames": []}',
+        '{"frame_metrics": [], "verdict": "FAIL"}',
+        '{"frame_metrics": [{"frame": 9, "passed": false}]}',
+    ],
+)
+def test_a_bad_report_is_refused(tmp_path, cli, report):
+    capture(tmp_path / "new", {0: scene()})
+    (tmp_path / "r.json").write_text(report)
+    result = cli("diff-gifs", "new", "new", "r.json")
+    assert result.code == 2 and "r.json" in result.err
+
+
+@pytest.mark.parametrize(
+    "arguments", [("other",), ("new", 0), ("new", 10, 0), ("new", "-", "x"), ("new", "absent.json")]
+)
+def test_bad_arguments_are_refused(tmp_path, cli, arguments):
+    capture(tmp_path / "new", {0: scene()})
+    capture(tmp_path / "other", {1: scene()})
+    assert cli("diff-gifs", "new", *arguments).code == 2
+    assert not list(tmp_path.rglob("*.gif"))
+
+
+def test_the_real_captures(tmp_path, samples):
+    apple, bare = (samples / "public/replicator-fruit" / name for name in ("Apple", "None"))
+    report = qa(apple, golden=bare, report_path=tmp_path / "r.json")
+    assert [each["passed"] for each in report["frame_metrics"]] == [False] * 6
+    scores = [each["checks"]["score"] for each in report["frame_metrics"]]
+    assert scores == pytest.approx([15.70, 14.09, 14.40, 12.14, 10.73, 10.42], abs=0.006)
+    gifs = diff_gifs(apple, bare, report=tmp_path / "r.json", output=tmp_path / "out").gifs
+    assert [gif.camera for gif in gifs] == ["RenderProduct_Replicator", "RenderProduct_Replicator_01"]
+    for gif in gifs:
+        first, second = (
+            np.asarray(Image.open(root / gif.camera / "rgb/rgb_0002.png").convert("RGB"), int) for root in (apple, bare)
+        )
+        assert np.abs(gif_frames(gif.path)[2] - np.minimum(255, 10 * np.abs(first - second))).mean() < 5
+    assert [qa(root, report_path=tmp_path / "r.json")["verdict"] for root in (apple, bare)] == ["PASS", "PASS"]
