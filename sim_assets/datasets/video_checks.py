@@ -72,10 +72,7 @@ def _check_pictures(
         if colour and (episode := sampled.get(decoded - 1)):
             means[episode.index].append(frame.to_ndarray(format="rgb24")[::3, ::3].mean(axis=(0, 1)) / 255)
             if frame.format.name in ("yuv420p", "yuv444p") and frame.color_range != _FULL_RANGE_TAG:
-                plane = frame.planes[0]
-                luma = np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[
-                    : frame.height : 3, : frame.width : 3
-                ]
+                luma = probe.samples_of(frame.planes[0])[::3, ::3]
                 out_of_range.append(float(((luma < 8) | (luma > 243)).mean()))
     if decoded != count:
         yield "video", path, f"only {decoded} of its {count} frames decode"

@@ -13,6 +13,7 @@ from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Camera, Frame
 from sim_assets.exports.layout import CRF, GOP
 from sim_assets.exports.measures import Measures, Meter
+from sim_assets.exports.probe import samples_of
 
 PRESET = "superfast"
 # docs/performance.md says what each of these buys.
@@ -32,12 +33,12 @@ class _Converter:
         self._recorded = np.empty((camera.height, camera.width, 3), np.uint8)
         self._size = (width, height)
         self.planes = [np.empty((height, width), np.uint8) for _ in range(3)]
-        self.yuv420 = np.empty((height * 3 // 2, width), np.uint8)
-        self._luma = self.yuv420[:height]
-        self._chroma = self.yuv420[height:].reshape(2, height // 2, width // 2)
+        # Not `from_numpy_buffer`: av 15 misplaces the chroma planes unless the height is a multiple of 4.
+        self.picture = av.VideoFrame(width, height, "yuv420p")
+        self._luma, *self._chroma = map(samples_of, self.picture.planes)
 
     def load(self, frame: Frame) -> np.ndarray:
-        """Fills `planes` and `yuv420`, and returns the frame as full-range YCbCr."""
+        """Fills `planes` and `picture`, and returns the frame as full-range YCbCr."""
         if isinstance(frame, bytes):
             ycbcr = jpeg.decode_ycbcr(frame, self._recorded)
         else:
@@ -60,7 +61,7 @@ def encode_video(
     """Writes exactly `count` frames of `size` (height, width), frame i at time i / fps."""
     converter, meter = _Converter(camera, *size), Meter(count, *size)
     # The encoder copies each picture before `encode` returns, so one frame can serve throughout.
-    picture = av.VideoFrame.from_numpy_buffer(converter.yuv420, format="yuv420p")
+    picture = converter.picture
     picture.time_base = Fraction(1, fps)
     written = 0
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:

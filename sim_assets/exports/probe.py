@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.plane import VideoPlane
 
 from sim_assets.errors import InvalidEpisode
 
@@ -33,6 +34,11 @@ def _opened(path: Path) -> Iterator[InputContainer]:
             yield container
     except av.FFmpegError as error:
         raise InvalidEpisode(f"{path}: is not a readable MP4 ({error.strerror}). Make the file again.") from None
+
+
+def samples_of(plane: VideoPlane) -> np.ndarray:
+    """A view of an 8-bit plane, without the padding at the end of each line."""
+    return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
 
 
 def probe(path: Path) -> VideoFacts:
