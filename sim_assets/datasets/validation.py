@@ -167,11 +167,17 @@ def _check_episode(index: DatasetIndex, episode: IndexedEpisode, columns: dict[s
             yield _error("values", where, f"`{name}` holds NaN or infinity")
             continue
         if stale := _stale(values, episode.stats.get(name, {}), statistics.MOMENTS):
-            yield _error("statistics", where, f"its stored `{stale}` of `{name}` is stale: the rows give another")
+            yield _stale_finding(where, name, stale)
         if plausibility.is_robot_signal(name):
             names = plausibility.dimension_names(index.features[name], values.shape[1])
             if found := plausibility.jump(name, names, values):
                 yield Finding("warning", "jump", f"{where}: {found}")
+
+
+def _stale_finding(where: object, feature: str, statistic: str) -> Finding:
+    """No policy normalises the index columns, and LeRobot's own merge leaves their statistics stale."""
+    message = f"{where}: the stored `{statistic}` of `{feature}` is stale: the rows give another"
+    return Finding("warning" if feature in INDEX_COLUMNS else "error", "statistics", message)
 
 
 def _stale(values: np.ndarray, stated: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
@@ -201,7 +207,7 @@ def _check_overall(
         own, values = (stated or {}).get(name, {}), rows.get(name)
         if values is not None and np.isfinite(values).all():
             if stale := _stale(values, own, statistics.MOMENTS) or (own.get("count", [frames]) != [frames] and "count"):
-                yield _error("statistics", path, f"the stored `{stale}` of `{name}` is stale: the rows give another")
+                yield _stale_finding(path, name, stale)
             elif plausibility.is_robot_signal(name) and (stale := _stale(values, own, tuple(statistics.QUANTILES))):
                 yield Finding(
                     "warning", "quantiles", f"{path}: `{stale}` of `{name}` is not the dataset's true quantile"

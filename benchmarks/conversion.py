@@ -1,0 +1,147 @@
+"""The benchmarks of `export` and `to-lerobot`. Each takes the footage's folder and an empty one to work in."""
+
+import json
+import os
+import pickle
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks import footage
+from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Cost, Figure, measure
+from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
+from sim_assets.episodes.source.recording import Recording
+from sim_assets.exports import probe
+
+PEERS = Path(__file__).with_name("peers.py")
+LEROBOT = Path(__file__).parents[1] / ".envs/lerobot-0.7.1/bin/python"
+_CAMERAS = {"still": STANDARD_CAMERAS[:4], "moving": STANDARD_CAMERAS[4:]}
+
+
+def _to_lerobot(exports: Path, out_root: Path, cores: int | None = None) -> Cost:
+    return measure(
+        *SIM_ASSETS, "to-lerobot", "--dataset", exports, "--family", footage.FAMILY, "--out-root", out_root, cores=cores
+    )
+
+
+def _convert(collection: Path, work: Path, cores: int | None = None) -> list[Cost]:
+    exporting = measure(*SIM_ASSETS, "export", collection, work / "exports", "--accepted-datagen", cores=cores)
+    return [exporting, _to_lerobot(work / "exports", work / "datasets", cores)]
+
+
+def _size_and_psnr(collection: Path, videos: Path, cameras: tuple[str, ...]) -> tuple[int, float]:
+    size, errors = 0, []
+    for draw in range(footage.EPISODES):
+        for camera in cameras:
+            path = videos / f"traj_{draw:06d}_g0/{camera}.mp4"
+            size += path.stat().st_size
+            recorded = footage.recorded_frames(footage.attempt_folder(collection, draw), camera)
+            for frame, rgb in zip(probe.decode(path), recorded, strict=True):
+                errors.append(cv2.norm(frame.to_ndarray(format="rgb24"), rgb, cv2.NORM_L2SQR) / rgb.size)
+    return size, 10 * np.log10(255**2 / np.mean(errors))
+
+
+def speed(recordings: Path, work: Path) -> Iterator[Figure]:
+    for noise in footage.NOISES:
+        collection, folder = recordings / noise, work / noise
+        episodes = [Recording(footage.attempt_folder(collection, draw)) for draw in range(footage.EPISODES)]
+        images = sum(episode.manifest.transitions for episode in episodes) * len(STANDARD_CAMERAS)
+        ours = sum(cost.cpu_s for cost in _convert(collection, folder))
+        plain = measure(sys.executable, PEERS, "plain", collection, folder / "plain").cpu_s
+
+        def against(name: str, theirs: float, factor: int, ours: float = ours, images: int = images) -> Figure:
+            measured = (
+                f"{theirs / ours:.2f} times less ({1000 * ours / images:.1f} against {1000 * theirs / images:.1f} ms)"
+            )
+            return Figure(name, measured, f"{factor} times less", theirs / ours >= factor)
+
+        yield against(f"{noise}: CPU per image, against the plain route", plain, 3)
+        for kind, cameras in _CAMERAS.items():
+            size, psnr = _size_and_psnr(collection, folder / f"exports/{footage.FAMILY}/task_0000", cameras)
+            plain_size, plain_psnr = _size_and_psnr(collection, folder / "plain", cameras)
+            yield Figure(
+                f"{noise}, {kind}: size", f"{size / plain_size:.2f} times", "1.15 times", size <= 1.15 * plain_size
+            )
+            measured = f"{psnr - plain_psnr:+.2f} dB ({psnr:.2f} against {plain_psnr:.2f})"
+            yield Figure(f"{noise}, {kind}: PSNR", measured, "-0.3 dB", psnr >= plain_psnr - 0.3)
+        if not LEROBOT.exists():
+            yield Figure(f"{noise}: against LeRobot", f"not run: {LEROBOT} is missing")
+            continue
+
+        files = [
+            {camera: list(episode.jpegs(camera, range(episode.manifest.transitions))) for camera in STANDARD_CAMERAS}
+            for episode in episodes
+        ]
+        (folder / "frames.pickle").write_bytes(pickle.dumps(files))
+        theirs = measure(LEROBOT, PEERS, "lerobot", folder / "frames.pickle", folder / "theirs")
+        yield against(f"{noise}: CPU per image, against LeRobot's writer", float(theirs.output.splitlines()[-1]), 2)
+        yield from _reading(noise, folder)
+
+
+def _reading(noise: str, folder: Path) -> Iterator[Figure]:
+    """The same dataset twice: with our videos, and with the plain route's."""
+    ours = folder / "datasets" / footage.FAMILY
+    baseline = Path(shutil.copytree(ours, folder / "baseline"))
+    for path in baseline.rglob("*.mp4"):
+        camera, draw = path.parts[-3].rpartition(".")[2], int(path.stem.removeprefix("file-"))
+        shutil.copy(folder / f"plain/traj_{draw:06d}_g0/{camera}.mp4", path)
+    for backend in ("torchcodec", "pyav"):
+        mine, theirs = json.loads(measure(LEROBOT, PEERS, "read", backend, ours, baseline).output.splitlines()[-1])
+        measured = f"{mine / theirs:.2f} times ({1000 * mine:.0f} against {1000 * theirs:.0f} ms a row)"
+        yield Figure(f"{noise}: random read, {backend}", measured, "1 time", mine <= theirs)
+
+
+def cores(recordings: Path, work: Path) -> Iterator[Figure]:
+    count = len(ALL_CORES)
+    footage.repeat(recordings / "noisy", work / "in", 3 * count)
+    many, one = (_convert(work / "in", work / str(cores), cores) for cores in (count, 1))
+    many_s, one_s = (sum(cost.wall_s for cost in costs) for costs in (many, one))
+    measured = f"{one_s / many_s:.1f} times faster ({many_s:.1f} against {one_s:.1f} s, {3 * count} episodes)"
+    yield Figure(
+        f"{count} cores against one", measured, "10 times on 16", one_s / many_s >= 10 if count >= 16 else None
+    )
+    images = 3 * count * len(STANDARD_CAMERAS) * Recording(footage.attempt_folder(work / "in", 0)).manifest.transitions
+    yield Figure(
+        "CPU per image on one core, on that collection", f"{1000 * sum(cost.cpu_s for cost in one) / images:.1f} ms"
+    )
+    yield Figure(f"Peak memory on {count} cores", f"{many[0].peak_mb:.0f} MB")
+
+
+def append(recordings: Path, work: Path) -> Iterator[Figure]:
+    footage.lengthen(recordings / "noisy", work / "episode", 300)
+    measure(*SIM_ASSETS, "export", work / "episode", original := work / "original")
+    meta = json.loads((original / "meta.json").read_text())
+
+    def add(number: int) -> None:
+        folder = work / f"exports/{footage.FAMILY}/task_{number // 100:04d}/traj_{number:06d}_g0"
+        folder.mkdir(parents=True)
+        for path in original.iterdir():
+            if path.name != "meta.json":
+                os.link(path, folder / path.name)
+        (folder / "meta.json").write_text(json.dumps(meta | {"source_episode_id": f"copy-{number}"}))
+
+    for number in range(2000):
+        add(number)
+    yield Figure("Building a dataset of 2,000 episodes", f"{_to_lerobot(work / 'exports', work / 'out').wall_s:.1f} s")
+    times = []
+    for number in range(2000, 2003):
+        add(number)
+        times.append(_to_lerobot(work / "exports", work / "out").wall_s)
+    median = sorted(times)[1]
+    yield Figure("Adding one episode to it (median of 3)", f"{median:.2f} s", "3 s", median < 3)
+
+
+def memory(recordings: Path, work: Path) -> Iterator[Figure]:
+    peaks = []
+    for rows in (450, 4500):
+        footage.lengthen(recordings / "noisy", footage.attempt_folder(work / f"in{rows}", 0), rows)
+        peaks.append(max(cost.peak_mb for cost in _convert(work / f"in{rows}", work / f"out{rows}", cores=1)))
+    short, long = peaks
+    met = max(peaks) <= 1.2 * min(peaks) and max(peaks) < 500
+    yield Figure(
+        "Peak memory of one worker, 450 and 4,500 rows", f"{short:.0f} and {long:.0f} MB", "within 20%, 500 MB", met
+    )

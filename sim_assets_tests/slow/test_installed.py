@@ -1,0 +1,126 @@
+"""The package as users get it: installed outside the checkout, with its UI in a real browser."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from sim_assets_tests import readback
+from sim_assets_tests.conftest import CHECKOUT
+from sim_assets_tests.factories import record_attempt
+from sim_assets_tests.slow.processes import checked, serving, wait_for
+
+pytestmark = pytest.mark.slow
+TOOLS = Path(sys.executable).parent
+ASSETS = [
+    "accepted_exports",
+    "collected_episodes",
+    "diff_gifs",
+    "lerobot_datasets",
+    "qa_reports",
+    "source_episodes",
+    "state_renders",
+]
+
+
+def install(folder, requirement):
+    checked(TOOLS / "uv", "venv", "--no-project", "--python", sys.executable, folder)
+    constraints = CHECKOUT / "constraints/sim-assets.txt"
+    checked(TOOLS / "uv", "pip", "install", "--compile-bytecode", "--python", folder, "-c", constraints, requirement)
+    return folder / "bin/sim-assets"
+
+
+def graphql(address, query):
+    request = urllib.request.Request(
+        f"{address}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    )
+    return json.load(urllib.request.urlopen(request, timeout=60))["data"]
+
+
+def asset_names(address):
+    return sorted(
+        node["assetKey"]["path"][0] for node in graphql(address, "{assetNodes {assetKey {path}}}")["assetNodes"]
+    )
+
+
+def launch(address, location, job, partition):
+    selector = f'{{repositoryLocationName: "{location}", repositoryName: "__repository__", jobName: "{job}"}}'
+    metadata = f'{{tags: [{{key: "dagster/partition", value: "{partition}"}}]}}'
+    parameters = f"{{selector: {selector}, executionMetadata: {metadata}}}"
+    query = f"mutation {{launchRun(executionParams: {parameters}) {{... on LaunchRunSuccess {{run {{id}}}}}}}}"
+    run_id = graphql(address, query)["launchRun"]["run"]["id"]
+
+    def ending():
+        status = graphql(address, f'{{runOrError(runId: "{run_id}") {{... on Run {{status}}}}}}')["runOrError"][
+            "status"
+        ]
+        return status in ("SUCCESS", "FAILURE") and status
+
+    assert wait_for(ending) == "SUCCESS"
+
+
+def demo_and_run(command, tmp_path):
+    output = checked(command, "demo")
+    home = tmp_path / "sim-assets-home"
+    assert "planted on purpose" in output and "QA found the planted regression" in output
+    assert output.endswith(f"ui --home {home}\n")
+    status = json.loads(checked(command, "status", "--json"))
+    assert sorted(each["state"] for each in status["episodes"]) == ["accepted"] * 4 + ["rejected"] * 2
+    assert sorted(each["qa"]["outcome"] for each in status["episodes"]) == ["failed"] + ["passed"] * 5
+    record_attempt("in", 1)
+    checked(command, "run", "in")
+    assert readback.marks(home / "datasets/jars") == [1]
+    return home
+
+
+def test_from_a_wheel(tmp_path):
+    checked(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path / "dist", CHECKOUT)
+    command = install(tmp_path / "env", next(tmp_path.glob("dist/*.whl")))
+    home = demo_and_run(command, tmp_path)
+    with serving(command, "ui") as address, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1500, "height": 900})
+        page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
+        page.goto(f"{address}/asset-groups/")
+        for asset in ASSETS:
+            expect(page.get_by_text(asset, exact=True).first).to_be_visible()
+        page.goto(f"{address}/assets/diff_gifs?view=partitions&partition=cube_transport|task_0001")
+        expect(page.get_by_text("No frame failed.")).to_be_visible()
+        page.get_by_text("Show Markdown").last.click()
+        preview = page.get_by_alt_text("preview")
+        expect(preview).to_have_attribute("src", re.compile("^data:image/gif"))
+        wait_for(lambda: preview.evaluate("image => image.naturalWidth") >= 160)
+        page.goto(f"{address}/runs")
+        expect(page.get_by_text("build_datasets").first).to_be_visible()
+
+        record_attempt("in", 2)
+        launch(address, "sim_assets.definitions", "export_episodes", "jars|task_0000")
+        launch(address, "sim_assets.definitions", "build_datasets", "jars")
+        assert readback.marks(home / "datasets/jars") == [1, 2]
+
+
+def test_from_a_git_url(tmp_path):
+    command = install(tmp_path / "env", f"git+file://{CHECKOUT}")
+    demo_and_run(command, tmp_path)
+    with serving(command, "ui") as address:
+        assert wait_for(lambda: asset_names(address)) == ASSETS
+
+
+def test_dagster_dev_in_the_checkout(tmp_path, cli):
+    record_attempt("in", 1)
+    assert cli("run", "in").code == 0
+    record_attempt("in", 2)
+    environment = os.environ | {"SIM_ASSETS_HOME": str(tmp_path / "sim-assets-home")}
+    with serving(TOOLS / "dagster", "dev", cwd=CHECKOUT, env=environment) as address:
+        assert wait_for(lambda: asset_names(address)) == ASSETS
+        keys = '{assetNodeOrError(assetKey: {path: ["source_episodes"]}) {... on AssetNode {partitionKeys}}}'
+        assert wait_for(lambda: graphql(address, keys)["assetNodeOrError"]["partitionKeys"]) == ["jars|task_0000"]
+        launch(address, "sim_assets", "export_episodes", "jars|task_0000")
+    assert len(cli("status", "--json").json["episodes"]) == 2
