@@ -3,8 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from threading import BoundedSemaphore
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -12,8 +11,19 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-# Held around each long computation, so that nested pools never run more of them than there are cores.
-core = BoundedSemaphore(CORES)
+_heavy_pool = ThreadPoolExecutor(CORES, "sim-assets")
+
+
+def heavy_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Runs long computations on one pool with a thread per core, however many callers there are.
+
+    More threads than that would each keep an encoder's worth of memory. `function` must not call this again.
+    """
+    futures = [_heavy_pool.submit(function, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:  # after a failure, nothing may still be writing when the caller cleans up
+        wait([future for future in futures if not future.cancel()])
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int = CORES) -> Iterator[Result]:

@@ -13,7 +13,7 @@ from sim_assets.episodes.source.validation import check_content
 from sim_assets.errors import EpisodeProblem, InvalidEpisode, SourceUnavailable
 from sim_assets.exports import layout, probe
 from sim_assets.exports.reader import open_trajectory
-from sim_assets.parallel import core, ordered_map
+from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 
 
@@ -46,8 +46,7 @@ def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
 
 def _check(subject: Path | Location) -> Finding | None:
     try:
-        with core:
-            _check_export(subject) if isinstance(subject, Path) else _check_episode(subject)
+        _check_export(subject) if isinstance(subject, Path) else _check_episode(subject)
     except (InvalidEpisode, SourceUnavailable) as error:
         return Finding("error", "invalid", str(error))
     except EpisodeProblem as problem:

@@ -10,7 +10,7 @@ from sim_assets.datasets.features import TOLERANCE_S
 from sim_assets.datasets.index import DatasetIndex, IndexedEpisode
 from sim_assets.errors import InvalidEpisode
 from sim_assets.exports import probe
-from sim_assets.parallel import core, ordered_map
+from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress
 
 Fault = tuple[str, Path, str]
@@ -32,8 +32,7 @@ def check_videos(
 
     def check(video: tuple[Path, str]) -> list[Fault]:
         try:
-            with core:
-                return list(_check_video(index, *video, users[video], decode))
+            return list(_check_video(index, *video, users[video], decode))
         except InvalidEpisode as error:
             return [("video", video[0], str(error).removeprefix(f"{video[0]}: ").rstrip("."))]
 

@@ -15,7 +15,7 @@ from sim_assets.exports import layout
 from sim_assets.exports.encoder import encode_video
 from sim_assets.exports.layout import CRF, GOP, ExportRecord, Origin, VideoRecord
 from sim_assets.exports.measures import Measures
-from sim_assets.parallel import core, ordered_map
+from sim_assets.parallel import heavy_map
 from sim_assets.settings import Export
 from sim_assets.store.fingerprint import FileRecord, digest
 from sim_assets.textfiles import json_bytes
@@ -59,12 +59,11 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
     def encode(camera: Camera) -> Measures:
         frames, path = episode.frames(camera.name), folder / layout.video_name(camera.name)
         try:
-            with core:
-                return encode_video(frames, camera, episode.length, episode.fps, sizes[camera.name], path)
+            return encode_video(frames, camera, episode.length, episode.fps, sizes[camera.name], path)
         except Breach as breach:
             raise InvalidEpisode(f"{episode.pictures_file}: {breach}. {RESTORE}") from None
 
-    measured = dict(zip(sizes, ordered_map(encode, cameras), strict=True))
+    measured = dict(zip(sizes, heavy_map(encode, cameras), strict=True))
     with h5py.File(folder / layout.TABLE, "w") as table:
         columns = {"state": episode.state.values, "actions": episode.action.values, **episode.columns}
         for name, values in columns.items():
