@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import jq
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
-from sim_assets.names import safe_name
+from sim_assets.qa.options import Gifs, Tolerances
+from sim_assets.sections import Amount, Count, FolderName, JqExpression, Section, Text, Whole
 from sim_assets.store.publish import write_file
 from sim_assets.textfiles import read_yaml, validate
 
@@ -23,25 +23,10 @@ version: 1
 """
 
 
-def _compiles(expression: str) -> str:
-    try:
-        jq.compile(expression)
-    except ValueError as error:
-        cause = str(error).splitlines()[0].removeprefix("jq: error: ").rstrip(":")
-        raise ValueError(f"is not a jq expression: {cause}. Correct it, or remove it for the default.") from None
-    return expression
-
-
 def _distinct(names: list[str]) -> list[str]:
     if len(set(names)) != len(names):
         raise ValueError("names a camera twice. List each one once.")
     return names
-
-
-def _folder_name(name: str) -> str:
-    if safe_name(name) != name:
-        raise ValueError("cannot name a folder. Leave out / \\ | , [ ] and any leading dot.")
-    return name
 
 
 def _even_size(size: list[int]) -> list[int]:
@@ -50,31 +35,7 @@ def _even_size(size: list[int]) -> list[int]:
     return size
 
 
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, but is {str(value).lower()}.")
-    return value
-
-
-JqExpression = Annotated[str, AfterValidator(_compiles)]
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
-Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
-Text = Annotated[str, Field(min_length=1)]
-FolderName = Annotated[str, AfterValidator(_folder_name)]
 CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
-
-
-class Section(BaseModel):
-    """A mapping whose unknown keys are errors."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_means_default(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}
 
 
 class Source(Section):
@@ -127,7 +88,7 @@ class Collection(Section):
     family: Text = "cube_transport"
     tasks: Count = 1
     attempts: Count = 3
-    seed: Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)] = 0
+    seed: Whole = 0
     profile: Text = "mujoco"
     backend: Text = "mujoco"
     max_bytes: Count = DEFAULT_MAX_BYTES
@@ -143,16 +104,6 @@ class Renders(Section):
     enabled: bool = True
     samples: Count = 8
     moved_lights: list[MovedLight] = []
-
-
-class Tolerances(Section):
-    max_mean_difference: Amount = 3
-    max_local_difference: Amount = 12
-
-
-class Gifs(Section):
-    amplify: Annotated[Amount, Field(gt=0)] = 10
-    fps: Annotated[Amount, Field(ge=0.01, le=50)] = 5
 
 
 class Settings(Section):

@@ -12,11 +12,11 @@ import jq
 from PIL import GifImagePlugin, Image
 
 from sim_assets.errors import SimAssetsError
-from sim_assets.parallel import core, ordered_map
+from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 from sim_assets.qa.frames import NotComparable, Pair
+from sim_assets.qa.options import Gifs
 from sim_assets.qa.palette import difference_image
-from sim_assets.settings import Gifs
 from sim_assets.store.publish import staged_file, write_file
 
 GIF = "diff_animation.gif"
@@ -107,9 +107,8 @@ def _header(size: tuple[int, int]) -> bytes:
 def _encode(options: Gifs, pair: Pair) -> tuple[tuple[int, int], bytes] | NotComparable:
     """Pillow's own animation writer would hold every frame in memory, and merge identical ones."""
     try:
-        with core:
-            image: Image.Image = difference_image(*pair.load(), options.amplify)
-            delay_ms = 10 * int(100 / options.fps)
-            return image.size, b"".join(GifImagePlugin.getdata(image, duration=delay_ms, include_color_table=True))
+        image: Image.Image = difference_image(*pair.load(), options.amplify)
+        delay_ms = 10 * int(100 / options.fps)
+        return image.size, b"".join(GifImagePlugin.getdata(image, duration=delay_ms, include_color_table=True))
     except NotComparable as fault:
         return fault

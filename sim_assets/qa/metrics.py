@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from sim_assets.settings import Tolerances
+from sim_assets.qa.options import Tolerances
 
 WINDOW = 16
 ALONE_THRESHOLDS = {"min_mean_rgb": 30, "max_mean_rgb": 245, "min_rgb_std": 10}

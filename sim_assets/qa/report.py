@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets.names import counted
-from sim_assets.parallel import core, ordered_map
+from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 from sim_assets.qa.frames import NotComparable, Pair
 from sim_assets.qa.metrics import ALONE_THRESHOLDS, judge_against, judge_alone
-from sim_assets.settings import Tolerances
+from sim_assets.qa.options import Tolerances
 
 REPORT = "qa_report.json"
 FORMAT_VERSION = 1
@@ -80,15 +80,14 @@ def worst(report: Mapping[str, Any], measure: str) -> float:
 
 def _judge(tolerances: Tolerances | None, pair: Pair) -> dict[str, Any]:
     try:
-        with core:
-            if tolerances is None and pair.captured:
-                checks = judge_alone(pair.captured())
-            else:
-                captured, golden = pair.load()
-                checks = judge_alone(captured)
-                if checks.get("rgb_fail") == judge_alone(golden).get("rgb_fail"):
-                    checks.pop("rgb_fail", None)  # a scene that is meant to be dark
-                checks |= judge_against(captured, golden, tolerances or Tolerances())
+        if tolerances is None and pair.captured:
+            checks = judge_alone(pair.captured())
+        else:
+            captured, golden = pair.load()
+            checks = judge_alone(captured)
+            if checks.get("rgb_fail") == judge_alone(golden).get("rgb_fail"):
+                checks.pop("rgb_fail", None)  # a scene that is meant to be dark
+            checks |= judge_against(captured, golden, tolerances or Tolerances())
     except NotComparable as fault:
         checks = {"golden_fail" if tolerances else "rgb_fail": fault.mark, "error": str(fault)}
     checks = {key: round(value, 4) if isinstance(value, float) else value for key, value in checks.items()}

@@ -7,8 +7,8 @@ from sim_assets.errors import SimAssetsError
 from sim_assets.progress import Progress, silent
 from sim_assets.qa.captures import pair_frames, read_capture
 from sim_assets.qa.gifs import SELECT_FAILED, Animations, remove_stale, select_frames, write_gifs
+from sim_assets.qa.options import Gifs, Tolerances
 from sim_assets.qa.report import REPORT, build_report
-from sim_assets.settings import Gifs, Tolerances
 from sim_assets.store.publish import write_file
 from sim_assets.textfiles import json_bytes, read_json_object, validate
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from sim_assets.episodes.source.manifest import STANDARD_CAMERAS, check_cameras
 from sim_assets.errors import SimAssetsError
-from sim_assets.settings import Section
+from sim_assets.sections import Section
 from sim_assets.textfiles import read_yaml, validate
 
 Side = Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
