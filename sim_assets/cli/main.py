@@ -1,5 +1,6 @@
 """`sim-assets`. Exit 0: done. Exit 1: done, but a check failed. Exit 2: refused, with one message."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -46,6 +47,8 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # Nothing here is large linear algebra, and idle BLAS threads spin on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default, the collector walks every live record again and again while thousands are being read.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

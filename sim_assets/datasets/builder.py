@@ -11,7 +11,7 @@ import numpy as np
 
 from sim_assets import __version__, pictures
 from sim_assets.datasets import card, lineage, statistics
-from sim_assets.datasets.cache import cache_key, load_cache, save_cache
+from sim_assets.datasets.cache import cache_key, load_cache, load_statistics, save_cache, save_statistics
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import INDEX_COLUMNS, Features
 from sim_assets.datasets.lerobot import LAYOUTS, Summary, episode_path, write_rows
@@ -154,8 +154,10 @@ def _publish(target: Target, chosen: Chosen, previous: _Previous, left_out: Mapp
         home=str(target.home) if target.home else None,
         code_version=f"{__version__}+dataset.{VERSION}",
     )
+    described = target.versions.folder / "statistics.npz"
+    known = load_statistics(described, previous.record.fingerprint, shared) if previous.record else {}
+    summary, columns = _summarise(features, chosen, known)
     with staged_directory(path) as root:
-        summary, columns = _summarise(features, chosen)
         files = _link_videos(root, record, features, chosen)
         files |= _write_data(root, record, summary, columns, previous.path, shared)
         (root / "meta").mkdir()
@@ -165,10 +167,13 @@ def _publish(target: Target, chosen: Chosen, previous: _Previous, left_out: Mapp
         for file in [root / "README.md", *sorted((root / "meta").rglob("*.*"))]:
             files[file.relative_to(root).as_posix()] = FileRecord.of(file)
         lineage.write_lineage(root, record, entries, files)
+    save_statistics(described, fingerprint, {name: summary.statistics.episodes[name] for name in columns})
     return path, shared
 
 
-def _summarise(features: Features, chosen: Chosen) -> tuple[Summary, dict[str, np.ndarray]]:
+def _summarise(
+    features: Features, chosen: Chosen, known: Mapping[str, np.ndarray]
+) -> tuple[Summary, dict[str, np.ndarray]]:
     """Also returns every row of the dataset, by column, in the types that are written."""
     lengths = np.array([candidate.trajectory.meta.n_steps for candidate, _ in chosen], np.int64)
     prompts = [candidate.trajectory.meta.prompt for candidate, _ in chosen]
@@ -194,9 +199,8 @@ def _summarise(features: Features, chosen: Chosen) -> tuple[Summary, dict[str, n
         key: np.array([contents.histograms[camera] for _, contents in chosen], np.float64)
         for key, camera in features.videos.items()
     }
-    return Summary(
-        features, lengths, prompts, list(task_index), statistics.compute(columns, histograms, lengths)
-    ), columns
+    described = statistics.compute(columns, histograms, lengths, known)
+    return Summary(features, lengths, prompts, list(task_index), described), columns
 
 
 def _make_folders(root: Path, names: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""What was read from each export last time, in one file, so that an append opens only the new exports."""
+"""What the last build read and worked out, so that an append opens and describes only the new exports."""
 
 import zipfile
 from collections.abc import Mapping
@@ -16,13 +16,38 @@ def cache_key(trajectory: Trajectory) -> str:
     return trajectory.fingerprint + trajectory.files_stamp
 
 
-def load_cache(path: Path) -> dict[str, Contents]:
+def _load(path: Path) -> dict[str, np.ndarray]:
     """Empty if the file is missing, damaged (the archive has checksums) or of another version."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             arrays = dict(archive)
-        if arrays["format_version"] != FORMAT_VERSION:
-            return {}
+        return arrays if arrays.pop("format_version") == FORMAT_VERSION else {}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return {}
+
+
+def _save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """The caller holds the dataset's lock. Nothing is synced: a torn cache only costs time."""
+    path.unlink(missing_ok=True)
+    with path.open("wb") as file:
+        np.savez(file, allow_pickle=False, format_version=np.array(FORMAT_VERSION), **arrays)
+
+
+def load_statistics(path: Path, fingerprint: str, count: int) -> dict[str, np.ndarray]:
+    """Of the first `count` episodes of the version with that fingerprint; empty if they are another's."""
+    arrays = _load(path)
+    if str(arrays.pop("fingerprint", "")) != fingerprint:
+        return {}
+    return {feature: values[:count] for feature, values in arrays.items()}
+
+
+def save_statistics(path: Path, fingerprint: str, episodes: Mapping[str, np.ndarray]) -> None:
+    _save(path, {"fingerprint": np.array(fingerprint), **episodes})
+
+
+def load_cache(path: Path) -> dict[str, Contents]:
+    try:
+        arrays = _load(path)
         cameras, ends = arrays["cameras"].tolist(), np.cumsum(arrays["lengths"]).tolist()
         columns = {name.removeprefix("column_"): arrays[name] for name in arrays if name.startswith("column_")}
         described = zip(arrays["keys"].tolist(), arrays["sizes"].tolist(), arrays["hashes"].tolist(), strict=True)
@@ -36,16 +61,14 @@ def load_cache(path: Path) -> dict[str, Contents]:
                 described, arrays["histograms"], [0, *ends], ends, strict=False
             )
         }
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except (ValueError, KeyError):
         return {}
 
 
 def save_cache(path: Path, contents: Mapping[str, Contents]) -> None:
-    """The caller holds the dataset's lock. Nothing is synced: a torn cache only costs time."""
     entries = list(contents.values())
     cameras = list(entries[0].videos)
     arrays = {
-        "format_version": np.array(FORMAT_VERSION),
         "keys": np.array(list(contents)),
         "cameras": np.array(cameras, str),
         "lengths": np.array([len(entry.columns["state"]) for entry in entries]),
@@ -55,6 +78,4 @@ def save_cache(path: Path, contents: Mapping[str, Contents]) -> None:
     }
     for name in entries[0].columns:
         arrays[f"column_{name}"] = np.concatenate([entry.columns[name] for entry in entries])
-    path.unlink(missing_ok=True)
-    with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    _save(path, arrays)

@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+
+from sim_assets.parallel import heavy_map
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 MOMENTS = ("min", "max", "mean", "std")
@@ -51,26 +54,38 @@ def describe_levels(histograms: np.ndarray) -> np.ndarray:
     return np.stack([lowest / 255, highest / 255, mean, std, *quantiles], axis=-2)[..., None, None]
 
 
-def compute(columns: Mapping[str, np.ndarray], histograms: Mapping[str, np.ndarray], lengths: np.ndarray) -> Statistics:
-    """`columns` hold all rows of the dataset, and `histograms` are episode × 3 × 256."""
-    episodes, overall = {}, {}
-    for feature, counts in histograms.items():
-        episodes[feature] = describe_levels(counts)
-        # Episodes are sampled at different densities, so each is weighted by its frames instead.
-        shares = lengths / counts[:, 0].sum(axis=-1)
-        overall[feature] = describe_levels(np.tensordot(shares, counts, 1))
-
-    series = [values.reshape(len(values), -1).T for values in columns.values()]
+def _describe_episodes(series: list[np.ndarray], lengths: np.ndarray, first: int) -> list[np.ndarray]:
     ends = np.cumsum(lengths).tolist()
-    per_episode = np.stack(
-        [
-            describe(np.concatenate([each[:, end - length : end] for each in series], dtype=np.float64))
-            for end, length in zip(ends, lengths.tolist(), strict=True)
-        ]
-    )
-    first = 0
-    for feature, each in zip(columns, series, strict=True):
-        episodes[feature] = per_episode[..., first : first + len(each)]
-        overall[feature] = np.hstack([describe(dimension[None].astype(np.float64)) for dimension in each])
-        first += len(each)
+    return [
+        describe(np.concatenate([each[:, end - length : end] for each in series], dtype=np.float64))
+        for end, length in zip(ends[first:], lengths[first:].tolist(), strict=True)
+    ]
+
+
+def compute(
+    columns: Mapping[str, np.ndarray],
+    histograms: Mapping[str, np.ndarray],
+    lengths: np.ndarray,
+    known: Mapping[str, np.ndarray],
+) -> Statistics:
+    """`columns` hold all rows of the dataset, and `histograms` are episode × 3 × 256.
+
+    `known` is empty, or has the columns' `Statistics.episodes` for the first episodes, which saves describing them.
+    """
+    episodes, overall = {}, {}
+    for (feature, counts), levels in zip(
+        histograms.items(), heavy_map(describe_levels, histograms.values()), strict=True
+    ):
+        episodes[feature] = levels
+        # Episodes are sampled at different densities, so each is weighted by its frames instead.
+        overall[feature] = describe_levels(np.tensordot(lengths / counts[:, 0].sum(axis=-1), counts, 1))
+
+    first = len(next(iter(known.values()), ()))
+    series = [values.reshape(len(values), -1).T for values in columns.values()]
+    widths = [len(each) for each in series]
+    described = np.reshape(_describe_episodes(series, lengths, first), (-1, len(NAMES), sum(widths)))
+    whole = np.hstack(heavy_map(lambda row: describe(row[None].astype(np.float64)), chain(*series)))
+    for feature, end, width in zip(columns, np.cumsum(widths), widths, strict=True):
+        new, overall[feature] = described[..., end - width : end], whole[:, end - width : end]
+        episodes[feature] = np.concatenate([known[feature], new]) if first else new
     return Statistics(episodes, overall)

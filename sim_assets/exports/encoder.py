@@ -17,7 +17,10 @@ from sim_assets.exports.probe import samples_of
 
 PRESET = "superfast"
 # docs/performance.md says what each of these buys.
-_X264_PARAMS = f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead={GOP}:chromaloc=1"
+_X264_PARAMS = (
+    f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
+    ":no-deblock=1:chromaloc=1"
+)
 _LIMITED_RANGE, _BT601 = 1, 5
 
 cv2.setNumThreads(0)  # cameras and episodes already fill the cores

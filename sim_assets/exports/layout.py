@@ -32,7 +32,7 @@ class VideoRecord(_Stored):
     width: int
     brightest: int
     change: int
-    histogram: Annotated[str, Field(pattern="^[A-Za-z0-9+/]*$", min_length=4096, max_length=4096)]
+    histogram: Annotated[str, Field(min_length=4096, max_length=4096)]
     """Base64 of 3 × 256 little-endian uint32."""
 
 

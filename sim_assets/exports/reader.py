@@ -84,8 +84,7 @@ class Trajectory:
         for camera in self.sizes:
             name = layout.video_name(camera)
             if self.record:
-                counts = base64.b64decode(self.record.videos[camera].histogram)
-                histograms[camera] = np.frombuffer(counts, "<u4").reshape(3, 256)
+                histograms[camera] = self._stored_histogram(self.record.videos[camera].histogram)
                 videos[camera] = self.record.files[name]
             else:
                 path = self.folder / name
@@ -102,6 +101,12 @@ class Trajectory:
 
         firsts = [next(probe.decode(self.folder / layout.video_name(camera))) for camera in self.sizes]
         return pictures.strip([frame.to_ndarray(format="rgb24") for frame in firsts])
+
+    def _stored_histogram(self, text: str) -> np.ndarray:
+        try:
+            return np.frombuffer(base64.b64decode(text, validate=True), "<u4").reshape(3, 256)
+        except ValueError:
+            raise InvalidEpisode(f"{self.folder / layout.RECORD}: a histogram is damaged. {_EXPORT_AGAIN}") from None
 
     def _measure_video(self, path: Path, size: tuple[int, int]) -> np.ndarray:
         from sim_assets.exports import measures, probe  # av and OpenCV: only these exports need them

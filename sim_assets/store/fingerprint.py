@@ -38,7 +38,7 @@ def changed_file(folder: Path, files: Mapping[str, FileRecord], trusted_until: P
     limit = trusted_until.stat().st_mtime_ns if trusted_until else -1
     for name, (size, sha256) in files.items():
         try:
-            status = os.stat(os.path.join(folder, name))
+            status = os.stat(f"{folder}/{name}")
         except (FileNotFoundError, NotADirectoryError):
             return folder / name
         if status.st_size != size or (status.st_mtime_ns > limit and file_sha256(folder / name) != sha256):

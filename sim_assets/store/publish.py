@@ -120,7 +120,7 @@ def file_sizes(folder: Path) -> dict[str, int]:
 
 def has_files(folder: Path, sizes: dict[str, int]) -> bool:
     try:
-        return all(os.stat(os.path.join(folder, name)).st_size == size for name, size in sizes.items())
+        return all(os.stat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
     except OSError:
         return False
 
