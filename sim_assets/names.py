@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from fnmatch import fnmatchcase
 
 # Path separators, what Dagster reserves in partition keys, control characters, undecodable bytes,
 # and the ending that marks a validation dataset.
@@ -23,6 +24,16 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sort key under which `demo_2` comes before `demo_12`."""
     parts = re.split(r"([0-9]+)", name)
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def names_episode(entry: str, path: str, episode_id: str | None = None) -> bool:
+    """Whether `entry` is the id, or a pattern for `path` (`family/task/name`) or for a folder above it."""
+    entry = entry.rstrip("/")
+    return entry in (episode_id, path) or fnmatchcase(path, entry) or fnmatchcase(path, f"{entry}/*")
+
+
+def names_task(entry: str, family: str, task: str) -> bool:
+    return any(fnmatchcase(name, entry.rstrip("/")) for name in (f"{family}/{task}", task))
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sim_assets.datasets.validation import Finding, validate_dataset
-from sim_assets.episodes.discovery import require_episodes
+from sim_assets.episodes.discovery import require_episodes, search
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.episodes.source import reader as source_reader
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.episodes.source.validation import check_content
-from sim_assets.errors import EpisodeProblem, InvalidEpisode, SourceUnavailable
+from sim_assets.errors import EpisodeProblem, InvalidEpisode, SimAssetsError, SourceUnavailable
 from sim_assets.exports import layout, probe
 from sim_assets.exports.reader import open_trajectory
 from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
+from sim_assets.store.home import MARKER
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,25 @@ def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
     root = Path(path).resolve()
     if (root / "meta/info.json").is_file():
         return Validation("dataset", 1, validate_dataset(root, progress=progress))
-    exports = {file.parent for name in (layout.TABLE, layout.RECORD) for file in root.rglob(name)}
-    folders = sorted(folder for folder in exports if not any(part[0] == "." for part in folder.relative_to(root).parts))
-    subjects: list[Path | Location] = [*folders] or [*require_episodes(root).locations]
-    findings: list[Finding] = []
+    if (root / "meta").is_dir() and (root / "data").is_dir():
+        raise SimAssetsError(f"{root}: looks like a LeRobot dataset, but has no meta/info.json. Restore that file.")
+    if datasets := sorted(root.glob("*/meta/info.json")):
+        raise SimAssetsError(f"{root}: is a folder of datasets. Name one, such as {datasets[0].parents[1]}.")
+    found = search(root)
+    # A home is not searched for episodes, but its exports can be checked.
+    exports = search(root / "exports").exports if (root / MARKER).exists() else found.exports
+    subjects: list[Path | Location] = [*exports, *found.locations] or [*require_episodes(root).locations]
+    findings = [Finding("error", "unreadable", why) for why in found.unreadable.values()]
     for done, finding in enumerate(ordered_map(_check, subjects), 1):
         findings += [finding] if finding else []
         progress("Checking", done, len(subjects))
-    return Validation("exports" if folders else "episodes", len(subjects), findings)
+    return Validation("episodes" if found.locations else "exports", len(subjects), findings)
 
 
 def _check(subject: Path | Location) -> Finding | None:
     try:
         _check_export(subject) if isinstance(subject, Path) else _check_episode(subject)
-    except (InvalidEpisode, SourceUnavailable) as error:
+    except (InvalidEpisode, SimAssetsError, SourceUnavailable) as error:
         return Finding("error", "invalid", str(error))
     except EpisodeProblem as problem:
         return Finding("warning", problem.state, f"{subject}: {problem}")

@@ -23,7 +23,9 @@ def to_lerobot(
     dataset_format: Annotated[Literal["v3.0", "v2.1"], typer.Option("--format")] = "v3.0",
     names: Annotated[Literal["lerobot", "maniguard"], typer.Option(help="How the features are named.")] = "lerobot",
     name: Annotated[str | None, typer.Option(help="The dataset's folder in DIR, instead of F.")] = None,
-    validation_fraction: Annotated[float, typer.Option(help="This share goes to DIR/F.validation instead.")] = 0,
+    validation_fraction: Annotated[
+        float | None, typer.Option(help="This share goes to DIR/F.validation instead.")
+    ] = None,
     validation_by: Annotated[Literal["episode", "task"], typer.Option(help="What is split.")] = "episode",
     keep_versions: Annotated[int | None, typer.Option(help="Prune older versions. Default: keep all.")] = None,
     as_json: AsJson = False,
@@ -53,6 +55,8 @@ def to_lerobot(
             sizes = f"{counted(each.episodes, 'episode')}, {counted(each.frames, 'frame')}, {each.format}"
             say(f"{each.link}: {sizes}{'' if each.published else ', already up to date'}")
             say(f"  Train on this version, which never changes: {each.path}")
+            for note in each.notes:
+                say(f"  {note}")
     finish(all(each.kind == "Unsuccessful" for each in result.left_out.values()))
 
 

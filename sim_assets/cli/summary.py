@@ -28,6 +28,8 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
     warnings = Counter(warning for episode in episodes for warning in episode["warnings"])
     for warning, count in warnings.most_common(_MAX_LINES):
         say(f"  warning for {counted(count, 'episode')}: {warning}")
+    for warning in status.warnings()[:_MAX_LINES]:
+        say(f"  warning: {warning}")
 
     if datasets := status.datasets():
         say("\nDatasets (train on these paths; they never change):")

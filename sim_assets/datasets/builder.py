@@ -15,10 +15,11 @@ from sim_assets.datasets.cache import cache_key, load_cache, load_statistics, sa
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import INDEX_COLUMNS, Features
 from sim_assets.datasets.lerobot import LAYOUTS, Summary, episode_path, write_rows
-from sim_assets.datasets.selection import Candidate, LeftOut, select
+from sim_assets.datasets.selection import Candidate, LeftOut, Selection, earlier_place, select
 from sim_assets.datasets.versions import Versions, now
 from sim_assets.exports.layout import video_name
 from sim_assets.exports.reader import Contents
+from sim_assets.names import counted
 from sim_assets.store.fingerprint import FileRecord, digest
 from sim_assets.store.publish import link_or_copy, staged_directory
 
@@ -51,54 +52,64 @@ class Build:
     left_out: dict[str, LeftOut]
     first_written: int
     """Episodes before this index are the previous version's, untouched."""
+    notes: list[str]
 
 
 @dataclass(frozen=True)
-class _Previous:
+class Previous:
     path: Path | None = None
     record: lineage.Record | None = None
     entries: list[lineage.Entry] = field(default_factory=list)
 
 
-def build_dataset(target: Target, candidates: Sequence[Candidate], not_offered: Mapping[str, int]) -> Build:
-    """Publishes a new version if anything differs. `not_offered` counts, for the card, what was dropped earlier."""
-    versions = target.versions
-    versions.require_ours()
-    with versions.lock():
-        previous = _newest(versions)
-        cache = load_cache(versions.folder / "cache.npz")
-        selection = select(
-            candidates,
-            earlier_order={entry.episode_id: (entry.episode_index, entry.export) for entry in previous.entries},
-            earlier_contract=previous.record.contract if previous.record else None,
-            cache=cache,
-            dataset_format=target.format,
-            naming=target.names,
-            refuse_misfits=target.refuse_misfits,
-        )
-        chosen, path, first_written = selection.chosen, None, 0
-        if chosen:
-            left_out = Counter(not_offered) + Counter(each.kind for each in selection.left_out.values())
-            path, first_written = _publish(target, chosen, previous, left_out)
-            if (wanted := {cache_key(each.trajectory): contents for each, contents in chosen}).keys() != cache.keys():
-                save_cache(versions.folder / "cache.npz", wanted)
-        published = path != versions.current()
-        versions.make_current(path)
-        versions.prune(target.keep_versions)
-    return Build(path, published, [each.key for each, _ in chosen], selection.left_out, first_written)
+def choose(target: Target, candidates: Sequence[Candidate], previous: Sequence[Previous]) -> Selection:
+    """`previous` has the newest version of each dataset that the candidates are shared among."""
+    cache = load_cache(target.versions.folder / "cache.npz")
+    selection = select(
+        candidates,
+        earlier=[entry for each in previous for entry in each.entries],
+        earlier_contract=next((each.record.contract for each in previous if each.record), None),
+        cache=cache,
+        dataset_format=target.format,
+        naming=target.names,
+        refuse_misfits=target.refuse_misfits,
+    )
+    wanted = {cache_key(each.trajectory): contents for each, contents in selection.chosen}
+    if wanted and wanted.keys() != cache.keys():
+        save_cache(target.versions.folder / "cache.npz", wanted)
+    return selection
 
 
-def _newest(versions: Versions) -> _Previous:
+def build_dataset(target: Target, selection: Selection, previous: Previous, elsewhere: Mapping[str, int]) -> Build:
+    """Publishes a new version if anything differs. The caller holds the lock.
+
+    `elsewhere` counts, for the card, the episodes that were not offered to this dataset.
+    """
+    versions, place = target.versions, earlier_place(previous.entries)
+    chosen, path, first_written = sorted(selection.chosen, key=lambda each: place(each[0])), None, 0
+    if chosen:
+        left_out = Counter(elsewhere) + Counter(each.kind for each in selection.left_out.values())
+        path, first_written = _publish(target, chosen, previous, left_out)
+    published, notes = path != versions.current(), []
+    kept = {place(candidate)[0] for candidate, _ in chosen} - {len(previous.entries)}
+    if published and previous.path and (gone := len(previous.entries) - len(kept)):
+        notes.append(f"{counted(gone, 'episode')} of {previous.path.name} left; any after them have moved up.")
+    versions.make_current(path)
+    versions.prune(target.keep_versions)
+    return Build(path, published, [each.key for each, _ in chosen], selection.left_out, first_written, notes)
+
+
+def newest(versions: Versions) -> Previous:
     """The newest version with a readable lineage. After a crash it may not have become current yet."""
     for path in reversed(versions.all()):
         try:
-            return _Previous(path, lineage.read_record(path), lineage.read_entries(path))
+            return Previous(path, lineage.read_record(path), lineage.read_entries(path))
         except lineage.NoLineage:
             continue
-    return _Previous()
+    return Previous()
 
 
-def _entry(index: int, candidate: Candidate) -> lineage.Entry:
+def _entry(index: int, candidate: Candidate, contents: Contents) -> lineage.Entry:
     trajectory = candidate.trajectory
     meta, record = trajectory.meta, trajectory.record
     stated = {"cameras": meta.video_keys, "state_field": meta.state_field, "action_source": meta.action_source}
@@ -111,7 +122,7 @@ def _entry(index: int, candidate: Candidate) -> lineage.Entry:
         source=candidate.source,
         source_format=record.origin.format if record else "maniguard-export",
         export=candidate.export,
-        fingerprint=trajectory.fingerprint,
+        fingerprint=trajectory.fingerprint if record else digest(trajectory.fingerprint, contents.videos),
         options=json.dumps(record.options if record else stated),
         code_version=record.code_version if record else "maniguard",
         length=meta.n_steps,
@@ -119,9 +130,9 @@ def _entry(index: int, candidate: Candidate) -> lineage.Entry:
     )
 
 
-def _publish(target: Target, chosen: Chosen, previous: _Previous, left_out: Mapping[str, int]) -> tuple[Path, int]:
+def _publish(target: Target, chosen: Chosen, previous: Previous, left_out: Mapping[str, int]) -> tuple[Path, int]:
     features = Features(Contract.of(chosen[0][0].trajectory), target.names)
-    entries = [_entry(index, candidate) for index, (candidate, _) in enumerate(chosen)]
+    entries = [_entry(index, *each) for index, each in enumerate(chosen)]
     layout = digest(VERSION, target.format, target.names, features.contract.key)
     episodes = [
         (entry.fingerprint, entry.source, entry.export, sorted(contents.videos.items()))

@@ -1,12 +1,13 @@
 """Which exports go into a dataset, and in what order."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sim_assets.datasets.cache import cache_key
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import naming_refusal, timing_refusal
+from sim_assets.datasets.lineage import Entry
 from sim_assets.errors import InvalidEpisode, SimAssetsError
 from sim_assets.exports.reader import Contents, Trajectory
 from sim_assets.parallel import ordered_map
@@ -38,29 +39,41 @@ class Selection:
     left_out: dict[str, LeftOut] = field(default_factory=dict)
 
 
+def earlier_place(earlier: Sequence[Entry]) -> Callable[[Candidate], tuple[int, bool]]:
+    """A sort key that keeps the order of `earlier` and puts new episodes last.
+
+    An episode is known by its id or, since a demo's id follows its content, by its export's folder.
+    """
+    by_id = {entry.episode_id: index for index, entry in enumerate(earlier)}
+    by_export = {entry.export: index for index, entry in enumerate(earlier)}
+
+    def place(candidate: Candidate) -> tuple[int, bool]:
+        in_its_folder = by_export.get(candidate.export, len(earlier))
+        index = by_id.get(candidate.trajectory.meta.source_episode_id, in_its_folder)
+        return index, index != in_its_folder  # of two with one id, the one already there stays
+
+    return place
+
+
 def select(
     candidates: Sequence[Candidate],
     *,
-    earlier_order: Mapping[str, tuple[int, str]],
+    earlier: Sequence[Entry],
     earlier_contract: str | None,
     cache: Mapping[str, Contents],
     dataset_format: str,
     naming: str,
     refuse_misfits: bool,
 ) -> Selection:
-    """`earlier_order` maps an episode id to its index and export in the previous version. New episodes go last."""
-
-    def place(candidate: Candidate) -> tuple[int, bool]:
-        index, export = earlier_order.get(candidate.trajectory.meta.source_episode_id, (len(earlier_order), ""))
-        return index, export != candidate.export  # of two with one id, the one already there stays
-
     selection = Selection()
-    ordered = sorted(candidates, key=place)
+    ordered = sorted(candidates, key=earlier_place(earlier))
     # Damage is looked for first: a `meta.json` that misstates its files would otherwise pass for another contract.
     contents = {each.key: cache[key] for each in ordered if (key := cache_key(each.trajectory)) in cache}
     unread = [candidate for candidate in ordered if candidate.key not in contents]
     for candidate, found in zip(unread, ordered_map(_read, unread), strict=True):
         if isinstance(found, InvalidEpisode):
+            if refuse_misfits:
+                require_no_member(candidate.export, earlier, found)
             selection.left_out[candidate.key] = LeftOut("invalid", "Damaged export", str(found))
         else:
             contents[candidate.key] = found
@@ -72,9 +85,20 @@ def select(
         if first is candidate:
             selection.chosen.append((candidate, contents[candidate.key]))
         else:
-            reason = f"{candidate.source}: its episode id is a duplicate of {first.source} ({first.name}). Remove one."
+            reason = (
+                f"{candidate.source}: its episode id is a duplicate of {first.source} ({first.name}). "
+                "If it was moved here, take its old path out of `sources`; if it was copied, remove one."
+            )
             selection.left_out[candidate.key] = LeftOut("invalid", "Duplicate episode id", reason)
     return selection
+
+
+def require_no_member(export: str, earlier: Sequence[Entry], damage: InvalidEpisode) -> None:
+    if index := [entry.episode_index for entry in earlier if entry.export == export]:
+        raise SimAssetsError(
+            f"{damage} It is episode {index[0]}, and leaving it out would renumber those after it, so the dataset "
+            "stays as it is. To withdraw the episode, remove its folder."
+        )
 
 
 def _read(candidate: Candidate) -> Contents | InvalidEpisode:

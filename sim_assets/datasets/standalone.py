@@ -1,14 +1,16 @@
 """`to-lerobot` without a home: one family of an export folder, or several, into a dataset."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from sim_assets.datasets import lineage
-from sim_assets.datasets.builder import Target
-from sim_assets.datasets.selection import Candidate, LeftOut
-from sim_assets.datasets.split import build_split
+from sim_assets.datasets.builder import Target, newest
+from sim_assets.datasets.selection import Candidate, LeftOut, require_no_member
+from sim_assets.datasets.split import build_split, validation_versions
 from sim_assets.datasets.versions import Versions
 from sim_assets.episodes.source.manifest import MANIFEST
 from sim_assets.errors import InvalidEpisode, SimAssetsError
@@ -30,6 +32,7 @@ class Dataset:
     frames: int
     published: bool
     """False if the current version was already up to date."""
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def to_lerobot(
     limit: int | None = None,
     format: str = "v3.0",
     names: str = "lerobot",
-    validation_fraction: float = 0,
+    validation_fraction: float | None = None,
     validation_by: str = "episode",
     keep_versions: int | None = None,
 ) -> Conversion:
@@ -68,7 +71,20 @@ def to_lerobot(
     if limit is not None and limit < 1:
         raise SimAssetsError(f"--limit is {limit}. Give 1 or more.")
 
-    folders = [folder for each in families for folder in _trajectory_folders(exports, each)][:limit]
+    versions = Versions(out_root / name)
+    if validation_fraction is None and validation_versions(versions).current():
+        raise SimAssetsError(
+            f"{validation_versions(versions).link}: its episodes would join the training dataset. "
+            "Repeat the --validation-fraction that made it, or give 0 to end the split."
+        )
+
+    folders = [folder for each in families for folder in _trajectory_folders(exports, each)]
+    members = cache(
+        lambda: [entry for each in (versions, validation_versions(versions)) for entry in newest(each).entries]
+    )
+    if limit:  # which keeps the episodes that are already there, in their order
+        index = {entry.export: position for position, entry in enumerate(members())}
+        folders = sorted(folders, key=lambda folder: index.get(str(folder), len(index)))[:limit]
     for each in families:
         refuse_inside(out_root / f".{name}", exports / each)
     candidates, left_out = [], {}
@@ -76,6 +92,7 @@ def to_lerobot(
         try:
             trajectory = open_trajectory(folder)
         except InvalidEpisode as error:
+            require_no_member(str(folder), members(), error)
             left_out[str(folder)] = LeftOut("invalid", "Damaged export", str(error))
             continue
         if trajectory.meta.success is False and not (trajectory.record and trajectory.record.accepted):
@@ -86,18 +103,24 @@ def to_lerobot(
 
     datasets = []
     if candidates:
-        target = Target(Versions(out_root / name), format, names, repo_id, keep_versions, refuse_misfits=True)
+        target = Target(versions, format, names, repo_id, keep_versions, refuse_misfits=True)
         dropped = Counter(each.kind for each in left_out.values())
         for built, build in build_split(target, candidates, dropped, options.validation).items():
             left_out |= build.left_out
             if build.path:
                 record = lineage.read_record(build.path)
                 sizes = record.episodes, record.frames
-                datasets.append(Dataset(built, build.path, out_root / built, format, *sizes, build.published))
+                datasets.append(
+                    Dataset(built, build.path, out_root / built, format, *sizes, build.published, build.notes)
+                )
     if not datasets:
         where, first = next(iter(left_out.items()))
         raise SimAssetsError(f"{where}: left out, and no other episode can be converted either. {first.reason}")
     return Conversion(datasets, left_out)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in os.scandir(folder) if entry.name[0] != "." and entry.is_dir()]
 
 
 def _trajectory_folders(exports: Path, family: str) -> list[Path]:
@@ -107,12 +130,16 @@ def _trajectory_folders(exports: Path, family: str) -> list[Path]:
             raise SimAssetsError(f"{exports}: no such folder. Give the OUTPUT of `sim-assets export` as --dataset.")
         known = sorted(path.name for path in exports.iterdir() if path.is_dir() and not path.name.startswith("."))
         raise SimAssetsError(f"{exports}: has no family `{family}`. Its families: {', '.join(known) or 'none'}.")
-    if attempt := next(root.glob(f"*/attempt_*/{MANIFEST}"), None):
+    # Not `glob`: it takes a folder that cannot be read for an empty one, which would withdraw its episodes.
+    found = [path for task in _subfolders(root) for path in _subfolders(task)]
+    if attempt := next(
+        (path for path in found if path.name.startswith("attempt_") and (path / MANIFEST).exists()), None
+    ):
         raise SimAssetsError(
-            f"{attempt.parent}: is a source episode, not an export. Run `sim-assets export --accepted-datagen` first."
+            f"{attempt}: is a source episode, not an export. Run `sim-assets export --accepted-datagen` first."
         )
     # ManiGuard's exporter leaves `.partial` folders behind when it fails.
-    folders = [path for path in root.glob("*/traj_*/") if not path.name.endswith(".partial")]
+    folders = [path for path in found if path.name.startswith("traj_") and not path.name.endswith(".partial")]
     if not folders:
         raise SimAssetsError(f"{root}: holds no TASK/traj_* folders. Run `sim-assets export` first.")
     return sorted(folders, key=lambda path: (natural_key(path.parent.name), natural_key(path.name)))

@@ -79,6 +79,8 @@ def _findings(root: Path, chosen: range | None, decode: bool, progress: Progress
     yield from _check_overall(
         index, {name: np.concatenate(parts) for name, parts in rows.items()} if complete else {}, stated
     )
+    if complete and stated:
+        yield from _check_cameras_overall(index, episodes, stated)
     yield from (_error(*fault) for fault in check_videos(index, episodes, decode, progress))
     if decode and (root / lineage.RECORD).exists() and (changed := changed_file(root, lineage.read_files(root), None)):
         yield _error("changed_file", changed, "is missing or has changed since this version was published")
@@ -196,6 +198,23 @@ def _stale(values: np.ndarray, stated: Mapping[str, Any], names: tuple[str, ...]
     return None
 
 
+def _check_cameras_overall(
+    index: DatasetIndex, episodes: list[IndexedEpisode], stated: dict[str, Any]
+) -> Iterator[Finding]:
+    """Against the episodes' statistics, which in turn are checked against the pixels."""
+    for key in index.video_keys:
+        parts = [episode.stats.get(key, {}) for episode in episodes]
+        if not all({"mean", "std", "count"} <= part.keys() for part in parts):
+            continue
+        means, deviations = (np.array([np.ravel(part[name]) for part in parts]) for name in ("mean", "std"))
+        weights = [np.ravel(part["count"])[0] for part in parts]
+        mean = np.average(means, axis=0, weights=weights)
+        deviation = np.sqrt(np.average(deviations**2 + (means - mean) ** 2, axis=0, weights=weights))
+        for name, actual in (("mean", mean), ("std", deviation)):
+            if not np.allclose(np.ravel(stated.get(key, {}).get(name, actual)), actual, rtol=0, atol=0.01):
+                yield _stale_finding(index.root / "meta/stats.json", key, name)
+
+
 def _check_overall(
     index: DatasetIndex, rows: dict[str, np.ndarray], stated: dict[str, Any] | None
 ) -> Iterator[Finding]:
@@ -205,6 +224,8 @@ def _check_overall(
         yield Finding("warning", "statistics", f"{path}: is missing, so policies cannot normalise")
     for name, feature in index.features.items():
         own, values = (stated or {}).get(name, {}), rows.get(name)
+        if stated is not None and not own and (plausibility.is_robot_signal(name) or name in index.video_keys):
+            yield _error("statistics", path, f"has no entry for `{name}`, so policies cannot normalise it")
         if values is not None and np.isfinite(values).all():
             if stale := _stale(values, own, statistics.MOMENTS) or (own.get("count", [frames]) != [frames] and "count"):
                 yield _stale_finding(path, name, stale)

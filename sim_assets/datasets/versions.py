@@ -179,6 +179,8 @@ class Versions:
             return {"format_version": FORMAT_VERSION, "pinned": [], "retired": {}}
         history = read_json_object(path)
         require_version(history.get("format_version"), FORMAT_VERSION, path)
+        if not (isinstance(history.get("pinned"), list) and isinstance(history.get("retired"), dict)):
+            raise SimAssetsError(f"{path}: lacks `pinned` or `retired`. Restore it, or delete it and pin again.")
         return history
 
     def _save(self, history: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ import jq
 
 from sim_assets.episodes.formats import READERS
 from sim_assets.episodes.model import Episode
-from sim_assets.errors import UnsuitableOptions
+from sim_assets.errors import InvalidEpisode, UnsuitableOptions
 
 
 class BrokenRule(UnsuitableOptions):
@@ -43,7 +43,13 @@ def rejection(episode: Episode, rule: str | None = None) -> str | None:
     expression = rule or READERS[episode.location.format].ACCEPT
     try:
         results = list(islice(_compiled(expression).input_value(rule_input(episode)), 2))
+    except UnicodeError:
+        raise InvalidEpisode(
+            f"{episode.location}: its metadata holds text that is not valid Unicode. Correct the text."
+        ) from None
     except ValueError as error:
+        if "parse error" in str(error):
+            raise InvalidEpisode(f"{episode.location}: its metadata cannot be read ({error}). Correct it.") from None
         raise BrokenRule(f"The acceptance rule `{expression}` failed: {error}. Correct `accept`.") from None
     if len(results) != 1 or not isinstance(results[0], bool):
         raise BrokenRule(

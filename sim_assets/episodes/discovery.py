@@ -1,6 +1,7 @@
 """Finding episodes under a path, in any supported format."""
 
 import os
+from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,18 +23,34 @@ class Found:
     """Paths that cannot be looked into just now, with the reason. They may well hold episodes."""
     ignored: dict[Path, str] = field(default_factory=dict)
     """What might be taken for a recording but is none, with the reason."""
+    exports: list[Path] = field(default_factory=list)
 
     def notes(self) -> list[str]:
         return [*self.unreadable.values(), *(f"{path} is ignored: {why}." for path, why in self.ignored.items())]
 
 
+@dataclass
+class _Walk:
+    links: deque[Path]
+    found: Found = field(default_factory=Found)
+    visited: set[str] = field(default_factory=set)
+
+    def is_new(self, path: Path) -> bool:
+        known = len(self.visited)
+        self.visited.add(os.path.realpath(path))
+        return len(self.visited) > known
+
+
 def search(root: Path) -> Found:
-    found = Found()
-    if root.is_file():
-        _visit_file(root, found)
-    else:
-        _visit_folder(root, found, set())
-    return found
+    """Links are followed last, so that an episode which one also leads to keeps its real family and task."""
+    walk = _Walk(links=deque([root]))
+    while walk.links:
+        path = walk.links.popleft()
+        if not path.is_file():
+            _visit_folder(path, walk)
+        elif path == root or path.name.lower().endswith(_HDF5_SUFFIXES):
+            _visit_file(path, walk)
+    return walk.found
 
 
 def find_episodes(path: Path | str) -> list[Location]:
@@ -58,27 +75,29 @@ def require_episodes(root: Path) -> Found:
     return found
 
 
-def _visit_folder(folder: Path, found: Found, visited: set[tuple[int, int]]) -> None:
+def _visit_folder(folder: Path, walk: _Walk) -> None:
+    found = walk.found
+    if not walk.is_new(folder):
+        return
     try:
-        status = folder.stat()
-        if (status.st_dev, status.st_ino) in visited:  # reached again through a link
-            return
-        visited.add((status.st_dev, status.st_ino))
         entries = {entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith(".")}
     except OSError as error:
         found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
         return
     if entries.keys() & {MANIFEST, TRAJECTORY, STARTUP_FAILURE}:
         found.locations.append(_source_location(folder))
-    elif entries.keys() >= {"traj.hdf5", "meta.json"}:
+    elif entries.keys() >= {"traj.hdf5", "meta.json"} or "sim_assets.json" in entries:
+        found.exports.append(folder)
         found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
     elif MARKER not in entries:
         for name in sorted(entries, key=natural_key):
             entry = entries[name]
-            if entry.is_dir() or (entry.is_symlink() and not os.path.exists(entry)):
-                _visit_folder(folder / name, found, visited)
+            if entry.is_symlink():
+                walk.links.append(folder / name)
+            elif entry.is_dir():
+                _visit_folder(folder / name, walk)
             elif name.lower().endswith(_HDF5_SUFFIXES):
-                _visit_file(folder / name, found)
+                _visit_file(folder / name, walk)
 
 
 def _source_location(folder: Path) -> Location:
@@ -88,7 +107,10 @@ def _source_location(folder: Path) -> Location:
     return Location(source_reader.FORMAT, folder, safe_name(family.name), safe_name(task.name))
 
 
-def _visit_file(path: Path, found: Found) -> None:
+def _visit_file(path: Path, walk: _Walk) -> None:
+    found = walk.found
+    if not walk.is_new(path):
+        return
     if path.name in (MANIFEST, TRAJECTORY):
         found.locations.append(_source_location(path.parent))
         return

@@ -165,10 +165,7 @@ def _require_intact(folder: Path, record: ExportRecord, trusted_until: Path | No
     # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead.
     files = {name: file for name, file in record.files.items() if name != layout.META}
     if changed := changed_file(folder, files, trusted_until):
-        raise InvalidEpisode(
-            f"{changed}: is missing, damaged or changed since it was exported. {_EXPORT_AGAIN} "
-            f"If the change is deliberate, delete {layout.RECORD} beside it."
-        )
+        raise InvalidEpisode(f"{changed}: is missing, damaged or changed since it was exported. {_EXPORT_AGAIN}")
 
 
 def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory:

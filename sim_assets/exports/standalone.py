@@ -1,6 +1,6 @@
 """`export` without a home: one episode or a collection, into a folder of the user's."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -32,8 +32,8 @@ from sim_assets.names import counted, short_hash
 from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 from sim_assets.settings import Export, Screen, Source
-from sim_assets.store.publish import refuse_inside, remove
-from sim_assets.textfiles import UnreadableText, read_json_object, validate
+from sim_assets.store.publish import refuse_inside, remove, write_file
+from sim_assets.textfiles import UnreadableText, json_bytes, read_json_object, validate
 
 _FAILURES = ("invalid", "unavailable", "conflict", "damaged", "outdated", "withdrawn")
 _UPDATE = "It is left as it is; --update replaces it."
@@ -75,6 +75,8 @@ def export(
     chosen = {"cameras": cameras, "state_field": state_field, "action_source": action_source, "resize": resize}
     options = validate(Export, chosen, "export")
     validate(Source, {"path": str(source), "fps": fps, "prompt": prompt, "accept": accept}, "export")
+    if accept and not accepted_datagen:
+        raise SimAssetsError("--accept chooses among the episodes of a collection. Add --accepted-datagen.")
     found = require_episodes(source)
     for location in {source, *(location.path for location in found.locations)}:
         refuse_inside(output, location)
@@ -105,13 +107,17 @@ def export(
 
 
 def _destinations(locations: list[Location], output: Path) -> list[tuple[Location, Path]]:
-    taken: Counter[Path] = Counter()
-    pairs = []
+    """Of episodes with one name, such as `demo_0` of two files, the plain folder stays with the one exported there."""
+    rivals: defaultdict[Path, list[Location]] = defaultdict(list)
     for location in locations:
-        path = output / location.family / location.task / layout.folder_name(location.name)
-        taken[path] += 1
-        pairs.append((location, path if taken[path] == 1 else Path(f"{path}_{short_hash(str(location))}")))
-    return pairs
+        rivals[output / location.family / location.task / layout.folder_name(location.name)].append(location)
+    chosen: dict[Location, Path] = {}
+    for path, named in rivals.items():
+        suffixed = {location: Path(f"{path}_{short_hash(str(location))}") for location in named}
+        free = [location for location in named if not suffixed[location].exists()]
+        owners = [location for location in free if len(named) > 1 and _has_origin(path, location)]
+        chosen |= suffixed | dict.fromkeys((owners or free)[:1], path)
+    return [(location, chosen[location]) for location in locations]
 
 
 @dataclass
@@ -160,8 +166,12 @@ class _Job:
         outcome, reason = problem.state if isinstance(problem, EpisodeProblem) else "unavailable", str(problem)
         if isinstance(problem, UnsuitableOptions):
             self.unsuitable.append(problem)
-        elif self.collection and outcome in ("rejected", "incomplete") and destination.exists():
-            if self.update and episode and _is_export_of(destination, episode):
+        elif (
+            self.collection
+            and outcome in ("rejected", "incomplete")
+            and (_is_export_of(destination, episode) if episode else _has_origin(destination, location))
+        ):
+            if self.update:
                 remove(destination)
                 reason += " Its earlier export is removed."
             else:
@@ -199,6 +209,10 @@ class _Job:
         if trajectory.record:
             require_passing(trajectory.record, self.screen)
             same = trajectory.record.fingerprint == self._fingerprint(episode)
+            if same and self.update and not _has_origin(destination, episode.location):  # the source has moved
+                moved = trajectory.record.model_dump()
+                moved["origin"] |= {"path": str(episode.location.path), "name": episode.location.name}
+                write_file(destination / layout.RECORD, json_bytes(moved))
         else:
             pairs = (("state", episode.state), ("actions", episode.action))
             same = all(np.array_equal(columns[name], now.values) for name, now in pairs)
@@ -217,6 +231,10 @@ def _is_export_of(folder: Path, episode: Episode) -> bool:
             return False
     except (OSError, UnreadableText):
         pass
+    return _has_origin(folder, location)
+
+
+def _has_origin(folder: Path, location: Location) -> bool:
     try:
         record = read_record(folder)
     except (OSError, UnreadableText):

@@ -13,8 +13,9 @@ from sim_assets.datasets.selection import Candidate
 from sim_assets.datasets.split import build_split
 from sim_assets.datasets.validation import validate_dataset
 from sim_assets.datasets.versions import Versions
-from sim_assets.errors import InvalidEpisode, SimAssetsError
-from sim_assets.exports.reader import open_trajectory
+from sim_assets.errors import InvalidEpisode, SimAssetsError, SourceUnavailable
+from sim_assets.exports.reader import Trajectory, open_trajectory
+from sim_assets.exports.writer import export_fingerprint
 from sim_assets.pipeline import exporting, inspecting
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import Update
@@ -44,7 +45,7 @@ class DatasetStage:
         return all(_is_current(context, *group) for group in groups_of(context, partition.family).items())
 
     def update(self, context: Context, partition: Partition) -> Update:
-        redone = 0
+        redone, postponed = 0, []
         for name, families in groups_of(context, partition.family).items():
             with ExitStack() as locks:
                 locks.enter_context(context.home.lock(ASSET, name))
@@ -53,9 +54,12 @@ class DatasetStage:
                     locks.enter_context(context.home.lock(exporting.ASSET, *cell))
                 if not _is_current(context, name, families):
                     context.progress(f"Building the dataset {name}", 0, 1)
-                    redone += _build(context, name, families)
+                    try:
+                        redone += _build(context, name, families)
+                    except SourceUnavailable as error:
+                        postponed.append(f"The dataset {name} stays as it is. {error}")
                     context.progress(f"Building the dataset {name}", 1, 1)
-        return Update(self.manifest(context, partition), redone)
+        return Update(self.manifest(context, partition), redone, postponed)
 
 
 def _cells(context: Context, families: list[str]) -> list[Partition]:
@@ -92,6 +96,24 @@ def _kind_of(row: Row) -> str:
     return re.split(r"\.(?: |$)" if reason.startswith("Unsuccessful") else r"[.:;(]", reason)[0].strip()[:80]
 
 
+def _open_current(context: Context, cell: Partition, row: Row, source: Row | None) -> Trajectory:
+    """Leaving out an export that only needs to be made again would renumber the episodes after it."""
+    folder, export = context.home.root / str(row.folder), context.settings.export
+    remedy = (
+        f"Materialize `{exporting.ASSET}` for {cell} first. If its source is out of reach, mount that, or add "
+        f"{cell}/{row.name} to `exclude`."
+    )
+    if source and source.outcome == "accepted":
+        read_as = [source.details["options"][key] for key in ("state_field", "action_source")]
+        current = row.fingerprint == export_fingerprint(source.fingerprint, export)
+        if not current or read_as != [export.state_field, export.action_source]:
+            raise SourceUnavailable(f"{folder}: is outdated. {remedy}")
+    try:
+        return open_trajectory(folder)
+    except (InvalidEpisode, SourceUnavailable):
+        raise SourceUnavailable(f"{folder}: is missing or damaged. {remedy}") from None
+
+
 def _gather(context: Context, families: list[str]) -> tuple[list[Candidate], Counter[str]]:
     home, candidates, dropped = context.home, [], Counter[str]()
     for cell in _cells(context, families):
@@ -101,13 +123,7 @@ def _gather(context: Context, families: list[str]) -> tuple[list[Candidate], Cou
             if row.folder is None:
                 dropped[_kind_of(source if source and row.outcome == "skipped" else row)] += 1
                 continue
-            try:
-                trajectory = open_trajectory(home.root / row.folder)
-            except InvalidEpisode:
-                # Leaving it out would renumber the episodes after it, and all it needs is to be exported again.
-                raise SimAssetsError(
-                    f"{home.root / row.folder}: is damaged. Materialize `{exporting.ASSET}` for {cell} first."
-                ) from None
+            trajectory = _open_current(context, cell, row, source)
             path = source.details["path"] if source else trajectory.record and trajectory.record.origin.path
             candidates.append(Candidate(f"{cell}/{row.key}", trajectory, *cell, row.name, str(path), row.folder))
     return candidates, dropped
@@ -153,7 +169,8 @@ def _describe(context: Context, name: str, path: Path, build: Build) -> dict[str
         "frames": record.frames,
         "errors": [each.message for each in findings if each.severity == "error"],
         "warnings": [
-            each.message.removeprefix(str(path)).lstrip("/: ") for each in findings if each.severity == "warning"
+            *build.notes,
+            *(each.message.removeprefix(str(path)).lstrip("/: ") for each in findings if each.severity == "warning"),
         ],
     }
 

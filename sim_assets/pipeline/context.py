@@ -1,6 +1,6 @@
 """A home with its settings and one look at its sources: all that a stage needs."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,8 @@ class Scan:
     episodes: defaultdict[Partition, dict[Location, Source]] = field(default_factory=lambda: defaultdict(dict))
     unavailable: list[Path] = field(default_factory=list)
     """Nothing is known about what lies under these, so nothing under them is withdrawn."""
+    absent_sources: set[str] = field(default_factory=set)
+    """Those with nothing in reach, as the settings name them. Where their links led is unknown now."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -31,13 +33,18 @@ class Context:
     def scan(self) -> Scan:
         scan = Scan()
         roots = [(self.home.resolve(source.path).resolve(), source) for source in self.settings.sources]
-        # Where sources overlap, the innermost one's settings apply.
-        for root, source in sorted(roots, key=lambda item: len(item[0].parts)):
+        # Where sources overlap, each setting comes from the innermost one that states it.
+        roots.sort(key=lambda item: len(item[0].parts))
+        for root, own in roots:
+            stated = [each.model_dump(exclude_none=True) for outer, each in roots if root.is_relative_to(outer)]
+            source = own.model_copy(update=dict(ChainMap({"path": own.path}, *reversed(stated))))
             found = search(root)
             for location in found.locations:
                 scan.episodes[Partition(location.family, location.task)][location] = source
             scan.unavailable += found.unreadable
             scan.notes += found.notes()
+            if not found.locations:
+                scan.absent_sources.add(source.path)
             if not found.locations and not found.unreadable:  # an empty mount point looks just like this
                 scan.unavailable.append(root)
                 scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
@@ -55,7 +62,7 @@ class Context:
     def episodes(self, partition: Partition) -> dict[Location, Source]:
         """Collected episodes are looked for afresh, since an earlier step may just have recorded them."""
         folder = self.home.outputs("collected_episodes", partition)
-        collected = dict.fromkeys(search(folder).locations, Source(path=str(folder)))
+        collected = dict.fromkeys(search(folder).locations, Source(path=self.home.stored(folder)))
         return collected | self.scan.episodes.get(partition, {})
 
     def partitions(self) -> set[Partition]:

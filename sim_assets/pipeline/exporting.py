@@ -76,4 +76,4 @@ def _export(context: Context, partition: Partition, source: Row, folder: Path, r
     return with_outputs(replace(row, details=details), context, folder, "exported")
 
 
-STAGE = EpisodeStage(ASSET, "Exporting", _plan, is_intact=_is_intact)
+STAGE = EpisodeStage(ASSET, "Exporting", _plan, is_intact=_is_intact, delivered="exported")

@@ -1,16 +1,17 @@
 """`source_episodes`: every episode validated, and accepted or not."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
 
 from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.errors import SourceUnavailable
-from sim_assets.names import natural_key, safe_name, short_hash
+from sim_assets.names import names_episode, natural_key, safe_name, short_hash
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, Work
 from sim_assets.settings import Source
@@ -18,6 +19,7 @@ from sim_assets.store.fingerprint import digest
 from sim_assets.store.manifest import Manifest, Partition, Row
 
 ASSET = "source_episodes"
+_EXCLUDED = "Excluded by `exclude` in the settings."
 
 
 def location_of(context: Context, partition: Partition, row: Row) -> Location:
@@ -42,13 +44,13 @@ def reopen(context: Context, partition: Partition, row: Row) -> Episode:
 def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
     found = context.episodes(partition)
     known = {location_of(context, partition, row): row for row in earlier.rows}
-    out_of_reach = [
-        row
+    out_of_reach = {
+        location: row
         for location, row in known.items()
-        if location not in found and any(map(location.path.is_relative_to, context.scan.unavailable))
-    ]
-    plan = [Work(row) for row in out_of_reach]
-    taken = {row.key for row in out_of_reach} | {known[location].key for location in found if location in known}
+        if location not in found and _is_out_of_reach(context, location, row)
+    }
+    plan = [_carried(context, *item) for item in out_of_reach.items()]
+    taken = {row.key for location, row in known.items() if location in found or location in out_of_reach}
     for location, source in found.items():
         if location in known:
             key = known[location].key
@@ -60,12 +62,36 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
     return sorted(plan, key=lambda work: natural_key(work.row.key))
 
 
+def _is_out_of_reach(context: Context, location: Location, row: Row) -> bool:
+    scan, mount = context.scan, row.details.get("mount")
+    return (
+        row.details["source"] in scan.absent_sources
+        or any(map(location.path.is_relative_to, scan.unavailable))
+        or bool(mount and not os.path.ismount(mount) and not any(Path(mount).glob("*")))
+    )
+
+
+def _inner_mount(context: Context, location: Location, source: str) -> str | None:
+    """The file system that holds the episode, if it is mounted below the source. Unmounted, it looks emptied."""
+    root = context.home.resolve(source).resolve()
+    inner = (path for path in (location.path, *location.path.parents) if root in path.parents)
+    return next((str(path) for path in inner if os.path.ismount(path)), None)
+
+
+def _carried(context: Context, location: Location, row: Row) -> Work:
+    """A row stays as it is while its episode is out of reach, except that the user can still exclude it."""
+    if row.outcome == "accepted" and _is_excluded(context, location, row.details.get("episode_id")):
+        return Work(replace(row, outcome="rejected", reason=_EXCLUDED, trigger=digest(row.trigger)))
+    return Work(row)
+
+
 def _work(context: Context, location: Location, source: Source, key: str, earlier: Row | None) -> Work:
     export = context.settings.export
     options = ReadOptions(source.fps, source.prompt, export.state_field, export.action_source)
     details = {
         "format": location.format,
         "path": context.home.stored(location.path),
+        "source": source.path,
         "group": location.group,
         "stamp": source_stamp(location),
         "options": vars(options),
@@ -87,7 +113,7 @@ def _trigger(details: Mapping[str, object], rule: str | None, excluded: bool) ->
 
 def _is_excluded(context: Context, location: Location, episode_id: str | None) -> bool:
     path = f"{location.family}/{location.task}/{location.name}"
-    return any(entry in (episode_id, path) or fnmatchcase(path, entry) for entry in context.settings.exclude)
+    return any(names_episode(entry, path, episode_id) for entry in context.settings.exclude)
 
 
 def _inspect(context: Context, location: Location, rule: str | None, content: str | None, row: Row) -> Row:
@@ -96,7 +122,7 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
     require_unchanged(location, row)
     excluded = _is_excluded(context, location, episode.episode_id)
     try:
-        reason = "Excluded by `exclude` in the settings." if excluded else rejection(episode, rule)
+        reason = _EXCLUDED if excluded else rejection(episode, rule)
         broken_rule = False
     except BrokenRule as error:
         reason, broken_rule = str(error), True
@@ -105,9 +131,12 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
         "content": content,
         "steps": episode.length,
         "fps": episode.fps,
+        "cameras": [camera.name for camera in episode.cameras],
         "prompt": episode.instruction,
         "simulator": episode.provenance["simulator"],
         "broken_rule": broken_rule,
+        "unsuitable": broken_rule,
+        "mount": _inner_mount(context, location, row.details["source"]),
     }
     return replace(
         row,
@@ -120,4 +149,4 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
     )
 
 
-STAGE = EpisodeStage(ASSET, "Reading", _plan, owns_outputs=False)
+STAGE = EpisodeStage(ASSET, "Reading", _plan, owns_outputs=False, delivered="accepted")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from sim_assets.errors import BrokenEnvironment, EpisodeProblem, SimAssetsError, SourceUnavailable
+from sim_assets.errors import BrokenEnvironment, EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
 from sim_assets.parallel import ordered_map
 from sim_assets.pipeline.context import Context
 from sim_assets.store.fingerprint import digest
@@ -80,6 +80,8 @@ class EpisodeStage:
     owns_outputs: bool = True
     """Whether outputs that no row names are deleted."""
     is_intact: Callable[[Context, Row], bool] = has_outputs
+    delivered: str | None = None
+    """The outcome that feeds the dataset. Settings that suit none of the rows which have it are refused."""
 
     def manifest(self, context: Context, partition: Partition) -> Manifest:
         return context.home.manifest(self.asset, partition)
@@ -94,7 +96,7 @@ class EpisodeStage:
             earlier = self.manifest(context, partition)
             plan, rows = self.plan(context, partition, earlier), earlier.by_key()
             todo = [work for work in plan if not self._is_done(context, work, rows)]
-            postponed, saved_at = [], time.monotonic()
+            postponed, unsuitable, saved_at = [], {}, time.monotonic()
 
             def save() -> Manifest:
                 manifest = Manifest([rows[work.row.key] for work in plan if work.row.key in rows])
@@ -107,17 +109,27 @@ class EpisodeStage:
                 for done, result in enumerate((ordered_map if self.parallel else map)(_attempt, todo), 1):
                     if isinstance(result, SourceUnavailable):
                         postponed.append(str(result))
+                    elif result.details.get("unsuitable"):
+                        unsuitable[result.key] = result
                     else:
                         rows[result.key] = result
                     report(done, len(todo))
                     if time.monotonic() - saved_at > _CHECKPOINT_S:  # so that a kill loses little
                         save()
                         saved_at = time.monotonic()
+                self._refuse_slip(context, [rows[work.row.key] for work in plan if work.row.key in rows], unsuitable)
+                rows |= unsuitable
             finally:
                 manifest = save()
             if self.owns_outputs:
                 self._sweep(context, partition, manifest)
         return Update(manifest, sum(work.run is not None for work in todo) - len(postponed), postponed)
+
+    def _refuse_slip(self, context: Context, rows: list[Row], unsuitable: dict[str, Row]) -> None:
+        """A mistyped camera or rule must not delete hours of encoding."""
+        keys = [row.key for row in rows if row.outcome == self.delivered]
+        if keys and unsuitable.keys() >= set(keys):
+            raise SimAssetsError(f"{context.home.settings_path}: {unsuitable[keys[0]].reason} Nothing is withdrawn.")
 
     def _is_done(self, context: Context, work: Work, rows: dict[str, Row]) -> bool:
         row = rows.get(work.row.key)
@@ -141,7 +153,8 @@ def _attempt(work: Work) -> Row | SourceUnavailable:
     except (BrokenEnvironment, OSError, MemoryError, ImportError):
         raise
     except EpisodeProblem as problem:
-        return replace(work.row, outcome=problem.state, reason=str(problem))
+        details = work.row.details | {"unsuitable": isinstance(problem, UnsuitableOptions)}
+        return replace(work.row, outcome=problem.state, reason=str(problem), details=details)
     except SimAssetsError as error:
         return replace(work.row, outcome="invalid", reason=str(error))
     except Exception as error:  # input that no rule foresaw must not stop the other episodes either

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sim_assets.pipeline.checks import CHECKS
+from sim_assets.pipeline.idle_settings import idle_settings
 from sim_assets.settings import load_settings
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Partition, Row
@@ -35,7 +36,8 @@ class Status:
         self.home = home
         if families is None:
             families = {each.family for asset in _EPISODE_ASSETS[:2] for each in home.partitions(asset)}
-        combined = load_settings(home.settings_path).datasets.combined
+        self._settings = load_settings(home.settings_path)
+        combined = self._settings.datasets.combined
         names = families | {name for name, members in combined.items() if families.intersection(members)}
         self.manifests: dict[str, dict[Partition, Manifest]] = {
             asset: {each: home.manifest(asset, each) for each in home.partitions(asset) if each.family in names}
@@ -67,6 +69,7 @@ class Status:
                         "reason": reason,
                         "source": str(self.home.root / source.details["path"]),
                         "warnings": source.warnings,
+                        "dataset": member.details["dataset"] if member and not member.reason else None,
                         "episode_index": member.details.get("episode_index") if member else None,
                         "render": self._brief(renders.get(source.key)),
                         "qa": self._brief(reports.get(source.key)),
@@ -92,6 +95,9 @@ class Status:
             for partition, manifest in self.manifests[check.asset].items()
             for subject, reason in check.faults(manifest)
         ]
+
+    def warnings(self) -> list[str]:
+        return idle_settings(self.home, self._settings)
 
     def outcomes(self, asset: str) -> Counter[str]:
         return Counter(row.outcome for manifest in self.manifests[asset].values() for row in manifest.rows)
@@ -123,6 +129,7 @@ class Status:
             "episodes": self.episodes(),
             "datasets": self.datasets(),
             "failed_checks": checks,
+            "warnings": self.warnings(),
         }
 
     def _rows(self, asset: str, partition: Partition) -> dict[str, Row]:

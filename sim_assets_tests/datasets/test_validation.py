@@ -131,3 +131,14 @@ def test_episodes_and_exports_are_validated_in_depth(shop, cli):
     for path, cause in (("in", "`image_left` at observation 2"), ("exports", "image_left.mp4")):
         result = cli("validate", path)
         assert result.code == 1 and cause in result.out
+
+
+@pytest.mark.parametrize("feature", ["action", "observation.images.image_left"])
+def test_missing_or_wrong_overall_statistics_are_errors(shop, tmp_path, feature):
+    shop.add(1)
+    root = shutil.copytree(shop.build(), tmp_path / "copy", ignore=shutil.ignore_patterns("sim_assets"))
+    stated = json.loads((root / "meta/stats.json").read_text())
+    flat = stated | {feature: stated[feature] | {"std": (np.array(stated[feature]["std"]) * 0).tolist()}}
+    for document in (flat, {key: value for key, value in stated.items() if key != feature}):
+        (root / "meta/stats.json").write_text(json.dumps(document))
+        assert [each.kind for each in validate(root).findings if each.severity == "error"] == ["statistics"]

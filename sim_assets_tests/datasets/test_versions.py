@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -145,6 +146,39 @@ def test_the_validation_split_is_stable_as_episodes_arrive(shop, by):
     assert more_train[: len(train)] == train and more_validation[: len(validation)] == validation
     assert sorted(more_train + more_validation) == [*range(8), *range(10, 18)]
     assert bool({mark % 5 for mark in more_train} & {mark % 5 for mark in more_validation}) == (by == "episode")
-    shop.convert()
+    shop.convert(validation_fraction=0)
     assert len(readback.marks(shop.link)) == 16
     assert not shop.link.with_name("jars.validation").exists()
+
+
+def test_statistics_after_an_append_equal_those_of_a_fresh_build(shop):
+    for mark in (1, 2, 3):
+        shop.add(mark, steps=3 + mark, **ONE_CAMERA)
+        appended = shop.build(format="v2.1")
+    fresh = shop.build(format="v2.1", name="fresh")
+    for name in ("episodes_stats.jsonl", "stats.json"):
+        assert (appended / "meta" / name).read_text() == (fresh / "meta" / name).read_text()
+
+
+def test_damage_an_unreadable_task_or_a_forgotten_flag_renumbers_nothing(shop, cli, monkeypatch):
+    folders = [shop.add(mark, **ONE_CAMERA) for mark in (2, 3)]
+    shop.build()
+    shop.add(1, **ONE_CAMERA)
+    second, scandir = shop.build(), os.scandir
+    (folders[0] / "preview.jpg").rename(shop.root / "preview.jpg")
+    assert "would renumber" in cli(*shop.command()).err
+    (shop.root / "preview.jpg").rename(folders[0] / "preview.jpg")
+
+    def refusing(path):
+        if str(path).endswith("task_0000"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refusing)
+        assert "task_0000: Permission denied" in cli(*shop.command()).err
+    assert shop.link.resolve() == second
+    assert "1 episode of v0002 left" in cli(*shop.command("--limit", 2)).out
+    assert readback.marks(shop.link) == [2, 3]
+    shop.convert(validation_fraction=0.999)
+    assert "would join the training dataset" in cli(*shop.command()).err

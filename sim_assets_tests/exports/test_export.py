@@ -19,6 +19,7 @@ from sim_assets_tests.factories import (
     state_at,
     tree,
     video_frames,
+    write_demos,
 )
 
 
@@ -179,3 +180,12 @@ def test_exports_of_the_original_are_recognised_and_kept(tmp_path, samples):
     shutil.copytree(samples / "source-collection-export", tmp_path / "out")
     results = export(samples / "source-collection", tmp_path / "out", accepted_datagen=True)
     assert [each.outcome for each in results].count("kept") == 5
+
+
+def test_a_second_file_of_the_same_name_takes_no_folder_from_the_first(tmp_path):
+    write_demos(tmp_path / "in/day2/demos.hdf5", {0: (4, True)})
+    (first,) = export(tmp_path / "in", "out", accepted_datagen=True)
+    write_demos(tmp_path / "in/day1/demos.hdf5", {0: (5, True)})
+    newcomer, kept = export(tmp_path / "in", "out", accepted_datagen=True)
+    assert (newcomer.outcome, kept.outcome, kept.path) == ("exported", "kept", first.path)
+    assert [each.outcome for each in export(tmp_path / "in", "out", accepted_datagen=True)] == ["kept", "kept"]

@@ -24,14 +24,16 @@ class Platform:
 
     def update(self, assets=STAGES):
         """Returns how many episodes each asset worked on."""
-        context, redone = Context(self.home), Counter()
+        context, redone, self.postponed = Context(self.home), Counter(), []
         cells = sorted(context.partitions())
         for asset in assets:
             for partition in (
                 sorted({Partition(cell.family) for cell in cells}) if asset == "lerobot_datasets" else cells
             ):
                 if not STAGES[asset].is_current(context, partition):
-                    redone[asset] += STAGES[asset].update(context, partition).redone
+                    update = STAGES[asset].update(context, partition)
+                    redone[asset] += update.redone
+                    self.postponed += update.postponed
         return dict(+redone)
 
     def states(self):

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from sim_assets.api import SimAssetsError, trace
+from sim_assets.api import trace
 from sim_assets.exports import writer
 from sim_assets.store.home import Home
 from sim_assets_tests import readback
@@ -149,9 +149,9 @@ def test_a_rule_of_the_user_replaces_the_default(platform):
     platform.configure(accept=".episode.success | not")
     platform.update()
     assert platform.marks() == [2]
-    platform.configure(accept=".result.sucess")
+    platform.configure(accept="if .episode.success then null else true end")
     platform.update()
-    assert platform.failed_checks() == {"acceptance_rule"}
+    assert (platform.marks(), platform.failed_checks()) == ([2], {"acceptance_rule"})
 
 
 @pytest.mark.parametrize(
@@ -164,8 +164,8 @@ def test_damaged_outputs_are_made_again_and_keep_their_index(platform, name):
     path = platform.home.root / name
     path.write_bytes(bytes(path.stat().st_size))
     if name.startswith("exports"):
-        with pytest.raises(SimAssetsError, match="Materialize `accepted_exports`"):
-            platform.update(["lerobot_datasets"])
+        platform.update(["lerobot_datasets"])
+        assert "Materialize `accepted_exports`" in platform.postponed[0]
     platform.update()
     assert (platform.marks(), platform.dataset().name) == ([1, 2], "v0002")
 
