@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [speed] [cores] [append] [memory] [--footage FOLDER]"""
+"""Usage: python -m benchmarks [NAME...] [--footage FOLDER]"""
 
 import argparse
 import sys
@@ -7,11 +7,12 @@ from pathlib import Path
 
 import av
 
-from benchmarks import conversion, footage
+from benchmarks import conversion, footage, rendering
 from benchmarks.measuring import ALL_CORES
 
 BENCHMARKS = {
-    each.__name__: each for each in (conversion.speed, conversion.cores, conversion.append, conversion.memory)
+    each.__name__: each
+    for each in (conversion.speed, conversion.cores, conversion.append, conversion.memory, rendering.render)
 }
 
 
@@ -26,11 +27,11 @@ def main() -> None:
     missed = False
     with tempfile.TemporaryDirectory() as scratch:
         recordings = arguments.footage or Path(scratch, "footage")
-        if not recordings.exists():
-            footage.record(recordings)
         print(f"{len(ALL_CORES)} cores, Python {sys.version.split()[0]}, av {av.__version__}\n")
         print("| Measure | Measured | Target | |\n|---|---|---|---|")
         for name in arguments.names or BENCHMARKS:
+            if BENCHMARKS[name].__module__ == conversion.__name__:
+                footage.record(recordings)
             with tempfile.TemporaryDirectory(dir=recordings.parent) as work:
                 for figure in BENCHMARKS[name](recordings, Path(work)):
                     verdict = "" if figure.met is None else "met" if figure.met else "MISSED"

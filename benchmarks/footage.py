@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ from sim_assets import jpeg
 from sim_assets.api import Observation, Recorder
 from sim_assets.episodes.source.manifest import SCRIPTED_POLICY
 from sim_assets.episodes.source.recording import Recording
-from sim_assets.simulation.backends import backend_named
-from sim_assets.simulation.profiles import BUILT_IN
+from sim_assets.simulation.backends import Simulators
+from sim_assets.simulation.draws import draws
+from sim_assets.simulation.options import Collection
 
 FAMILY = "bench"
 EPISODES = 3
@@ -29,37 +31,34 @@ def attempt_folder(root: Path, draw: int) -> Path:
     return root / FAMILY / "task_0000" / f"attempt_{draw:06d}_g0"
 
 
-def _recorder(folder: Path, kind: type[Recorder] = Recorder) -> Recorder:
-    return kind(folder, resolution=(640, 640), action_hz=30, manifest=_MANIFEST)
+def _recorder(folder: Path) -> Recorder:
+    return Recorder(folder, resolution=(640, 640), action_hz=30, manifest=_MANIFEST)
 
 
 def record(root: Path) -> None:
-    """Renders each episode once, and stores it under `root/<noise>` for each noise."""
+    """Renders each episode once, and stores it under `root/<noise>` for each noise. Does nothing if they are there."""
+    if root.exists():
+        return
     random = np.random.default_rng(0)
     fields = [random.normal(0.5, 1, (640 + 64, 640 + 64, 3)).astype(np.float32) for _ in range(8)]
 
-    def with_noise(seen: Observation, sigma: int) -> Observation:
-        def noise() -> np.ndarray:
-            top, left = random.integers(64, size=2)
-            return fields[random.integers(8)][top : top + 640, left : left + 640]
+    def with_noise(rgb: np.ndarray) -> np.ndarray:
+        top, left = random.integers(64, size=2)
+        return (rgb + fields[random.integers(8)][top : top + 640, left : left + 640]).clip(0, 255).astype(np.uint8)
 
-        images = {
-            name: (rgb + noise()).clip(0, 255).astype(np.uint8) if sigma else rgb for name, rgb in seen.images.items()
-        }
-        return Observation(seen.sim_time_s, seen.physics_tick, images, seen.robot)
-
-    for draw in range(EPISODES):
-        recorders = {_recorder(attempt_folder(root / name, draw)): sigma for name, sigma in NOISES.items()}
-        with backend_named("mujoco").attempt("cube_transport", 0, draw, 0, BUILT_IN["mujoco"]) as attempt:
-            commands: Iterator[np.ndarray] = (command for part in attempt.segments() for command in part.commands)
-            while True:
-                seen, command = attempt.observe(), next(commands, None)
-                for recorder, sigma in recorders.items():
-                    recorder.observe(with_noise(seen, sigma))
-                    recorder.finish({"success": True}) if command is None else recorder.command(command)
-                if command is None:
-                    break
-                attempt.step(command)
+    with closing(Simulators({})) as simulators:
+        for draw in draws(Collection(attempts=EPISODES)):
+            recorders = {_recorder(attempt_folder(root / name, draw.index)): sigma for name, sigma in NOISES.items()}
+            request = {"scene": None, "profile": draw.profile.model_dump(), "script": draw.script}
+            with simulators.worker(draw.backend).stream("attempt", **request) as items:
+                for item, (recorder, sigma) in ((item, each) for item in items for each in recorders.items()):
+                    if item["type"] == "observation":
+                        images = {name: with_noise(rgb) if sigma else rgb for name, rgb in item["images"].items()}
+                        recorder.observe(Observation(item["sim_time_s"], item["physics_tick"], images, item["robot"]))
+                    elif item["type"] == "command":
+                        recorder.command(item["applied"])
+                    elif item["type"] == "end":
+                        recorder.finish({"success": True})
 
 
 def repeat(source: Path, root: Path, count: int) -> None:
@@ -73,21 +72,21 @@ def repeat(source: Path, root: Path, count: int) -> None:
         (folder / "episode.json").write_text(json.dumps(manifest | {"episode_id": f"repeat-{draw}"}))
 
 
+def to_and_fro(step: int, count: int) -> int:
+    return min(step % (2 * count), 2 * count - 1 - step % (2 * count))
+
+
 def lengthen(source: Path, folder: Path, rows: int) -> None:
     """An episode of `rows` rows that plays one from `source` forwards and backwards."""
     recording = Recording(attempt_folder(source, 0))
     count = recording.manifest.observations
     stored = {camera: list(recording.jpegs(camera, range(count))) for camera in recording.manifest.camera_keys}
 
-    class Replaying(Recorder):
-        def _encode_images(self, observation: Observation) -> dict[str, bytes]:
-            step = observation.physics_tick % (2 * count)
-            return {camera: files[min(step, 2 * count - 1 - step)] for camera, files in stored.items()}
-
-    with _recorder(folder, Replaying) as recorder:
+    with _recorder(folder) as recorder:
         for step in range(rows + 1):
             state = np.sin(step / 20 + np.arange(8)).astype(np.float32)
-            recorder.observe(Observation(step / 30, step, {}, {"policy_state": state}))
+            images = {camera: files[to_and_fro(step, count)] for camera, files in stored.items()}
+            recorder.observe(Observation(step / 30, step, images, {"policy_state": state}))
             recorder.command(state) if step < rows else recorder.finish({"success": True})
 
 

@@ -1,10 +1,12 @@
 """The routes that sim_assets is measured against. Run as a script, by whichever interpreter has the library.
 
 Usage: peers.py plain COLLECTION OUTPUT | lerobot FRAMES OUTPUT | read BACKEND DATASET DATASET
+       | renderer SCENE POSITIONS [OUTPUT]
 """
 
 import io
 import json
+import os
 import pickle
 import sys
 import time
@@ -82,6 +84,30 @@ def read(backend: str, *roots: str) -> None:
     print(json.dumps(spent))
 
 
+def renderer(scene: str, positions: str, output: str = "") -> None:
+    """MuJoCo's own `Renderer` in a plain loop, which may also write each PNG. Prints the loop's seconds alone."""
+    os.environ.setdefault("MUJOCO_GL", "egl")
+    import cv2
+    import mujoco
+
+    model = mujoco.MjModel.from_xml_path(scene)
+    model.vis.global_.offheight = model.vis.global_.offwidth = 640
+    model.vis.quality.shadowsize, model.vis.quality.offsamples = 2048, 4
+    data = mujoco.MjData(model)
+    with mujoco.Renderer(model, 640, 640) as drawing:
+        started = time.perf_counter()
+        for step, data.qpos[:] in enumerate(np.load(positions)):
+            mujoco.mj_fwdPosition(model, data)
+            for camera in range(model.ncam):
+                drawing.update_scene(data, camera)
+                rgb = drawing.render()
+                if output:
+                    cv2.imwrite(
+                        f"{output}/{model.camera(camera).name}_{step}.png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+                    )
+        print(time.perf_counter() - started)
+
+
 if __name__ == "__main__":
-    routes: dict[str, Any] = {"plain": plain, "lerobot": lerobot, "read": read}
+    routes: dict[str, Any] = {"plain": plain, "lerobot": lerobot, "read": read, "renderer": renderer}
     routes[sys.argv[1]](*sys.argv[2:])

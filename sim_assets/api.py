@@ -10,7 +10,10 @@ from sim_assets.exports.standalone import export
 from sim_assets.pipeline.tracing import trace
 from sim_assets.qa.standalone import diff_gifs, qa
 from sim_assets.simulation.collection import collect
+from sim_assets.simulation.debug_views import debug_views
+from sim_assets.simulation.drift import drift
 from sim_assets.simulation.rendering import render
+from sim_assets.simulation.replay import replay
 from sim_assets.validation import validate
 
 __all__ = [
@@ -21,12 +24,15 @@ __all__ = [
     "Recorder",
     "SimAssetsError",
     "collect",
+    "debug_views",
     "diff_gifs",
+    "drift",
     "export",
     "find_episodes",
     "qa",
     "read_episode",
     "render",
+    "replay",
     "to_lerobot",
     "trace",
     "validate",

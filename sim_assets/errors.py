@@ -41,3 +41,9 @@ class RejectedEpisode(EpisodeProblem):
     """Nothing is damaged, but no acceptance rule could make it usable."""
 
     state = "rejected"
+
+
+class SimulationFailed(EpisodeProblem):
+    """The simulator crashed or hung, or lacks a file. The episode may be sound, so it is tried again."""
+
+    state = "failed"

@@ -18,7 +18,7 @@ def encode(rgb: np.ndarray, quality: int) -> bytes:
 
 
 def decode_rgb(data: bytes, size: tuple[int, int]) -> np.ndarray:
-    _check(data, size)
+    check(data, size)
     return _decode(data, None)
 
 
@@ -28,7 +28,7 @@ def decode_ycbcr(data: bytes, out: np.ndarray) -> np.ndarray:
     The decoder converts colours only because the JFIF segment says that they are YCbCr. With that segment
     swapped for one that says "no transform", it hands over the samples as they are.
     """
-    _check(data, (out.shape[0], out.shape[1]))
+    check(data, (out.shape[0], out.shape[1]))
     kept, position = [_UNTRANSFORMED], 2
     while position + 4 <= len(data) and data[position] == 0xFF and data[position + 1] != _SCAN:
         if data[position + 1] == 0xFF:  # fill byte
@@ -41,7 +41,7 @@ def decode_ycbcr(data: bytes, out: np.ndarray) -> np.ndarray:
     return _decode(b"".join([*kept, data[position:]]), out)
 
 
-def _check(data: bytes, size: tuple[int, int]) -> None:
+def check(data: bytes, size: tuple[int, int]) -> None:
     if not data.endswith(b"\xff\xd9"):
         raise DamagedJpeg("is a damaged JPEG: its end marker is missing")
     try:

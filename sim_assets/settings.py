@@ -10,11 +10,10 @@ from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
 from sim_assets.qa.options import Gifs, Tolerances
-from sim_assets.sections import Amount, Count, FolderName, JqExpression, Section, Text, Whole
+from sim_assets.sections import Amount, CameraNames, Count, FolderName, JqExpression, Section, Text
+from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Simulator
 from sim_assets.store.publish import write_file
 from sim_assets.textfiles import read_yaml, validate
-
-DEFAULT_MAX_BYTES = 5 << 30
 
 TEMPLATE = """\
 # Settings of this sim_assets home. The commands, the UI and the sensor all read this file.
@@ -23,19 +22,10 @@ version: 1
 """
 
 
-def _distinct(names: list[str]) -> list[str]:
-    if len(set(names)) != len(names):
-        raise ValueError("names a camera twice. List each one once.")
-    return names
-
-
 def _even_size(size: list[int]) -> list[int]:
     if len(size) != 2 or any(side % 2 or side > 16384 for side in size):
         raise ValueError("should be an even height and an even width, such as 224 and 224.")
     return size
-
-
-CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
 
 
 class Source(Section):
@@ -84,28 +74,6 @@ class Datasets(Section):
     keep_versions: Count | None = None
 
 
-class Collection(Section):
-    family: Text = "cube_transport"
-    tasks: Count = 1
-    attempts: Count = 3
-    seed: Whole = 0
-    profile: Text = "mujoco"
-    backend: Text = "mujoco"
-    max_bytes: Count = DEFAULT_MAX_BYTES
-
-
-class MovedLight(Section):
-    episodes: Text = "*"
-    light: Text
-    position: Annotated[list[Annotated[float, Field(allow_inf_nan=False)]], Field(min_length=3, max_length=3)]
-
-
-class Renders(Section):
-    enabled: bool = True
-    samples: Count = 8
-    moved_lights: list[MovedLight] = []
-
-
 class Settings(Section):
     version: Literal[1] = 1
     sources: list[Source] = []
@@ -115,7 +83,10 @@ class Settings(Section):
     screen: Screen = Screen()
     datasets: Datasets = Datasets()
     collect: list[Collection] = []
+    simulators: dict[str, Simulator] = {}
     renders: Renders = Renders()
+    replays: Replays = Replays()
+    debug_views: DebugViews = DebugViews()
     qa: Tolerances = Tolerances()
     gifs: Gifs = Gifs()
 

@@ -18,7 +18,7 @@ HomeOption = Annotated[Path | None, typer.Option("--home", help="Default: $SIM_A
 Fps = Annotated[int | None, typer.Option(min=1, help="Steps per second, for recordings that hold no rate.")]
 Prompt = Annotated[str | None, typer.Option(help="The instruction, for recordings that hold none.")]
 
-_LIST_OPTIONS = ("--cameras", "--observations", "--resize", "--family")
+_LIST_OPTIONS = ("--cameras", "--observations", "--resize", "--family", "--kinds", "--views", "--resolution")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 

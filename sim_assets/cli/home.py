@@ -36,14 +36,12 @@ def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
     from sim_assets.cli import summary
     from sim_assets.pipeline.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
     from sim_assets.pipeline.status import Status
-    from sim_assets.simulation.builtin.opengl import require_opengl
     from sim_assets.store.home import Home
 
     located = Home.locate(home)
-    require_opengl()
     prepare_demo(located)
     (complain if as_json else say)(
-        "Recording six pick-and-place attempts with MuJoCo, then building their datasets and checking their frames.\n"
+        "Recording six pick-and-place attempts with MuJoCo, then building their datasets, replays and QA reports.\n"
         f"One regression is planted on purpose: a light is moved when {PLANTED_EPISODE} is rendered again.\n"
     )
     outcome = _bring_up_to_date(located)

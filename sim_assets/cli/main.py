@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, home, qa, steps
+from sim_assets.cli import datasets, home, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.errors import SimAssetsError
 
@@ -24,7 +24,8 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(home.demo, home.run, home.ui, home.status),
     *(steps.export, datasets.to_lerobot, datasets.trace, steps.validate),
-    *(steps.collect, steps.render, qa.qa, qa.diff_gifs),
+    *(simulation.collect, simulation.render, simulation.replay, simulation.drift, simulation.debug_views),
+    *(qa.qa, qa.diff_gifs),
 ]
 for _command in _COMMANDS:
     app.command()(_command)

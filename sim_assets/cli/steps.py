@@ -1,4 +1,4 @@
-"""The commands that run one step on episodes, with no home."""
+"""The commands that export and validate episodes, with no home."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,10 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from sim_assets.cli.console import AsJson, Fps, Prompt, complain, finish, print_json, print_table, progress_bar, say
+from sim_assets.cli.console import AsJson, Fps, Prompt, complain, finish, print_json, progress_bar, say
 from sim_assets.names import counted
-
-Profile = typer.Option("--source-profile", help="mujoco, preview, or a YAML file.")
 
 
 def export(
@@ -81,66 +79,3 @@ def validate(
         what = "the dataset" if result.kind == "dataset" else counted(result.checked, result.kind.removesuffix("s"))
         say(f"Checked {what}: {'no errors' if result.passed else 'FAILED'}.")
     finish(result.passed)
-
-
-def collect(
-    output: Annotated[Path, typer.Argument(help="The collection's root folder.")],
-    family: Annotated[str, typer.Option(help="cube_transport or cube_stack.")] = "cube_transport",
-    tasks: int = 1,
-    attempts: Annotated[int, typer.Option(help="Per task. Those already recorded count.")] = 3,
-    seed: int = 0,
-    source_profile: Annotated[str, Profile] = "mujoco",
-    backend: str = "mujoco",
-    recording_max_bytes: Annotated[int, typer.Option(help="Per attempt.")] = 5 << 30,
-    as_json: AsJson = False,
-) -> None:
-    """Record scripted attempts with the built-in simulator."""
-    from sim_assets.simulation import collection
-
-    with progress_bar() as progress:
-        results = collection.collect(
-            output,
-            family=family,
-            tasks=tasks,
-            attempts=attempts,
-            seed=seed,
-            profile=source_profile,
-            backend=backend,
-            max_bytes=recording_max_bytes,
-            progress=progress,
-        )
-    if as_json:
-        print_json({"output": output.resolve(), "episodes": results})
-    else:
-        print_table(
-            ["/".join(each.path.parts[-3:]), counted(each.steps, "step"), each.reason, "(already there)" * each.resumed]
-            for each in results
-        )
-        devices = ", ".join(sorted({str(each.renderer.get("device")) for each in results}))
-        successes = sum(each.success is True for each in results)
-        say(
-            f"{successes} of {counted(len(results), 'attempt')} succeeded, rendered on {devices}; in {output.resolve()}"
-        )
-    finish(all(each.status == "complete" for each in results))
-
-
-def render(
-    episode: Annotated[Path, typer.Argument(help="An attempt's folder.")],
-    output: Annotated[Path, typer.Argument(help="Gets <camera>/rgb/rgb_0000.png and so on.")],
-    observations: Annotated[list[int] | None, typer.Option(metavar="ID...", help="Default: all.")] = None,
-    source_profile: Annotated[str | None, Profile] = None,
-    backend: Annotated[str | None, typer.Option(help="Default: the simulator that recorded the episode.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Render an episode's recorded states again, with physics frozen."""
-    from sim_assets.simulation import rendering
-
-    with progress_bar() as progress:
-        report = rendering.render(
-            episode, output, observations=observations, profile=source_profile, backend=backend, progress=progress
-        )
-    if as_json:
-        print_json({"output": output.resolve(), **report})
-    else:
-        device = report["runtime"]["renderer"]["device"]
-        say(f"{counted(report['frames'], 'frame')} rendered on {device}; in {output.resolve()}")

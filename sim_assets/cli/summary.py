@@ -46,6 +46,8 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
         for line in [f"{each['family']}: {text}" for each in datasets for text in each["warnings"]][:_MAX_LINES]:
             say(f"  warning for {line}")
     _print_qa(status)
+    if set(replays := status.outcomes("action_replays")) - {"skipped"}:
+        say(f"\nReplays: {', '.join(f'{count:,} {outcome}' for outcome, count in replays.most_common())}")
 
     def label(fault: Fault) -> str:
         return "warning" if fault.warning else "planted" if expected(fault) else "FAILED"

@@ -39,10 +39,12 @@ def _asset(
     )
     def materialize(context: dg.AssetExecutionContext, home: dg.ResourceParam[Any]) -> Iterator[dg.MaterializeResult]:
         from sim_assets.defs import metadata
+        from sim_assets.defs.pipes import pipes_host
         from sim_assets.pipeline.stages import STAGES
 
         try:
             home.home.create()
+            home.simulators.host = pipes_host(context)
             update = STAGES[name].update(home, partition_of(context.partition_key))
         except SimAssetsError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
@@ -59,7 +61,7 @@ def _asset(
 
 collected_episodes = _asset(
     "collected_episodes",
-    "Attempts recorded by the built-in simulator's scripted controller, as `collect` in the settings asks for. "
+    "Attempts recorded by the built-in simulator, with its own controller or yours, as `collect` in the settings asks for. "
     "Failures are kept. A row is one attempt.",
     kinds={"mujoco"},
     pool=GPU_POOL,
@@ -88,8 +90,23 @@ lerobot_datasets = _asset(
 )
 state_renders = _asset(
     "state_renders",
-    "A sample of each episode's recorded states, rendered again with physics frozen. An episode whose simulator "
-    "is not configured is skipped, with that reason.",
+    "A sample of each episode's recorded states, rendered again with physics frozen: RGB, depth and "
+    "segmentation. An episode whose simulator is not configured is skipped, with that reason.",
+    kinds={"mujoco"},
+    deps=("source_episodes",),
+    pool=GPU_POOL,
+)
+action_replays = _asset(
+    "action_replays",
+    "Each episode's recorded actions, stepped again open loop from its initial state. A row has the recorded and "
+    "the replayed outcome, and the drift between the two.",
+    kinds={"mujoco"},
+    deps=("source_episodes",),
+    pool=GPU_POOL,
+)
+debug_views = _asset(
+    "debug_views",
+    "Depth, normal, id, wireframe and motion views of a task's first episodes, as a labelled contact sheet.",
     kinds={"mujoco"},
     deps=("source_episodes",),
     pool=GPU_POOL,
@@ -107,4 +124,14 @@ diff_gifs = _asset(
     deps=("qa_reports",),
 )
 
-ASSETS = [collected_episodes, source_episodes, accepted_exports, lerobot_datasets, state_renders, qa_reports, diff_gifs]
+ASSETS = [
+    collected_episodes,
+    source_episodes,
+    accepted_exports,
+    lerobot_datasets,
+    state_renders,
+    action_replays,
+    debug_views,
+    qa_reports,
+    diff_gifs,
+]

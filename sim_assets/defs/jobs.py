@@ -6,13 +6,13 @@ JOB_ASSETS = {
     "collect_episodes": ("collected_episodes",),
     "export_episodes": ("source_episodes", "accepted_exports"),
     "build_datasets": ("lerobot_datasets",),
-    "check_episodes": ("state_renders", "qa_reports", "diff_gifs"),
+    "check_episodes": ("state_renders", "action_replays", "debug_views", "qa_reports", "diff_gifs"),
 }
 _DESCRIPTIONS = {
     "collect_episodes": "Records one task's attempts with the built-in simulator.",
     "export_episodes": "Validates one task's episodes and exports the accepted ones.",
     "build_datasets": "Brings one family's LeRobot dataset up to date with its exports.",
-    "check_episodes": "Renders a sample of one task's episodes again and compares it with the recording.",
+    "check_episodes": "Renders and replays one task's episodes again, and compares them with the recordings.",
 }
 
 JOBS = [dg.define_asset_job(name, list(assets), description=_DESCRIPTIONS[name]) for name, assets in JOB_ASSETS.items()]

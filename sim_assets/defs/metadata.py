@@ -14,7 +14,8 @@ from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Row
 
 _MAX_ROWS = 200
-_UNREMARKABLE = ("accepted", "exported", "included", "passed", "rendered", "successful", "written")
+_SUCCESS: dict[object, str] = {True: "success", False: "failure", None: "unknown"}
+_UNREMARKABLE = ("accepted", "exported", "included", "passed", "rendered", "successful", "tracked", "written")
 
 
 def _renderer(row: Row) -> Any:
@@ -22,7 +23,7 @@ def _renderer(row: Row) -> Any:
 
 
 def _detail(key: str, form: str = "{}") -> Callable[[Row], Any]:
-    return lambda row: form.format(row.details[key]) if key in row.details else None
+    return lambda row: form.format(row.details[key]) if row.details.get(key) is not None else None
 
 
 _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
@@ -31,6 +32,14 @@ _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
     "accepted_exports": {"Steps": _detail("steps"), "Cameras": _detail("cameras")},
     "lerobot_datasets": {"Dataset": _detail("dataset"), "Index": _detail("episode_index")},
     "state_renders": {"Frames": _detail("frames"), "Rendered on": _renderer},
+    "action_replays": {
+        "Recorded": lambda row: _SUCCESS.get(row.details.get("recorded_success", "")),
+        "Replayed": lambda row: _SUCCESS.get(row.details.get("replayed_success", "")),
+        "First step over": _detail("first_step_over"),
+        "Largest drift": _detail("max_drift", "{:.4g}"),
+        "In": _detail("max_drift_field"),
+    },
+    "debug_views": {"Views": _detail("views"), "Not available": _detail("unavailable"), "Rendered on": _renderer},
     "qa_reports": {
         "Frames failed": _detail("frames_failed"),
         "Worst frame": _detail("mean_difference", "{:.2f}"),

@@ -15,6 +15,7 @@ MAX_COLUMN_BYTES = 1 << 30
 MAX_BLOB_BYTES = 512 << 20
 MAX_IMAGE_SIDE = 16384
 RESTORE = "Restore the file from a good copy, or record the episode again."
+_MAX_DEPTH = 8
 _BATCH_BYTES = 2 << 20
 _TRANSIENT = (errno.EACCES, errno.EPERM, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENOMEM, errno.ENOTCONN)
 
@@ -90,6 +91,16 @@ def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
     require(node is not None, f"`{path}` is missing")
     require(isinstance(node, h5py.Dataset) and node.shape, f"`{path}` is not a dataset with rows")
     return node
+
+
+def datasets_under(file: h5py.File, path: str, depth: int = 0) -> Iterator[tuple[str, h5py.Dataset]]:
+    require(depth <= _MAX_DEPTH, f"`{path}` is nested too deeply")
+    node = find(file, path)
+    if isinstance(node, h5py.Dataset):
+        yield path, node
+    elif isinstance(node, h5py.Group):
+        for name in node:
+            yield from datasets_under(file, f"{path}/{name}", depth + 1)
 
 
 def column(group: h5py.Group, path: str, dimensions: int, kinds: str = "biuf") -> np.ndarray:

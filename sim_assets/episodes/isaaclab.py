@@ -32,7 +32,6 @@ from sim_assets.textfiles import UnreadableText, parse_json
 FORMAT = "isaaclab"
 ACCEPT = ".success == true"
 _BATCH_BYTES = 16 << 20
-_MAX_OBS_DEPTH = 8
 
 
 class OtherFormat(Exception):
@@ -187,20 +186,10 @@ def _read_state(file: h5py.File, root: str, steps: int) -> Signal:
     return Signal(values, tuple(names), "joint_position", "joint_position")
 
 
-def _datasets_under(file: h5py.File, path: str, depth: int = 0) -> Iterator[tuple[str, h5py.Dataset]]:
-    require(depth <= _MAX_OBS_DEPTH, f"`{path}` is nested too deeply")
-    node = hdf5.find(file, path)
-    if isinstance(node, h5py.Dataset):
-        yield path, node
-    elif isinstance(node, h5py.Group):
-        for name in node:
-            yield from _datasets_under(file, f"{path}/{name}", depth + 1)
-
-
 def _find_images(file: h5py.File, obs: str, steps: int, warnings: list[str]) -> dict[str, str]:
     """Camera name to dataset path."""
     paths = []
-    for path, node in _datasets_under(file, obs):
+    for path, node in hdf5.datasets_under(file, obs):
         if node.ndim != 4 or min(node.shape[1:3]) <= 4:  # stacks of 4 × 4 poses are no pictures
             continue
         if node.dtype != np.uint8 or node.shape[3] not in (3, 4):

@@ -1,65 +1,27 @@
-"""`state_renders`, `qa_reports` and `diff_gifs`: a sample of each episode rendered again and compared."""
+"""`qa_reports` and `diff_gifs`: each episode's re-rendered frames, compared with the recorded ones."""
 
-from fnmatch import fnmatchcase
 from functools import partial
 
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.errors import SourceUnavailable
 from sim_assets.pipeline import inspecting
 from sim_assets.pipeline.context import Context
+from sim_assets.pipeline.simulating import RENDERS
 from sim_assets.pipeline.stage import EpisodeStage, Work, has_outputs, planned, skipped, with_outputs
 from sim_assets.qa import gifs, report
 from sim_assets.qa.episodes import pair_with_recording
 from sim_assets.qa.frames import Pair
-from sim_assets.settings import MovedLight
-from sim_assets.simulation.backends import backend_for
-from sim_assets.simulation.protocol import NoSimulator
-from sim_assets.simulation.rendering import evenly_spaced, render_states
 from sim_assets.store.manifest import Manifest, Partition, Row
 from sim_assets.store.publish import staged_directory
 from sim_assets.textfiles import json_bytes, read_json_object
 
-RENDERS, REPORTS, GIFS = "state_renders", "qa_reports", "diff_gifs"
+REPORTS, GIFS = "qa_reports", "diff_gifs"
 
 
 def _recording(context: Context, partition: Partition, source: Row | None) -> Recording:
     if source is None:
         raise SourceUnavailable(f"An episode of {partition} is gone. Materialize `{RENDERS}` first.")
-    location = inspecting.location_of(context, partition, source)
-    inspecting.require_unchanged(location, source)
-    return Recording(location.path)
-
-
-def _plan_renders(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
-    settings, plan = context.settings.renders, []
-    for source in context.home.manifest(inspecting.ASSET, partition).rows:
-        if "content" not in source.details:
-            plan.append(skipped(source))
-        elif not settings.enabled:
-            plan.append(skipped(source, "Re-rendering is switched off in the settings."))
-        else:
-            try:
-                version = backend_for(source.details["simulator"]).version()
-            except NoSimulator as error:
-                plan.append(skipped(source, str(error)))
-                continue
-            lights = [
-                each for each in settings.moved_lights if fnmatchcase(f"{partition}/{source.name}", each.episodes)
-            ]
-            moves = [[each.light, each.position] for each in lights]
-            row = planned(source, source.details["content"], version, settings.samples, moves)
-            plan.append(Work(row, partial(_render, context, partition, source, lights)))
-    return plan
-
-
-def _render(context: Context, partition: Partition, source: Row, lights: list[MovedLight], row: Row) -> Row:
-    recording, folder = (_recording(context, partition, source), context.home.outputs(RENDERS, partition) / row.key)
-    observations = evenly_spaced(recording.snapshot_ids(), context.settings.renders.samples)
-    rendered = render_states(recording, folder, observations, moved_lights=lights)
-    details = {key: rendered[key] for key in ("observations", "frames", "changes")}
-    details["renderer"] = rendered["runtime"]["renderer"]
-    details["recorded_renderer"] = (rendered["recorded_runtime"] or {}).get("renderer")
-    return with_outputs(row, context, folder, "rendered", details=details)
+    return Recording(inspecting.unchanged(context, partition, source).path)
 
 
 def _pairs(context: Context, partition: Partition, source: Row | None, render: Row | None) -> list[Pair]:
@@ -140,6 +102,5 @@ def _animate(
     return with_outputs(row, context, folder, outcome, reason=reason, details=details)
 
 
-RENDER_STAGE = EpisodeStage(RENDERS, "Rendering", _plan_renders, parallel=False)
 REPORT_STAGE = EpisodeStage(REPORTS, "Comparing", _plan_reports, parallel=False)
 GIF_STAGE = EpisodeStage(GIFS, "Animating", _plan_gifs, parallel=False)

@@ -39,7 +39,10 @@ CHECKS = (
     Check("accepted_exports", "frame_screen", "No camera is black or frozen throughout.", _rows("rejected"), True),
     Check("lerobot_datasets", "all_included", "Every export fits its dataset.", _rows("rejected", "invalid")),
     Check("lerobot_datasets", "files_valid", "What was written reads back without a fault.", _dataset_errors),
-    Check("state_renders", "all_rendered", "Every episode with a simulator was rendered.", _rows("invalid")),
+    Check("state_renders", "all_rendered", "Every episode with a simulator was rendered.", _rows("failed", "invalid")),
+    Check("action_replays", "all_replayed", "Every chosen episode was replayed.", _rows("failed", "invalid")),
+    Check("action_replays", "replays_track", "Replays stay within tolerance and end as recorded.", _rows("diverged")),
+    Check("debug_views", "all_viewed", "Every chosen episode has its views.", _rows("failed", "invalid")),
     Check("qa_reports", "frames_match", "Re-rendered frames match the recorded ones.", _rows("failed", "invalid")),
     Check("diff_gifs", "failures_shown", "Every failed frame is in a GIF.", _rows("incomplete", "invalid")),
 )

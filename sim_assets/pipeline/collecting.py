@@ -2,9 +2,11 @@
 
 from functools import partial
 
+from sim_assets.errors import SimulationFailed
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, Work, with_outputs
-from sim_assets.simulation.collection import Draw, collect_attempt
+from sim_assets.simulation.collection import collect_attempt
+from sim_assets.simulation.draws import Draw
 from sim_assets.store.fingerprint import digest
 from sim_assets.store.manifest import Manifest, Partition, Row
 
@@ -14,14 +16,17 @@ ASSET = "collected_episodes"
 def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
     plan = []
     for name, draw in context.draws.get(partition, {}).items():
-        fingerprint = digest(partition, name, draw.collection.seed, draw.collection.backend, draw.profile)
+        own = [draw.configuration[key] for key in ("scene_digest", "controller_digest")]
+        fingerprint = digest(partition, name, draw.collection.seed, draw.collection.backend, draw.profile, own)
         row = Row(name, name, "", fingerprint=fingerprint, trigger=digest(fingerprint, draw.collection.max_bytes))
         plan.append(Work(row, partial(_collect, context, partition, draw)))
     return plan
 
 
 def _collect(context: Context, partition: Partition, draw: Draw, row: Row) -> Row:
-    collected = collect_attempt(draw, context.home.outputs(ASSET, partition))
+    collected = collect_attempt(draw, context.home.outputs(ASSET, partition), context.simulators)
+    if collected.retried:
+        raise SimulationFailed(collected.reason)
     outcome = "failed" if collected.status != "complete" else "successful" if collected.success else "unsuccessful"
     details = {"steps": collected.steps, "renderer": collected.renderer}
     reason = None if outcome == "successful" else collected.reason

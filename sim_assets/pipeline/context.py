@@ -9,7 +9,8 @@ from sim_assets.episodes.discovery import search
 from sim_assets.episodes.model import Location
 from sim_assets.progress import Progress, silent
 from sim_assets.settings import Settings, Source, load_settings
-from sim_assets.simulation.collection import Draw, draws
+from sim_assets.simulation.backends import Simulators
+from sim_assets.simulation.draws import Draw, draws
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Partition
 
@@ -28,6 +29,7 @@ class Context:
     def __init__(self, home: Home, progress: Progress = silent) -> None:
         self.home, self.progress = home, progress
         self.settings: Settings = load_settings(home.settings_path)
+        self.simulators = Simulators(self.settings.simulators, home.root)
 
     @cached_property
     def scan(self) -> Scan:

@@ -10,12 +10,13 @@ from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import Episode, Location, ReadOptions
+from sim_assets.episodes.source.manifest import ENV_CONFIG
 from sim_assets.errors import SourceUnavailable
 from sim_assets.names import names_episode, natural_key, safe_name, short_hash
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, Work
 from sim_assets.settings import Source
-from sim_assets.store.fingerprint import digest
+from sim_assets.store.fingerprint import digest, file_sha256
 from sim_assets.store.manifest import Manifest, Partition, Row
 
 ASSET = "source_episodes"
@@ -35,10 +36,14 @@ def require_unchanged(location: Location, row: Row) -> None:
         )
 
 
-def reopen(context: Context, partition: Partition, row: Row) -> Episode:
+def unchanged(context: Context, partition: Partition, row: Row) -> Location:
     location = location_of(context, partition, row)
     require_unchanged(location, row)
-    return read_episode(location, ReadOptions(**row.details["options"]))
+    return location
+
+
+def reopen(context: Context, partition: Partition, row: Row) -> Episode:
+    return read_episode(unchanged(context, partition, row), ReadOptions(**row.details["options"]))
 
 
 def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
@@ -134,6 +139,7 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
         "cameras": [camera.name for camera in episode.cameras],
         "prompt": episode.instruction,
         "simulator": episode.provenance["simulator"],
+        "env_config": file_sha256(sidecar) if (sidecar := location.path / ENV_CONFIG).is_file() else None,
         "broken_rule": broken_rule,
         "unsuitable": broken_rule,
         "mount": _inner_mount(context, location, row.details["source"]),

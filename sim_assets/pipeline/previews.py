@@ -16,6 +16,7 @@ from sim_assets.episodes.source.recording import Recording
 from sim_assets.errors import SimAssetsError
 from sim_assets.exports import layout
 from sim_assets.qa.frames import NotComparable, load_picture, without_alpha
+from sim_assets.simulation import debug_views, replay
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Row
 
@@ -38,6 +39,10 @@ def preview(asset: str, home: Home, manifest: Manifest) -> Preview | None:
             return Preview("The first episodes.", "image/jpeg", paths[0].read_bytes()) if paths else None
         if asset == "diff_gifs":
             return _largest_gif(home, manifest)
+        if asset == "action_replays":
+            return _worst_drift(home, manifest)
+        if asset == "debug_views":
+            return _first_sheet(home, manifest)
         if asset not in _STRIPS:
             return None
         caption, make_strip = _STRIPS[asset]
@@ -86,6 +91,21 @@ _STRIPS: dict[str, tuple[str, Callable[[Home, Row], Image.Image | None]]] = {
     "accepted_exports": ("The middle of each episode; its state over time if it has no camera.", _exported),
     "state_renders": ("The middle of each episode, rendered again.", _rendered),
 }
+
+
+def _worst_drift(home: Home, manifest: Manifest) -> Preview | None:
+    rows = [row for row in manifest.rows if row.folder]
+    if not rows:
+        return None
+    row = max(rows, key=lambda row: (row.outcome == "diverged", row.details["max_drift"] or 0))
+    return Preview(f"The drift of {row.key}.", "image/png", (home.root / str(row.folder) / replay.PLOT).read_bytes())
+
+
+def _first_sheet(home: Home, manifest: Manifest) -> Preview | None:
+    for row in manifest.having("written"):
+        sheet = Image.fromarray(load_picture(home.root / str(row.folder) / debug_views.SHEET))
+        return Preview(f"The views of {row.key}.", "image/jpeg", pictures.jpeg_bytes(sheet))
+    return None
 
 
 def _largest_gif(home: Home, manifest: Manifest) -> Preview | None:

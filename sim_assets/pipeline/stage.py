@@ -2,12 +2,20 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from sim_assets.errors import BrokenEnvironment, EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
+from sim_assets.errors import (
+    BrokenEnvironment,
+    EpisodeProblem,
+    SimAssetsError,
+    SimulationFailed,
+    SourceUnavailable,
+    UnsuitableOptions,
+)
 from sim_assets.parallel import ordered_map
 from sim_assets.pipeline.context import Context
 from sim_assets.store.fingerprint import digest
@@ -76,7 +84,7 @@ class EpisodeStage:
     plan: Callable[[Context, Partition, Manifest], list[Work]]
     """Cheap: it opens no recording."""
     parallel: bool = True
-    """False where the work owns an OpenGL context."""
+    """False where the work uses the partition's one simulator, or already fills the cores."""
     owns_outputs: bool = True
     """Whether outputs that no row names are deleted."""
     is_intact: Callable[[Context, Row], bool] = has_outputs
@@ -92,7 +100,7 @@ class EpisodeStage:
         return len(plan) == len(rows) and all(self._is_done(context, work, rows) for work in plan)
 
     def update(self, context: Context, partition: Partition) -> Update:
-        with context.home.lock(self.asset, *partition):
+        with context.home.lock(self.asset, *partition), closing(context.simulators):
             earlier = self.manifest(context, partition)
             plan, rows = self.plan(context, partition, earlier), earlier.by_key()
             todo = [work for work in plan if not self._is_done(context, work, rows)]
@@ -152,6 +160,8 @@ def _attempt(work: Work) -> Row | SourceUnavailable:
         return error
     except (BrokenEnvironment, OSError, MemoryError, ImportError):
         raise
+    except SimulationFailed as failure:
+        return replace(work.row, outcome=failure.state, reason=str(failure), trigger="")
     except EpisodeProblem as problem:
         details = work.row.details | {"unsuitable": isinstance(problem, UnsuitableOptions)}
         return replace(work.row, outcome=problem.state, reason=str(problem), details=details)

@@ -1,6 +1,6 @@
 """The stages, by asset name. Importing this loads the codecs."""
 
-from sim_assets.pipeline import assembling, checking, collecting, exporting, inspecting
+from sim_assets.pipeline import assembling, checking, collecting, exporting, inspecting, simulating
 from sim_assets.pipeline.stage import Stage
 
 STAGES: dict[str, Stage] = {
@@ -8,7 +8,9 @@ STAGES: dict[str, Stage] = {
     inspecting.ASSET: inspecting.STAGE,
     exporting.ASSET: exporting.STAGE,
     assembling.ASSET: assembling.STAGE,
-    checking.RENDERS: checking.RENDER_STAGE,
+    simulating.RENDERS: simulating.RENDER_STAGE,
+    simulating.REPLAYS: simulating.REPLAY_STAGE,
+    simulating.VIEWS: simulating.VIEW_STAGE,
     checking.REPORTS: checking.REPORT_STAGE,
     checking.GIFS: checking.GIF_STAGE,
 }

@@ -16,6 +16,8 @@ _EPISODE_ASSETS = (
     "accepted_exports",
     "state_renders",
     "qa_reports",
+    "action_replays",
+    "debug_views",
     "diff_gifs",
 )
 
@@ -49,7 +51,7 @@ class Status:
         episodes = []
         in_datasets = {each.family: built.by_key() for each, built in self.manifests["lerobot_datasets"].items()}
         for partition, manifest in self.manifests["source_episodes"].items():
-            exports, renders, reports = (self._rows(asset, partition) for asset in _EPISODE_ASSETS[2:5])
+            exports, renders, reports, replays = (self._rows(asset, partition) for asset in _EPISODE_ASSETS[2:6])
             for source in manifest.rows:
                 state, reason = source.outcome, source.reason
                 export, member = (
@@ -72,6 +74,7 @@ class Status:
                         "dataset": member.details["dataset"] if member and not member.reason else None,
                         "episode_index": member.details.get("episode_index") if member else None,
                         "render": self._brief(renders.get(source.key)),
+                        "replay": self._brief(replays.get(source.key)),
                         "qa": self._brief(reports.get(source.key)),
                     }
                 )

@@ -1,40 +1,28 @@
-"""Scripted collection into source episodes."""
+"""Collecting attempts, by the built-in controller or the user's own, into source episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from sim_assets.episodes.source.manifest import MANIFEST, SCRIPTED_POLICY, read_manifest
-from sim_assets.episodes.source.recorder import Recorder, RecordingTooLarge
-from sim_assets.errors import InvalidEpisode, SimAssetsError
+from sim_assets import jpeg
+from sim_assets.episodes.source.manifest import ENV_CONFIG, MJCF_SCENE, read_manifest
+from sim_assets.episodes.source.recorder import Observation, Recorder, RecordingTooLarge
+from sim_assets.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
-from sim_assets.settings import DEFAULT_MAX_BYTES, Collection
-from sim_assets.simulation.backends import backend_named
-from sim_assets.simulation.profiles import Profile, resolve_profile
-from sim_assets.simulation.protocol import Attempt
-from sim_assets.store.publish import remove
-from sim_assets.textfiles import validate
+from sim_assets.simulation.backends import Simulators
+from sim_assets.simulation.channel import Message
+from sim_assets.simulation.draws import Draw, draws
+from sim_assets.simulation.options import DEFAULT_MAX_BYTES, Collection
+from sim_assets.store.publish import remove, write_file
+from sim_assets.textfiles import json_bytes, validate
 
-
-@dataclass(frozen=True)
-class Draw:
-    """One attempt that is asked for. The same draw always gives the same scene and commands."""
-
-    collection: Collection
-    profile: Profile
-    task: int
-    index: int
-
-    @property
-    def task_name(self) -> str:
-        return f"task_{self.task:04d}"
-
-    @property
-    def name(self) -> str:
-        return f"attempt_{self.index:06d}_g0"
+_RETRIED = "simulator_failed"
 
 
 @dataclass(frozen=True)
@@ -48,142 +36,170 @@ class Collected:
     renderer: dict[str, Any]
     resumed: bool
     """Whether it had been recorded before."""
-
-
-def draws(collection: Collection, profile_folder: Path = Path()) -> Iterator[Draw]:
-    backend = backend_named(collection.backend)
-    if collection.family not in backend.families:
-        raise SimAssetsError(
-            f"The back end `{backend.name}` has no family `{collection.family}`. "
-            f"Choose among: {', '.join(backend.families)}."
-        )
-    profile = resolve_profile(collection.profile, profile_folder)
-    for task in range(collection.tasks):
-        for index in range(collection.attempts):
-            yield Draw(collection, profile, task, index)
+    retried: bool = False
+    """Whether the next collection records it again."""
 
 
 def collect(
     output: Path | str,
     *,
-    family: str = "cube_transport",
+    family: str | None = None,
     tasks: int = 1,
     attempts: int = 3,
     seed: int = 0,
-    profile: str = "mujoco",
+    profile: Path | str = "mujoco",
     backend: str = "mujoco",
     max_bytes: int = DEFAULT_MAX_BYTES,
+    scene: Path | str | None = None,
+    controller: Path | str | None = None,
+    cameras: Sequence[str] | None = None,
+    resolution: Sequence[int] | None = None,
+    provenance: Path | str | None = None,
+    simulator: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> list[Collected]:
     """Records `attempts` attempts of each task under `output/<family>/task_*`. Finished ones are kept."""
-    chosen = {"family": family, "tasks": tasks, "attempts": attempts, "seed": seed, "profile": profile}
-    collection = validate(Collection, chosen | {"backend": backend, "max_bytes": max_bytes}, "collect")
+    files = {"profile": profile, "scene": scene, "controller": controller, "provenance": provenance}
+    chosen = {key: str(value) for key, value in files.items() if value is not None} | {
+        "family": family or (scene and Path(scene).stem),
+        "tasks": tasks,
+        "attempts": attempts,
+        "seed": seed,
+        "backend": backend,
+        "max_bytes": max_bytes,
+        "cameras": cameras,
+        "resolution": resolution,
+    }
+    collection = validate(Collection, chosen, "collect")
     wanted, results = list(draws(collection)), list[Collected]()
-    for draw in wanted:
-        progress("Collecting", len(results), len(wanted))
-        results.append(collect_attempt(draw, Path(output).resolve() / family / draw.task_name))
+    with closing(Simulators.standalone(simulator)) as simulators:
+        for draw in wanted:
+            progress("Collecting", len(results), len(wanted))
+            results.append(
+                collect_attempt(draw, Path(output).resolve() / collection.family / draw.task_name, simulators)
+            )
     progress("Collecting", len(results), len(wanted))
     return results
 
 
-def collect_attempt(draw: Draw, task_folder: Path) -> Collected:
+def collect_attempt(draw: Draw, task_folder: Path, simulators: Simulators) -> Collected:
     folder = task_folder / draw.name
     task_folder.mkdir(parents=True, exist_ok=True)
     with FileLock(task_folder / ".lock"):
-        # The first attempt speaks for the task, since every later one was checked against it.
-        for earlier in {folder, min(task_folder.glob("attempt_*"), default=folder)}:
+        if old := next(task_folder.glob("traj_*"), None):
+            raise SimAssetsError(f"{old}: is an export, which attempts are never mixed with. Use another folder.")
+        # The first finished attempt speaks for the task, since every later one was checked against it.
+        others = (each for each in sorted(task_folder.glob("attempt_*")) if not _is_unfinished(each, draw))
+        resumed = not _is_unfinished(folder, draw)
+        for earlier in filter(None, [next(others, None), folder if resumed else None]):
             _require_same_request(earlier, draw)
-        resumed = (folder / MANIFEST).exists() and not _can_be_redone(folder, draw)
         if not resumed:
-            collection = draw.collection
-            backend = backend_named(collection.backend)
-            with backend.attempt(collection.family, draw.task, draw.index, collection.seed, draw.profile) as attempt:
-                remove(folder)
-                _record(attempt, draw, folder)
+            try:
+                _record(draw, folder, simulators)
+            except SimulationFailed as error:
+                return Collected(folder, "failed", None, str(error), 0, {}, resumed=False, retried=True)
     manifest, _ = read_manifest(folder)
     result = manifest.result or {}
     reason = str(result.get("error") or result.get("termination_reason"))
-    renderer = (manifest.runtime or {}).get("renderer", {})
-    return Collected(folder, manifest.status, result.get("success"), reason, manifest.transitions, renderer, resumed)
+    renderer, retried = (manifest.runtime or {}).get("renderer", {}), result.get("termination_reason") == _RETRIED
+    return Collected(
+        folder, manifest.status, result.get("success"), reason, manifest.transitions, renderer, resumed, retried
+    )
 
 
-def _require_same_request(folder: Path, draw: Draw) -> None:
+def _is_unfinished(folder: Path, draw: Draw) -> bool:
+    """Whether it is absent or was cut short: by a kill, by an error, or by a lower byte limit than today's."""
     if not any(folder.glob("[!.]*")):
-        return
+        return True
     try:
         manifest, _ = read_manifest(folder)
     except InvalidEpisode as error:
         raise SimAssetsError(f"{error} Move {folder} away to collect here.") from None
-    recorded_seed = (manifest.configuration or {}).get("seed")
+    if manifest.simulator != draw.backend.name:
+        return False
+    reason = (manifest.result or {}).get("termination_reason")
+    if reason == "byte_limit":
+        return bool((manifest.configuration or {})["recording_max_bytes"] < draw.collection.max_bytes)
+    return manifest.status == "partial" or reason in (None, _RETRIED)
+
+
+def _require_same_request(folder: Path, draw: Draw) -> None:
+    manifest, _ = read_manifest(folder)
+    recorded, wanted = manifest.configuration or {}, draw.configuration
     if manifest.source_profile != draw.profile.model_dump():
         name = (manifest.source_profile or {}).get("name")
         conflict = f"another render profile (`{name}`) than `{draw.profile.name}` as it is now"
-    elif recorded_seed != draw.collection.seed:
-        conflict = f"seed {recorded_seed}, not {draw.collection.seed}"
+    elif recorded.get("seed") != wanted["seed"]:
+        conflict = f"seed {recorded.get('seed')}, not {wanted['seed']}"
+    elif changed := [
+        key for key in ("scene", "controller") if recorded.get(f"{key}_digest") != wanted[f"{key}_digest"]
+    ]:
+        conflict = f"another {changed[0]}, or another version of it"
     else:
         return
     raise SimAssetsError(
         f"{folder}: was recorded with {conflict}, and recordings are never overwritten or mixed. "
-        "Use the same settings to add attempts, or collect into another folder."
+        "Use the same settings to add attempts, or collect into another folder or family."
     )
 
 
-def _can_be_redone(folder: Path, draw: Draw) -> bool:
-    """Whether it was cut short: by a kill, by an error, or by a lower byte limit than today's."""
-    manifest, _ = read_manifest(folder)
-    if manifest.status == "failed" and (manifest.result or {}).get("termination_reason") == "byte_limit":
-        return bool((manifest.configuration or {})["recording_max_bytes"] < draw.collection.max_bytes)
-    return manifest.status != "complete"
+def _record(draw: Draw, folder: Path, simulators: Simulators) -> None:
+    profile, scene = draw.profile, draw.scene and draw.scene.located()
+    with simulators.worker(draw.backend).stream(
+        "attempt", scene=scene, profile=profile.model_dump(), script=draw.script
+    ) as items:
+        start = next(items)
+        described = start["manifest"]
+        profile.require_rates(described["physics_hz"], described["action_hz"])
+        remove(folder)
+        with Recorder(
+            folder,
+            resolution=profile.size,
+            action_hz=described["action_hz"],
+            cameras=profile.camera_keys,
+            quality=profile.rgb_encoding.quality,
+            max_bytes=draw.collection.max_bytes,
+            manifest=described
+            | {
+                "source_profile": profile.model_dump(),
+                "profile_overrides": draw.overrides,
+                "episode_seed": draw.collection.seed,
+                "provenance": draw.provenance,
+                "scene": described["scene"] | {"scene_file": MJCF_SCENE, "attempt": draw.attempt},
+                "scene_assets": draw.scene.assets if draw.scene else {},
+                "configuration": described["configuration"] | draw.configuration,
+            },
+        ) as recorder:
+            try:
+                recorder.add_file(MJCF_SCENE, start["scene"].encode())
+                write_file(folder / ENV_CONFIG, json_bytes(start["env_config"]))
+                encoded = ordered_map(partial(_with_jpegs, profile.rgb_encoding.quality), items)
+                recorder.finish(draw.attempt | _transcribe(encoded, recorder))
+            except (RecordingTooLarge, SimulationFailed) as error:
+                reason = "byte_limit" if isinstance(error, RecordingTooLarge) else _RETRIED
+                recorder.finish({"status": "failed", "error": str(error), "termination_reason": reason})
 
 
-def _record(attempt: Attempt, draw: Draw, folder: Path) -> None:
-    collection, profile = draw.collection, draw.profile
-    described = {
-        "family": collection.family,
-        "source_task": f"{collection.family}/{draw.task_name}",
-        "task": draw.task_name,
-        "traj": draw.name,
-        "grasp_id": 0,
-        "seed": collection.seed,
-        "draw_index": draw.index,
-    }
-    configuration = {"policy": SCRIPTED_POLICY, "seed": collection.seed, "recording_max_bytes": collection.max_bytes}
-    manifest = attempt.manifest | {
-        "source_profile": profile.model_dump(),
-        "episode_seed": collection.seed,
-        "provenance": {},
-        "scene": attempt.manifest["scene"] | {"attempt": described},
-        "configuration": attempt.manifest["configuration"] | configuration,
-    }
-    with Recorder(
-        folder,
-        resolution=profile.size,
-        action_hz=attempt.manifest["action_hz"],
-        cameras=profile.camera_keys,
-        quality=profile.rgb_encoding.quality,
-        max_bytes=collection.max_bytes,
-        manifest=manifest,
-    ) as recorder:
-        try:
-            recorder.finish(described | _run_script(attempt, recorder) | attempt.result())
-        except RecordingTooLarge as error:
-            recorder.finish({"status": "failed", "error": str(error), "termination_reason": "byte_limit"})
+def _with_jpegs(quality: int, item: Message) -> Message:
+    if "images" in item:
+        item["images"] = {camera: jpeg.encode(rgb, quality) for camera, rgb in item["images"].items()}
+    return item
 
 
-def _run_script(attempt: Attempt, recorder: Recorder) -> dict[str, Any]:
-    for name, data in attempt.files.items():
-        recorder.add_file(name, data)
-    recorder.observe(attempt.observe())
-    steps = issued = 0
-    last_segment = None
-    for segment in attempt.segments():
-        recorder.event("scripted_segment", name=segment.name, source_observation_id=steps)
-        if segment.issued:
-            recorder.propose(segment.commands)
-            issued, last_segment = issued + len(segment.commands), segment.name
-        for command in segment.commands:
-            recorder.command(command, issued=segment.issued)
-            attempt.step(command)
-            recorder.observe(attempt.observe())
-        steps += len(segment.commands)
-    return {"n_steps": issued, "last_segment": last_segment}
+def _transcribe(items: Iterator[Message], recorder: Recorder) -> Message:
+    """Returns the attempt's result."""
+    steps = 0
+    for item in items:
+        kind = item.pop("type")
+        if kind == "observation":
+            recorder.observe(Observation(**item))
+        elif kind == "boundary":
+            recorder.boundary(reason=item.pop("reason"), observation=Observation(**item))
+        elif kind == "segment":
+            recorder.event("scripted_segment", source_observation_id=steps, **item)
+        elif kind == "proposal":
+            recorder.propose(**item)
+        elif kind == "command":
+            recorder.command(**item)
+            steps += 1
+    return item

@@ -1,76 +1,58 @@
-"""What collection and re-rendering ask of a simulator."""
+"""What a back end does. It runs in a worker process, and every argument and result is JSON values and arrays.
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from pathlib import Path
+A generator's items are streamed to the platform, and its return value is the result. The contract suite in
+`sim_assets_tests/simulation/test_contract.py` holds every back end to this.
+"""
+
+from collections.abc import Generator
 from typing import Any, Protocol
 
 import numpy as np
 
-from sim_assets.episodes.source.recorder import Observation
-from sim_assets.errors import SimAssetsError
-from sim_assets.settings import MovedLight
-from sim_assets.simulation.profiles import Profile
+from sim_assets.simulation.channel import Message
+
+Stream = Generator[Message, None, Message]
+
+RGB, DEPTH, SEGMENTATION = KINDS = ("rgb", "distance_to_image_plane", "semantic_segmentation")
+MOTION_VIEWS = ("targetMotion", "targetMotionArrows")
+VIEWS = (
+    *("depth", "worldPosition", "barycentrics", "texcoord0", "texcoord1", "triangleNormal", "normal", "tangentu"),
+    *("tangentv", "instanceId", "stableId", "nonVisualMaterialId", "wire", "anyHitCountHeatMap", *MOTION_VIEWS),
+)
+"""ovrtx's selectors."""
 
 
-class NoSimulator(SimAssetsError):
-    """The episode needs a simulator that is not configured. No other is ever put in its place."""
+class Service(Protocol):
+    """A `scene` has `text`, `assets` (name to file) and `where`; a `profile` is a resolved render profile.
 
+    A `script` has `family`, `task`, `draw`, `seed` and `controller` (`file` and `name`, or None for the back
+    end's own). Only the back end looks inside a `snapshot`, apart from its `fields`: RoboLab's state datasets.
+    """
 
-@dataclass(frozen=True)
-class Segment:
-    """A stretch of a scripted attempt."""
+    def attempt(self, scene: Message | None, profile: Message, script: Message) -> Stream:
+        """Runs one attempt, and returns its result. Items come in this order, told apart by `type`:
 
-    name: str
-    commands: np.ndarray
-    issued: bool = True
-    """False for a passive hold, which repeats the last command while the scene settles."""
+        `start` (`manifest`, `scene`, `env_config`); an `observation`; then any of `boundary`, `segment` and
+        `proposal`, and a `command` before each further `observation`.
+        """
 
+    def open(self, scene: Message, profile: Message, moved_lights: list[Message]) -> Message:
+        """Loads the scene that the calls below work on. Returns `runtime`, `changes` and the class `labels`."""
 
-class Attempt(Protocol):
-    """A scene in its initial state, with the script that is to act in it."""
+    def render(self, snapshots: list[Message], kinds: list[str]) -> Stream:
+        """An item per snapshot, by kind and then camera: upright RGB, metres (+inf for no hit), or indices
+        into `labels`. Physics is not stepped."""
 
-    manifest: dict[str, Any]
-    """Keys for `episode.json`: `action_hz`, `physics_hz`, `scene`, `configuration`, `runtime` and so on."""
-    files: dict[str, bytes]
-    """What must be stored with the episode to render it again."""
+    def settle(self, frames: int, seconds_per_frame: float) -> Stream:
+        """A `snapshot` per frame, from the scene's initial state and with its initial controls."""
 
-    def observe(self) -> Observation:
-        """Renders every camera. Simulated time stands still."""
+    def prepare(self, script: Message, start: Message) -> Message:
+        """Restores the snapshot `start` for a replay. Returns the present configuration, as in `env_cfg.json`."""
 
-    def segments(self) -> Iterator[Segment]:
-        """Each is planned once the one before it has run, so a script can see that it has failed."""
+    def play(self, configuration: Message, actions: np.ndarray, changes: list[Any], subtasks: bool) -> Stream:
+        """Steps `actions` open loop, applying each [step, change] before its step. An item for the start and one
+        per action has `fields`, `images` and `done`. Returns the outcome."""
 
-    def step(self, command: np.ndarray) -> None: ...
-
-    def result(self) -> dict[str, Any]:
-        """`success`, `termination_reason` and details."""
-
-
-class Stage(Protocol):
-    """A recorded scene, open for rendering with physics frozen."""
-
-    runtime: dict[str, Any]
-    """The simulator's version and what it renders on."""
-    changes: list[dict[str, Any]]
-    """What was deliberately changed, with the original and the replacement."""
-
-    def render(self, snapshot: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        """Camera to upright RGB."""
-
-
-class Backend(Protocol):
-    name: str
-    families: Sequence[str]
-
-    def version(self) -> str:
-        """Covers whatever decides the pixels, short of the graphics driver. Loads no simulator."""
-
-    def attempt(
-        self, family: str, task: int, draw: int, seed: int, profile: Profile
-    ) -> AbstractContextManager[Attempt]: ...
-
-    def stage(
-        self, episode: Path, profile: Profile, moved_lights: Sequence[MovedLight]
-    ) -> AbstractContextManager[Stage]: ...
+    def debug_views(self, snapshots: list[Message], views: list[str]) -> Stream:
+        """Items with `view`, `frame`, `picture` and `legend`: frame 0 of each view, at rest, then the motion views
+        of each later snapshot. Returns the views that it cannot give, with the reasons, as `unavailable`."""

@@ -1,35 +1,42 @@
-"""Rendering an episode's recorded states again, with physics frozen."""
+"""Rendering recorded states again with physics frozen, and previewing a scene that has no episode."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+from xml.etree import ElementTree
 
-import cv2
+import av
 import numpy as np
 
 from sim_assets import __version__
-from sim_assets.episodes.discovery import find_episodes
-from sim_assets.episodes.source import reader as source_reader
-from sim_assets.episodes.source.manifest import MANIFEST, SNAPSHOTS
-from sim_assets.episodes.source.recording import Recording
-from sim_assets.episodes.source.validation import check_structure
-from sim_assets.errors import IncompleteEpisode, SimAssetsError
+from sim_assets.errors import SimAssetsError
 from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
-from sim_assets.settings import MovedLight
-from sim_assets.simulation.backends import backend_for, backend_named
-from sim_assets.simulation.profiles import Profile, recorded_profile, resolve_profile
-from sim_assets.simulation.protocol import NoSimulator
-from sim_assets.store.publish import refuse_inside, staged_directory
-from sim_assets.textfiles import json_bytes, read_json_object
+from sim_assets.simulation import capture_files
+from sim_assets.simulation.backends import Simulators, backend_named
+from sim_assets.simulation.capture_files import CaptureWriter
+from sim_assets.simulation.channel import Message
+from sim_assets.simulation.drift import measure_drift
+from sim_assets.simulation.motion import Motion
+from sim_assets.simulation.options import DriftTolerances, MovedLight, Renders
+from sim_assets.simulation.preview_video import PreviewVideo, side_by_side
+from sim_assets.simulation.profiles import Profile, overrides
+from sim_assets.simulation.protocol import KINDS, RGB
+from sim_assets.simulation.recorded import States, one_episode, states_of
+from sim_assets.simulation.scenes import load_scene
+from sim_assets.simulation.workers import Worker
+from sim_assets.store.publish import refuse_inside, require_replaceable, staged_directory
+from sim_assets.textfiles import json_bytes, validate
 
 REPORT = "render_report.json"
+PREVIEW = "preview.mp4"
 FORMAT_VERSION = 1
-_DERIVED = ("qa_report.json", "diff_animation.gif", "diff_failed_frames.txt")
-
-
-def frame_path(folder: Path, camera: str, observation: int) -> Path:
-    return folder / camera / "rgb" / f"rgb_{observation:04d}.png"
+_BATCH = 64
+_SAMPLE_FPS = 4
+_SCENE_FPS = 30
 
 
 def evenly_spaced(ids: Sequence[int], count: int) -> list[int]:
@@ -42,97 +49,125 @@ def render(
     output: Path | str,
     *,
     observations: Sequence[int] | None = None,
-    profile: str | None = None,
+    profile: Path | str | None = None,
     backend: str | None = None,
+    cameras: Sequence[str] | None = None,
+    kinds: Sequence[str] | None = None,
+    mode: Literal["frozen", "idle_step"] | None = None,
+    frames: int = 30,
+    simulator: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Renders those observations, by default all, into `output`. Returns the report that it stores there."""
-    output = Path(output).resolve()
-    if backend:
-        backend_named(backend)
-    locations = find_episodes(episode)
-    location = locations[0]
-    try:
-        if location.format != source_reader.FORMAT:
-            backend_for(location.format)
-        if len(locations) > 1:
-            raise SimAssetsError(f"{episode}: holds {len(locations)} episodes. Name one, such as {location.path}.")
-        refuse_inside(output, location.path)
-        recording = Recording(location.path)
-        backend_for(recording.manifest.simulator)
-    except NoSimulator as error:
-        raise NoSimulator(f"{location.path}: {error} Only the built-in simulator's episodes can be rendered.") from None
-    if recording.manifest.status == "partial":
-        raise IncompleteEpisode(f"{location.path}: is still being recorded, or was killed. Render a finished episode.")
-    check_structure(recording)
-    _require_replaceable(output)
-    chosen = sorted(set(observations)) if observations else recording.snapshot_ids()
-    return render_states(recording, output, chosen, resolve_profile(profile) if profile else None, (), progress)
+    """Renders those observations, by default all, into `output`. Returns the report that it stores there.
+
+    `episode` may also be an MJCF file, of which `frames` frames are rendered in the given `mode`.
+    """
+    source, output = Path(episode).resolve(), Path(output).resolve()
+    chosen_kinds = validate(Renders, {"kinds": kinds or None}, "render").kinds
+    chosen_backend = backend_named(backend or "mujoco")
+    require_replaceable(output, REPORT, (PREVIEW, "qa_report.*", *capture_files.PATTERNS))
+    with closing(Simulators.standalone(simulator)) as simulators:
+        if source.suffix.lower() in (".xml", ".mjcf"):
+            states = States(str(source), chosen_backend, load_scene(source), [], lambda ids: iter(()), _SCENE_FPS)
+            used = states.choose_profile(profile or "mujoco", cameras or (None if profile else _cameras_in(states)))
+            states, facts = _idle(states, simulators, used, mode or "frozen", frames)
+        else:
+            if mode == "idle_step":
+                raise SimAssetsError("--mode idle_step previews a scene. Name an MJCF file, or use `replay`.")
+            location = one_episode(source)
+            refuse_inside(output, location.path)
+            states, facts = states_of(location), {}
+            used = states.choose_profile(profile, cameras)
+        chosen = sorted(set(observations or states.ids))
+        return render_states(states, output, chosen, used, chosen_kinds, simulators, facts=facts, progress=progress)
 
 
-def _require_replaceable(output: Path) -> None:
-    """An earlier render may be replaced, but nothing that anyone has put beside it."""
-    present = {path for path in output.rglob("*") if not path.is_dir()} if output.is_dir() else set()
-    if (output / REPORT) in present:
-        earlier = read_json_object(output / REPORT)
-        present -= {output / REPORT}
-        present -= {frame_path(output, camera, at) for camera in earlier["cameras"] for at in earlier["observations"]}
-        present = {path for path in present if path.name not in _DERIVED}
-    if present or output.is_file():
-        raise SimAssetsError(f"{output}: already holds other files, which would be lost. Name a new or empty folder.")
+def _cameras_in(states: States) -> list[str]:
+    world = ElementTree.fromstring(states.scene.text).iterfind("worldbody//camera")
+    return [name for camera in world if (name := camera.get("name"))]
+
+
+def _idle(states: States, simulators: Simulators, profile: Profile, mode: str, frames: int) -> tuple[States, Message]:
+    if frames < 1 or mode not in ("frozen", "idle_step"):
+        raise SimAssetsError("A scene's preview needs --frames of at least 1, and --mode frozen or idle_step.")
+    worker, _ = states.open(simulators, profile)
+    with worker.stream("settle", frames=frames, seconds_per_frame=(mode == "idle_step") / _SCENE_FPS) as items:
+        *frames_seen, end = items
+    snapshots = [each["snapshot"] for each in frames_seen]
+    facts: Message = {"mode": mode}
+    if mode == "idle_step":
+        poses = Motion.of_snapshots(states.where, snapshots, only=("root_pose", "joint_position"))
+        still = replace(
+            poses, fields={name: np.repeat(rows[:1], frames, axis=0) for name, rows in poses.fields.items()}
+        )
+        moved = measure_drift(still, poses, DriftTolerances()).report if poses.fields else {"diverged": False}
+        facts |= {"stable": not moved["diverged"] and "error" not in end, "motion": moved, "error": end.get("error")}
+    return replace(states, ids=list(range(len(snapshots))), snapshots=lambda ids: (snapshots[at] for at in ids)), facts
+
+
+def rendered(worker: Worker, snapshots: Iterator[Message], kinds: Sequence[str]) -> Generator[Message, None, None]:
+    """Each snapshot's frames, by kind and camera. Snapshots travel in batches, so memory stays flat."""
+    while batch := list(islice(snapshots, _BATCH)):
+        with worker.stream("render", snapshots=batch, kinds=list(kinds)) as items:
+            yield from (item for item in items if item.get("type") != "end")
 
 
 def render_states(
-    recording: Recording,
+    states: States,
     output: Path,
     observations: Sequence[int],
-    profile: Profile | None = None,
+    profile: Profile,
+    kinds: Sequence[str],
+    simulators: Simulators,
+    *,
     moved_lights: Sequence[MovedLight] = (),
+    facts: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    manifest, available = recording.manifest, recording.snapshot_ids()
-    backend = backend_for(manifest.simulator)
-    if not available:
-        raise SimAssetsError(f"{recording.folder}: has no {SNAPSHOTS}, so its states cannot be restored.")
-    if missing := sorted(set(observations) - set(available)):
+    if missing := sorted(set(observations) - set(states.ids)):
         raise SimAssetsError(
-            f"{recording.folder / SNAPSHOTS}: has no snapshot of observation {missing[0]}. "
-            f"Choose among its {len(available)}, from {available[0]} to {available[-1]}."
+            f"{states.where}: has no snapshot of observation {missing[0]}. "
+            f"Choose among its {len(states.ids)}, from {states.ids[0]} to {states.ids[-1]}."
         )
-    profile = profile or recorded_profile(manifest.source_profile, recording.folder / MANIFEST)
+    kinds = [kind for kind in KINDS if kind == RGB or kind in kinds]
+    worker, opened = states.open(simulators, profile, [each.model_dump() for each in moved_lights])
+    consecutive = observations[-1] - observations[0] == len(observations) - 1
+    scale = 0.5 if profile.size[0] > 320 else 1
+    with (
+        staged_directory(output) as staging,
+        closing(rendered(worker, states.snapshots(observations), kinds)) as items,
+    ):
+        writer = CaptureWriter(staging, profile.camera_keys, kinds, opened["labels"])
 
-    with backend.stage(recording.folder, profile, moved_lights) as stage, staged_directory(output) as staging:
+        def write(numbered: tuple[int, Message]) -> av.VideoFrame:
+            for kind, frames in numbered[1].items():
+                for camera, frame in frames.items():
+                    writer.write(camera, kind, numbered[0], frame)
+            return side_by_side(numbered[1][RGB].values(), scale)
 
-        def frames() -> Iterator[tuple[Path, np.ndarray]]:
-            snapshots = recording.snapshots(observations)
-            for done, (observation, snapshot) in enumerate(zip(observations, snapshots, strict=True), 1):
-                for camera, rgb in stage.render(snapshot.get("state", {})).items():
-                    yield frame_path(staging, camera, observation), rgb
+        # The worker renders, this thread receives, and the others compress and write, all at once.
+        with closing(PreviewVideo(staging / PREVIEW, states.fps if consecutive else _SAMPLE_FPS)) as video:
+            for done, frame in enumerate(ordered_map(write, zip(observations, items, strict=True)), 1):
+                video.add(frame)
                 progress("Rendering", done, len(observations))
-
-        # This thread owns the OpenGL context and renders; the others compress and write meanwhile.
-        written = sum(ordered_map(_write_png, frames()))
         report = {
             "format_version": FORMAT_VERSION,
             "code_version": __version__,
-            "episode": str(recording.folder),
-            "episode_id": manifest.episode_id,
-            "backend": backend.name,
-            "runtime": stage.runtime,
-            "recorded_runtime": manifest.runtime,
+            "episode": states.where,
+            "episode_id": states.episode_id,
+            "backend": states.backend.name,
+            "mode": "recorded_states",
+            "runtime": opened["runtime"],
+            "recorded_runtime": states.runtime,
             "profile": profile.model_dump(),
-            "recorded_profile": manifest.source_profile,
-            "changes": stage.changes,
+            "recorded_profile": states.profile,
+            "overrides": overrides(states.profile, profile) if states.profile else {},
+            "changes": opened["changes"],
             "cameras": profile.camera_keys,
+            "kinds": kinds,
             "observations": list(observations),
-            "frames": written,
+            "frames": len(observations) * len(profile.camera_keys),
+            **(facts or {}),
         }
         (staging / REPORT).write_bytes(json_bytes(report, indent=2))
     return report
-
-
-def _write_png(frame: tuple[Path, np.ndarray]) -> int:
-    path, rgb = frame
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].data)
-    return 1

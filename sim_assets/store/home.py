@@ -22,6 +22,8 @@ _OUTPUT_FOLDERS = {
     "accepted_exports": "exports",
     "lerobot_datasets": "datasets",
     "state_renders": "renders",
+    "action_replays": "replays",
+    "debug_views": "debug_views",
     "qa_reports": "qa",
     "diff_gifs": "diff_gifs",
 }

@@ -1,10 +1,11 @@
 """Writing so that a reader sees the old output or the whole new one, even after a crash."""
 
 import fcntl
+import fnmatch
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -130,3 +131,12 @@ def refuse_inside(output: Path, source: Path) -> None:
         raise SimAssetsError(
             f"{output}: lies inside the source {source}, which is only ever read. Choose a folder outside it."
         )
+
+
+def require_replaceable(output: Path, marker: str, patterns: Sequence[str]) -> None:
+    """An earlier output, known by its `marker`, may be replaced, but nothing that anyone has put beside it."""
+    names = {path.relative_to(output).as_posix() for path in output.rglob("*") if not path.is_dir()}
+    if marker in names:
+        names -= {name for pattern in (marker, *patterns) for name in fnmatch.filter(names, pattern)}
+    if names or output.is_file():
+        raise SimAssetsError(f"{output}: already holds other files, which would be lost. Name a new or empty folder.")

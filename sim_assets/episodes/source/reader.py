@@ -21,7 +21,14 @@ from sim_assets.episodes.model import (
     tracing_columns,
 )
 from sim_assets.episodes.source import meanings
-from sim_assets.episodes.source.manifest import FILES, MANIFEST, SCRIPTED_POLICY, STARTUP_FAILURE, SourceManifest
+from sim_assets.episodes.source.manifest import (
+    ENV_CONFIG,
+    FILES,
+    MANIFEST,
+    SCRIPTED_POLICY,
+    STARTUP_FAILURE,
+    SourceManifest,
+)
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.episodes.source.validation import check_pictures, check_structure
 from sim_assets.errors import IncompleteEpisode, RejectedEpisode, UnsuitableOptions
@@ -35,7 +42,7 @@ ACCEPT = (
 
 
 def files(location: Location) -> list[Path]:
-    return [location.path / name for name in FILES]
+    return [location.path / name for name in (*FILES, ENV_CONFIG)]
 
 
 def read(location: Location, options: ReadOptions) -> Episode:

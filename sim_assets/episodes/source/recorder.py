@@ -27,7 +27,7 @@ from sim_assets.episodes.source.recording import Recording
 from sim_assets.episodes.source.tables import GrowingFile
 from sim_assets.episodes.source.validation import check_structure
 from sim_assets.errors import InvalidEpisode, SimAssetsError
-from sim_assets.settings import DEFAULT_MAX_BYTES
+from sim_assets.simulation.options import DEFAULT_MAX_BYTES
 from sim_assets.store.publish import sync, write_file
 from sim_assets.textfiles import json_bytes
 
@@ -42,8 +42,8 @@ class Observation:
 
     sim_time_s: float
     physics_tick: int
-    images: Mapping[str, np.ndarray]
-    """Camera to H × W × 3 uint8 RGB."""
+    images: Mapping[str, np.ndarray | bytes]
+    """Camera to H × W × 3 uint8 RGB, or to a 4:4:4 JPEG file of it."""
     robot: Mapping[str, np.ndarray]
     """`policy_state`, and any of `q`, `dq`, `eef_pose_world`, `eef_pose_robot`."""
     objects: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -131,18 +131,23 @@ class Recorder:
         self._spend(len(line))
         self._events.write(line)
 
-    def propose(self, actions: np.ndarray) -> None:
+    def propose(
+        self, actions: np.ndarray, planned_steps: int | None = None, bounds: Sequence[np.ndarray] | None = None
+    ) -> None:
         """Logs a chunk of planned actions. The commands that follow are numbered as its rows."""
+        low, high = [
+            [float(each) if np.isfinite(each) else str(each) for each in np.ravel(limit)] for limit in bounds or ()
+        ] or (None, None)
         self._proposal_id, self._proposal_offset = self._proposal_id + 1, 0
         self.event(
             "proposal",
             proposal_id=self._proposal_id,
             source_observation_id=self._counts["transitions"],
             actions=np.asarray(actions),
-            planned_steps=len(actions),
-            controller_action_shape=None,
-            action_low=None,
-            action_high=None,
+            planned_steps=planned_steps or len(actions),
+            controller_action_shape=low and [len(low)],
+            action_low=low,
+            action_high=high,
             monotonic_s=time.monotonic(),
         )
 
@@ -257,10 +262,15 @@ class Recorder:
     def _encode_images(self, observation: Observation) -> dict[str, bytes]:
         if sorted(observation.images) != sorted(self._cameras):
             raise ValueError(f"an observation needs exactly the cameras {self._cameras}")
-        for camera, image in observation.images.items():
-            if image.dtype != np.uint8 or image.shape != self._shape:
-                raise ValueError(f"`{camera}` is {image.dtype} {image.shape}, not uint8 {self._shape}")
-        return {camera: jpeg.encode(observation.images[camera], self._quality) for camera in self._cameras}
+        return {camera: self._encode(camera, observation.images[camera]) for camera in self._cameras}
+
+    def _encode(self, camera: str, image: np.ndarray | bytes) -> bytes:
+        if isinstance(image, bytes):
+            jpeg.check(image, self._shape[:2])
+            return image
+        if image.dtype != np.uint8 or image.shape != self._shape:
+            raise ValueError(f"`{camera}` is {image.dtype} {image.shape}, not uint8 {self._shape}")
+        return jpeg.encode(image, self._quality)
 
     def _spend(self, size: int) -> None:
         if self._bytes + size > self._max_bytes:

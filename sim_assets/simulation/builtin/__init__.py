@@ -1,1 +1,1 @@
-"""The built-in simulator: MuJoCo, a workcell and a scripted controller."""
+"""The built-in simulator. It runs in a worker, so it needs only MuJoCo, PyOpenGL, NumPy and Python 3.10."""

@@ -1,127 +1,175 @@
-"""One scripted pick and place. Only contact and friction carry the cube, and the outcome is read off the scene."""
+"""One attempt: carries out a controller's plan, and reports all that a source episode records."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import mujoco
 import numpy as np
 
-from sim_assets.episodes.source.manifest import MJCF_SCENE
-from sim_assets.episodes.source.recorder import Observation
-from sim_assets.simulation.builtin.cameras import Cameras, xyzw
-from sim_assets.simulation.builtin.controller import ARM_JOINTS, CLOSED, OPEN, Planner
-from sim_assets.simulation.builtin.stage import take_snapshot
-from sim_assets.simulation.builtin.tasks import CUBE_HALF_M, PHYSICS_HZ, draw_layout
-from sim_assets.simulation.profiles import Profile
-from sim_assets.simulation.protocol import Segment
-
-ACTION_HZ = 30
-_ROBOT_JOINTS = ARM_JOINTS + 2
-_FINGER_OPEN_M = 0.04
-_START = np.array([0.42, 0.0, 0.22])
-_TRAVEL_HEIGHT_M = 0.14
+from sim_assets.controller import Chunk, Controller, Hold
+from sim_assets.simulation.builtin.cameras import Cameras
+from sim_assets.simulation.builtin.driver import Driver
+from sim_assets.simulation.builtin.world import differences, xyzw
+from sim_assets.simulation.channel import Message
+from sim_assets.simulation.protocol import Stream
 
 
-class Script:
-    """The physics and the script, without cameras."""
+class _Pictures(Mapping[str, np.ndarray]):
+    """The last observation's pictures, as copies, since the originals may still be on their way out."""
 
-    def __init__(self, family: str, task: int, draw: int, seed: int) -> None:
-        self.layout = layout = draw_layout(family, task, draw, seed)
-        self.model = mujoco.MjModel.from_xml_string(layout.mjcf)
-        self.data = mujoco.MjData(self.model)
-        self.tick = 0
-        self._planner = Planner(self.model, _START, layout.elbow_swivel)
-        self._lifted = False
-        self.data.qpos[:_ROBOT_JOINTS] = self.data.ctrl[:] = [*self._planner.joints, _FINGER_OPEN_M, _FINGER_OPEN_M]
-        mujoco.mj_forward(self.model, self.data)
+    latest: Mapping[str, np.ndarray] = {}
 
-    def segments(self) -> Iterator[Segment]:
-        layout, move = self.layout, self._planner.move
+    def __getitem__(self, camera: str) -> np.ndarray:
+        return self.latest[camera].copy()
 
-        def over(place: np.ndarray, height: float) -> np.ndarray:
-            return np.array([*place, height])
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.latest)
 
-        target, support, yaw = layout.seen_target, layout.seen_support, layout.target_yaw
-        yield Segment("approach", move(over(target, _TRAVEL_HEIGHT_M), yaw, OPEN, 16))
-        yield Segment("descend", move(over(target, CUBE_HALF_M), yaw, OPEN, 13))
-        yield Segment("grasp", move(over(target, CUBE_HALF_M), yaw, CLOSED, 8))
-        yield Segment("lift", last := move(over(target, _TRAVEL_HEIGHT_M), yaw, CLOSED, 12))
-        self._lifted = bool(self.data.body(layout.target).xpos[2] > _TRAVEL_HEIGHT_M / 2)
-        if self._lifted:
-            release_height = layout.support_top_m + CUBE_HALF_M + 0.002
-            yield Segment("carry", move(over(support, _TRAVEL_HEIGHT_M), 0, CLOSED, 22))
-            yield Segment("lower", move(over(support, release_height), 0, CLOSED, 12))
-            yield Segment("release", move(over(support, release_height), 0, OPEN, 7))
-            yield Segment("retreat", last := move(over(support, _TRAVEL_HEIGHT_M + 0.03), 0, OPEN, 10))
-        yield Segment("settle", np.repeat(last[-1:], 5, axis=0), issued=False)
-
-    def step(self, command: np.ndarray) -> None:
-        """Joint targets are ramped across the interval, as a real arm's controller does between commands."""
-        ticks, previous = PHYSICS_HZ // ACTION_HZ, self.data.ctrl[:ARM_JOINTS].copy()
-        self.data.ctrl[ARM_JOINTS:] = _FINGER_OPEN_M if command[ARM_JOINTS] > 0 else 0
-        for tick in range(1, ticks + 1):
-            self.data.ctrl[:ARM_JOINTS] = previous + (command[:ARM_JOINTS] - previous) * tick / ticks
-            mujoco.mj_step(self.model, self.data)
-        self.tick += ticks
-        # After a step, body poses still belong to the state before it. Pictures must show the new one.
-        mujoco.mj_fwdPosition(self.model, self.data)
-
-    def result(self) -> dict[str, Any]:
-        layout = self.layout
-        target, support = self.data.body(layout.target).xpos, self.data.body(layout.support).xpos
-        distance = float(np.linalg.norm((target - support)[:2]))
-        resting = abs(target[2] - layout.support_top_m - CUBE_HALF_M) < 0.004
-        success = bool(self._lifted and resting and distance < layout.support_half_m)
-        reason = "success" if success else "goal_not_reached" if self._lifted else "grasp_missed"
-        return {"success": success, "goal_reached": success, "termination_reason": reason, "goal_distance_m": distance}
+    def __len__(self) -> int:
+        return len(self.latest)
 
 
-class ScriptedAttempt(Script):
-    def __init__(self, family: str, task: int, draw: int, seed: int, profile: Profile) -> None:
-        super().__init__(family, task, draw, seed)
-        model = self.model
-        self._cameras = Cameras(model, profile)
-        bodies = (model.body(index) for index in range(1, model.nbody))
-        self._objects = sorted(body.name for body in bodies if body.name == "tray" or body.name.endswith("_cube"))
-        self.files = {MJCF_SCENE: self.layout.mjcf.encode()}
-        self.manifest: dict[str, Any] = {
-            "action_hz": ACTION_HZ,
-            "physics_hz": PHYSICS_HZ,
-            "scene": {"prompt": self.layout.prompt, "activity_name": family, "scene_file": MJCF_SCENE},
-            "configuration": {
-                "robot": "sim_assets_arm",
-                "state_mode": "joint",
-                "action_space": "joint",
-                "action_frequency": ACTION_HZ,
-                "physics_frequency": PHYSICS_HZ,
-            },
-            "runtime": self._cameras.runtime,
-            "joint_names": [model.joint(index).name for index in range(_ROBOT_JOINTS)],
-            "joint_groups": {"arm": list(range(ARM_JOINTS)), "gripper": list(range(ARM_JOINTS, _ROBOT_JOINTS))},
-            "object_names": self._objects,
-        }
-
-    def observe(self) -> Observation:
-        data = self.data
-        joints, tool = data.qpos[:_ROBOT_JOINTS], data.site("tool")
-        tool_pose = [*tool.xpos, *xyzw(tool.xmat)]
-        robot = {
-            "q": joints,
-            "dq": data.qvel[:_ROBOT_JOINTS],
-            "eef_pose_world": tool_pose,
-            "eef_pose_robot": tool_pose,  # the robot's base is the world's origin
-            "policy_state": [*joints[:ARM_JOINTS], joints[ARM_JOINTS:].mean()],
-        }
-        poses = [[*data.body(name).xpos, *xyzw(data.body(name).xmat)] for name in self._objects]
-        return Observation(
-            sim_time_s=self.tick / PHYSICS_HZ,
-            physics_tick=self.tick,
-            images=self._cameras.render(data),
-            robot={name: np.array(values, np.float32) for name, values in robot.items()},
-            objects={"pose_world": np.array(poses, np.float32)},
-            metadata={"camera_metadata": self._cameras.calibration(data), "render_metadata": {"renderer": "mujoco"}},
-            snapshot=take_snapshot(self.model, data),
+class Attempt:
+    def __init__(self, driver: Driver, cameras: Cameras) -> None:
+        self._driver, self._cameras, self._world, self._controller = driver, cameras, driver.world, driver.controller
+        self._pictures = self._controller.pictures = _Pictures()
+        driver.set_rate(self._controller.action_hz)
+        driver.watch()
+        self._hazards = sorted(driver.reading)
+        self._objects = dict(
+            sorted((self._world.body_name(body), body) for body in self._world.roots if body != self._world.robot)
         )
+        self._model_changes = differences(self._world.pristine, self._world.parameters)
+        self._last_command: Message | None = None
+        self._steps = self._issued = 0
+        self._segment: str | None = None
 
-    def close(self) -> None:
-        self._cameras.close()
+    def manifest(self) -> Message:
+        model, controller = self._world.model, self._controller
+        physics_hz = controller.action_hz * self._driver.ticks_per_command
+        return {
+            "action_hz": controller.action_hz,
+            "physics_hz": physics_hz,
+            "scene": {"prompt": controller.prompt, "activity_name": controller.family},
+            "configuration": {
+                "policy": controller.policy,
+                "robot": model.names.partition(b"\0")[0].decode(),
+                "state_mode": controller.state_mode,
+                "action_space": controller.action_space,
+                "action_frequency": controller.action_hz,
+                "physics_frequency": physics_hz,
+                "direct_controls": type(controller).controls is Controller.controls,
+            },
+            "joint_names": [model.joint(joint).name or f"joint_{joint}" for joint in self._driver.joints],
+            "object_names": list(self._objects),
+            "ap_names": self._hazards,
+        }
+
+    def run(self) -> Stream:
+        yield self._observe("observation")
+        plan, reason = self._controller.plan(), None
+        while not self._driver.unsafe and reason is None:
+            state, parameters = self._world.state(), self._world.copy_parameters()
+            try:
+                part = next(plan)
+            except StopIteration as end:
+                part, reason = None, str(end.value or "goal_not_reached")
+            yield from self._boundary(state, parameters, getattr(part, "name", None))
+            if reason is None:
+                reason = (yield from self._carry_out(part)).get("reason")
+        outcome = self._driver.outcome()
+        if outcome["success"] is None and reason == "goal_not_reached":
+            reason = "finished"
+        reason = "success" if outcome["success"] else "unsafe" if self._driver.unsafe else reason
+        return outcome | {"termination_reason": reason, "n_steps": self._issued, "last_segment": self._segment}
+
+    def _boundary(self, state: Message, parameters: Message, name: str | None) -> Iterator[Message]:
+        world = self._world
+        world.set_state({part: state[part] for part in state.keys() & {"warmstart"}})
+        change = {"state": differences(state, world.state()), "model": differences(parameters, world.parameters)}
+        if "time" in change["state"]:
+            raise ValueError("`plan` stepped the physics itself, where it must yield a Chunk or a Hold")
+        if change["state"] or change["model"]:
+            mujoco.mj_forward(world.model, world.data)
+            self._model_changes = differences(world.pristine, world.parameters)
+            seen = self._observe("boundary")
+            yield seen | {
+                "reason": f"scripted segment {name or 'unnamed'}",
+                "snapshot": seen["snapshot"] | {"change": change},
+            }
+
+    def _carry_out(self, part: object) -> Stream:
+        if not isinstance(part, (Chunk, Hold)):
+            raise TypeError(f"`plan` must yield a Chunk or a Hold, not {type(part).__name__}")
+        if part.name:
+            yield {"type": "segment", "name": part.name}
+        if isinstance(part, Hold):
+            if self._last_command is None or part.steps < 1:
+                raise ValueError("a Hold needs a command before it, and at least one step")
+            commands: Iterator[Message] = iter([self._last_command | {"issued": False}] * part.steps)
+        else:
+            actions = np.atleast_2d(np.array(part.actions, np.float32))
+            steps = len(actions) if part.steps is None else part.steps
+            if actions.ndim != 2 or not actions.size or not np.isfinite(actions).all() or not 0 < steps <= len(actions):
+                raise ValueError("a Chunk needs rows of finite numbers, and `steps` from 1 to their count")
+            bounds = self._controller.bounds()
+            limits = bounds and [np.array(limit, np.float64) for limit in bounds]
+            yield {"type": "proposal", "actions": actions, "planned_steps": steps, "bounds": limits}
+            commands, self._segment = map(self._command, actions[:steps]), part.name
+        for command in commands:
+            if self._steps >= self._controller.max_steps:
+                return {"reason": "timeout"}
+            yield command
+            self._driver.step(command["applied"].copy())
+            self._last_command, self._steps, self._issued = command, self._steps + 1, self._issued + command["issued"]
+            yield self._observe("observation")
+            if self._driver.unsafe:
+                break
+        return {}
+
+    def _command(self, raw: np.ndarray) -> Message:
+        transformed, bounds = np.array(self._controller.transform(raw.copy()), np.float32), self._controller.bounds()
+        if transformed.ndim != 1 or not np.isfinite(transformed).all():
+            raise ValueError(f"`transform` must give a row of finite numbers, but gave {transformed.tolist()}")
+        applied = np.clip(transformed, *bounds).astype(np.float32) if bounds else transformed
+        return {"type": "command", "raw": raw, "transformed": transformed, "applied": applied, "issued": True}
+
+    def _observe(self, kind: str) -> Message:
+        world, driver, controller = self._world, self._driver, self._controller
+        model, data = world.model, world.data
+        positions = data.qpos[model.jnt_qposadr[driver.joints]]
+        robot = {
+            "q": positions,
+            "dq": data.qvel[model.jnt_dofadr[driver.joints]],
+            "policy_state": controller.state(positions.copy()),
+        }
+        if controller.tool_site:
+            tool, base = data.site(controller.tool_site), data.body(world.robot)
+            to_base = base.xmat.reshape(3, 3).T
+            robot["eef_pose_world"] = [*tool.xpos, *xyzw(tool.xmat)]
+            robot["eef_pose_robot"] = [*to_base @ (tool.xpos - base.xpos), *xyzw(to_base @ tool.xmat.reshape(3, 3))]
+        poses = [[*data.xpos[body], *xyzw(data.xmat[body])] for body in self._objects.values()]
+        self._pictures.latest = self._cameras.render()
+        return {
+            "type": kind,
+            "sim_time_s": driver.tick / (driver.ticks_per_command * controller.action_hz),
+            "physics_tick": driver.tick,
+            "images": self._pictures.latest,
+            "robot": {name: np.array(values, np.float32) for name, values in robot.items()},
+            "objects": {"pose_world": np.array(poses, np.float32)} if poses else {},
+            "safety": self._safety(),
+            "metadata": {"camera_metadata": self._cameras.calibration(), "render_metadata": {"renderer": "mujoco"}},
+            "snapshot": world.snapshot(self._model_changes),
+        }
+
+    def _safety(self) -> Message:
+        if unknown := self._driver.reading.keys() - set(self._hazards):
+            raise ValueError(f"`hazards` must give the same names throughout, but added `{min(unknown)}`")
+        if not self._hazards:
+            return {}
+        readings = [self._driver.reading.get(name) for name in self._hazards]
+        return {
+            "monitor_valid": None not in readings,
+            "monitor_rejected": bool(self._driver.unsafe),
+            "ap_values": np.array([bool(each) for each in readings]),
+            "ap_valid": np.array([each is not None for each in readings]),
+        }

@@ -48,21 +48,17 @@ def load_mujoco() -> None:
         raise _missing(error) from None
 
 
-def open_context(width: int, height: int) -> Any:
+def open_context() -> Any:
     """A new context, current on this thread."""
     load_mujoco()
     import mujoco
 
     try:
-        context = mujoco.GLContext(width, height)
+        context = mujoco.GLContext(16, 16)  # pictures go to buffers of their own
         context.make_current()
     except Exception as error:
         raise _missing(error) from None
     return context
-
-
-def require_opengl() -> None:
-    open_context(16, 16).free()
 
 
 def describe_context() -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """The built-in task families: what lies on the table, what is asked, and what varies with the seed."""
 
-import zlib
 from dataclasses import dataclass
 from importlib.resources import files
 from xml.etree import ElementTree
 
 import numpy as np
 
-FAMILIES = ("cube_transport", "cube_stack")
+FAMILIES = ("cube_transport", "cube_stack", "tray_shift")
 PHYSICS_HZ = 480
 CUBE_HALF_M = 0.022
 TRAY_HALF_M = 0.065
@@ -39,11 +38,12 @@ class Layout:
     seen_support: np.ndarray
     target_yaw: float
     elbow_swivel: float
+    support_shift: np.ndarray | None
+    """How far the script moves the support, in no time, once the target is in the air."""
 
 
-def draw_layout(family: str, task: int, draw: int, seed: int) -> Layout:
-    """The task decides the colours and the side; the draw and the seed decide the poses and the errors."""
-    random = np.random.default_rng([seed, zlib.crc32(family.encode()), task, draw])
+def draw_layout(family: str, task: int, random: np.random.Generator) -> Layout:
+    """The task decides the colours and the side; `random` decides the poses and the errors."""
     colours = list(_COLOURS)
     colour = colours[task % 4]
     other = colours[(task + 1 + task // 4 % 3) % 4]
@@ -70,9 +70,11 @@ def draw_layout(family: str, task: int, draw: int, seed: int) -> Layout:
         misjudged = random.integers(2) if family == "cube_stack" else 0  # a tray is too large to miss
         errors[misjudged] += random.uniform(*_BAD_ERROR_M) * np.array([np.cos(angle), np.sin(angle)])
     mjcf = ElementTree.tostring(scene, "unicode")
-    return Layout(
-        prompt, mjcf, target, support, top, half, start + errors[0], goal + errors[1], yaw, random.uniform(-0.3, 0.3)
+    swivel = random.uniform(-0.3, 0.3)
+    shift = (
+        np.array([random.uniform(-0.05, 0.0), -side * random.uniform(0.07, 0.1)]) if family == "tray_shift" else None
     )
+    return Layout(prompt, mjcf, target, support, top, half, start + errors[0], goal + errors[1], yaw, swivel, shift)
 
 
 def _add_cube(world: ElementTree.Element, colour: str, position: np.ndarray, yaw: float) -> str:
@@ -87,7 +89,7 @@ def _add_cube(world: ElementTree.Element, colour: str, position: np.ndarray, yaw
 
 def _add_tray(world: ElementTree.Element, position: np.ndarray) -> str:
     body = ElementTree.SubElement(
-        world, "body", name="tray", pos=f"{position[0]:.5f} {position[1]:.5f} {TRAY_TOP_M / 2}"
+        world, "body", name="tray", mocap="true", pos=f"{position[0]:.5f} {position[1]:.5f} {TRAY_TOP_M / 2}"
     )
     size = f"{TRAY_HALF_M} {TRAY_HALF_M} {TRAY_TOP_M / 2}"
     ElementTree.SubElement(body, "geom", type="box", size=size, rgba="0.20 0.24 0.30 1")

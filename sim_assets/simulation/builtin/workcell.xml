@@ -1,6 +1,6 @@
 <!-- A seven-joint arm with a parallel gripper on a table, seen by five cameras.
      The table top is the plane z = 0. tasks.py adds each task's objects. -->
-<mujoco model="workcell">
+<mujoco model="sim_assets_arm">
   <compiler angle="radian" autolimits="true"/>
   <option integrator="implicitfast" cone="elliptic" impratio="10"/>
   <statistic extent="1.2" center="0.4 0 0.2"/>
@@ -50,7 +50,7 @@
     <camera name="image_left_shoulder" pos="-0.05 0.55 0.70" mode="targetbody" target="focus" fovy="54"/>
     <camera name="image_opposite" pos="1.12 0.05 0.56" mode="targetbody" target="focus" fovy="54"/>
 
-    <body name="base" childclass="arm">
+    <body name="robot" childclass="arm">
       <geom type="cylinder" fromto="0 0 0 0 0 0.08" size="0.085" material="rubber"/>
       <body name="link1" pos="0 0 0.08" gravcomp="1">
         <joint name="joint1" axis="0 0 1"/>

@@ -1,0 +1,164 @@
+"""An episode's G-buffer and motion views, as a contact sheet and as a Rerun recording."""
+
+import importlib.util
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sim_assets.errors import SimAssetsError
+from sim_assets.simulation.backends import Simulators
+from sim_assets.simulation.channel import Message
+from sim_assets.simulation.profiles import Profile
+from sim_assets.simulation.protocol import RGB, VIEWS
+from sim_assets.simulation.recorded import States, one_episode, states_of
+from sim_assets.simulation.rendering import evenly_spaced, rendered
+from sim_assets.store.publish import refuse_inside, staged_file, write_file
+
+SHEET, REPORT = "debug_views.png", "debug_views.json"
+FORMAT_VERSION = 1
+# Raise when the same episode gives other views, so that old ones are redone.
+VERSION = 1
+MOTION_FRAMES = 10
+_COLUMNS, _TILE_WIDTH, _LABEL_HEIGHT = 5, 256, 36
+
+
+@dataclass(frozen=True)
+class Views:
+    report: dict[str, Any]
+    pictures: list[Message]
+    """`view`, `frame`, `picture`, `legend` and, from frame 1, `changed_pixels`. The ordinary picture is first."""
+
+
+def debug_views(
+    episode: Path | str,
+    *,
+    png: Path | str | None = None,
+    rrd: Path | str | None = None,
+    views: Sequence[str] | None = None,
+    camera: str | None = None,
+    observation: int | None = None,
+    profile: Path | str | None = None,
+    simulator: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Renders the views from one camera, and writes the files that are named. Returns a report."""
+    location = one_episode(episode)
+    for path in filter(None, (png, rrd)):
+        refuse_inside(Path(path), location.path)
+        if Path(path).is_dir():
+            raise SimAssetsError(f"{path}: is a folder. Give --png and --rrd a file name.")
+    if rrd and importlib.util.find_spec("rerun") is None:
+        raise SimAssetsError("--rrd needs Rerun. Install it with: pip install 'sim-assets[rerun]'")
+    states = states_of(location)
+    with closing(Simulators.standalone(simulator)) as simulators:
+        made = make_views(states, states.choose_profile(profile), simulators, views, camera, observation)
+    if png:
+        write_file(Path(png), contact_sheet(made))
+    if rrd:
+        _write_rerun(made, Path(rrd))
+    return made.report | {"png": png and str(Path(png).resolve()), "rrd": rrd and str(Path(rrd).resolve())}
+
+
+def make_views(
+    states: States,
+    profile: Profile,
+    simulators: Simulators,
+    views: Sequence[str] | None = None,
+    camera: str | None = None,
+    observation: int | None = None,
+) -> Views:
+    if unknown := [view for view in views or () if view not in VIEWS]:
+        raise SimAssetsError(f"There is no debug view `{unknown[0]}`. Choose among: {', '.join(VIEWS)}.")
+    if observation is not None and observation not in states.ids:
+        raise SimAssetsError(
+            f"{states.where}: has no snapshot of observation {observation}. Its last is {states.ids[-1]}."
+        )
+    first = _liveliest(states) if observation is None else states.ids.index(observation)
+    ids, camera = states.ids[first : first + MOTION_FRAMES + 1], camera or profile.camera_keys[0]
+    worker, opened = states.open(simulators, profile.with_cameras([camera]))
+    snapshots = list(states.snapshots(ids))
+    (ordinary,) = rendered(worker, iter(snapshots[:1]), [RGB])
+    with worker.stream("debug_views", snapshots=snapshots, views=list(dict.fromkeys(views or VIEWS))) as items:
+        *pictures, end = items
+    if not pictures:
+        raise SimAssetsError(
+            f"The back end `{states.backend.name}` cannot give {', '.join(end['unavailable'])}. Choose other --views."
+        )
+    at_rest = {each["view"]: each for each in pictures if not each["frame"]}
+    described = {view: {"legend": each["legend"]} for view, each in at_rest.items()}
+    for each in pictures:
+        if each["frame"]:
+            each["changed_pixels"] = int((each["picture"] != at_rest[each["view"]]["picture"]).any(axis=2).sum())
+            described[each["view"]].setdefault("changed_pixels", []).append(each["changed_pixels"])
+    report = {
+        "format_version": FORMAT_VERSION,
+        "episode": states.where,
+        "camera": camera,
+        "observations": ids,
+        "runtime": opened["runtime"],
+        "views": described,
+        "unavailable": end["unavailable"],
+    }
+    return Views(report, [{"view": RGB, "frame": 0, "picture": ordinary[RGB][camera], "legend": camera}, *pictures])
+
+
+def _liveliest(states: States) -> int:
+    """The position from which the joints move most over the frames of motion."""
+    starts = evenly_spaced(range(max(1, len(states.ids) - MOTION_FRAMES)), 50)
+    ends = [min(start + MOTION_FRAMES, len(states.ids) - 1) for start in starts]
+
+    def joints(positions: list[int]) -> list[np.ndarray]:
+        fields = (each.get("fields", {}) for each in states.snapshots([states.ids[at] for at in positions]))
+        return [
+            np.hstack([0, *(row for name, row in each.items() if name.endswith("joint_position"))]) for each in fields
+        ]
+
+    return starts[int(np.abs(np.subtract(joints(starts), joints(ends))).sum(axis=1).argmax())]
+
+
+def contact_sheet(made: Views) -> bytes:
+    """A PNG: the static views, then the frames of each motion view on rows of their own."""
+    moving = [view for view, each in made.report["views"].items() if "changed_pixels" in each]
+    groups = [[each for each in made.pictures if each["view"] not in moving]]
+    groups += [[each for each in made.pictures if each["view"] == view and each["frame"]] for view in moving]
+    rows = [group[start : start + _COLUMNS] for group in groups for start in range(0, len(group), _COLUMNS)]
+    height, width = made.pictures[0]["picture"].shape[:2]
+    tile = _TILE_WIDTH, max(1, round(_TILE_WIDTH * height / width))
+    pitch = tile[1] + _LABEL_HEIGHT
+    sheet = Image.new("RGB", (_COLUMNS * (_TILE_WIDTH + 4), len(rows) * pitch + 24), (40, 40, 46))
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    for line, row in enumerate(rows):
+        for column, each in enumerate(row):
+            left, top, frame = column * (_TILE_WIDTH + 4) + 2, line * pitch, each["frame"]
+            title = f"{each['view']} {frame}: {each['changed_pixels']:,} px changed" if frame else each["view"]
+            draw.text((left, top + 3), title, "white", font)
+            draw.text((left, top + 18), " ".join(each["legend"].split()), "#b4b4bc", font)
+            sheet.paste(
+                Image.fromarray(each["picture"]).resize(tile, Image.Resampling.BOX), (left, top + _LABEL_HEIGHT)
+            )
+    ids, lacking = made.report["observations"], ", ".join(made.report["unavailable"])
+    footer = f"Observations {ids[0]} to {ids[-1]}.{f' Not available from this back end: {lacking}.' if lacking else ''}"
+    draw.text((2, len(rows) * pitch + 4), footer, "white", font)
+    buffer = io.BytesIO()
+    sheet.save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def _write_rerun(made: Views, path: Path) -> None:
+    import rerun
+
+    with staged_file(path) as staging:
+        recording = rerun.RecordingStream("sim_assets_debug_views")
+        recording.save(staging)
+        for each in made.pictures:
+            recording.set_time("frame", sequence=each["frame"])
+            recording.log(f"views/{each['view']}", rerun.Image(each["picture"]))
+            if "changed_pixels" in each:
+                recording.log(f"changed_pixels/{each['view']}", rerun.Scalars(each["changed_pixels"]))
+        recording.flush()
+        recording.disconnect()

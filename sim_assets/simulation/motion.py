@@ -1,0 +1,106 @@
+"""An episode's states after each action, under RoboLab's field names, from any file that holds them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.source.manifest import MANIFEST, SNAPSHOTS
+from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.source.validation import check_structure
+from sim_assets.errors import SimAssetsError
+from sim_assets.names import natural_key
+
+_WXYZ = [0, 1, 2, 6, 3, 4, 5]
+
+
+@dataclass(frozen=True)
+class Motion:
+    where: str
+    fields: dict[str, np.ndarray]
+    """Such as `rigid_object/banana/root_pose`, a row per step. Quaternions are w x y z."""
+    actions: np.ndarray | None = None
+
+    @classmethod
+    def of_snapshots(
+        cls, where: str, snapshots: Iterable[Mapping[str, Any]], only: tuple[str, ...] = ("",)
+    ) -> "Motion":
+        rows = [snapshot["fields"] for snapshot in snapshots]
+        names = [name for name in (rows[0] if rows else ()) if name.endswith(only)]
+        return cls(where, {name: np.stack([row[name] for row in rows]) for name in names})
+
+
+def demo_file(path: Path) -> Path:
+    """`path` itself, or the one demo file in a replay's folder."""
+    found = sorted([*path.glob("*.hdf5"), *path.glob("*/run_*.hdf5")]) if path.is_dir() else [path]
+    if not path.exists():
+        raise SimAssetsError(f"{path}: no such file or folder. Check the path.")
+    if len(found) != 1:
+        raise SimAssetsError(
+            f"{path}: holds {len(found)} demo files and no {MANIFEST}. Name one episode's folder, or one HDF5 file."
+        )
+    return found[0]
+
+
+def choose_demo(file: h5py.File, number: int | None, flag: str, default: int = 0) -> str:
+    """Without a `number`, the only demo there is, or else `default`."""
+    demos = sorted((name for name in hdf5.members(file, "data") if name.startswith("demo_")), key=natural_key)
+    name = demos[0] if number is None and len(demos) == 1 else f"demo_{default if number is None else number}"
+    if name not in demos:
+        numbers = ", ".join(demo.removeprefix("demo_") for demo in demos[:20]) or "none"
+        raise SimAssetsError(f"{file.filename}: has no `{name}`. With {flag}, choose among: {numbers}.")
+    return f"data/{name}"
+
+
+def read_motion(path: Path, number: int | None = None, flag: str = "--episode", default: int = 0) -> Motion:
+    if (path / MANIFEST).exists():
+        return _of_source_episode(Recording(path))
+    path = demo_file(path)
+    with hdf5.opened(path) as file:
+        root = choose_demo(file, number, flag, default)
+        fields = {
+            name.removeprefix(f"{root}/states/"): hdf5.column(file, name, node.ndim)
+            for name, node in hdf5.datasets_under(file, f"{root}/states")
+            if node.shape and node.size
+        }
+        if np.any(file.attrs.get("format_version", 0)):
+            fields |= {name: rows[:, _WXYZ] for name, rows in fields.items() if is_pose(name, rows)}
+        actions = hdf5.column(file, f"{root}/actions", 2) if hdf5.find(file, f"{root}/actions") is not None else None
+    return Motion(f"{path} ({root.removeprefix('data/')})", fields, actions)
+
+
+def is_pose(name: str, rows: np.ndarray) -> bool:
+    return name.endswith("root_pose") and rows.shape[1:] == (7,)
+
+
+def _of_source_episode(recording: Recording) -> Motion:
+    check_structure(recording)
+    where, steps = str(recording.folder), range(1, recording.manifest.observations)
+    with hdf5.opened(recording.trajectory) as file:
+        actions = hdf5.column(file, "commands/applied", 2) if steps else None
+        columns = {"joint_position": "robot/q", "joint_velocity": "robot/dq"}
+        fields = {
+            f"articulation/robot/{name}": hdf5.column(file, path, 2)[1:]
+            for name, path in columns.items()
+            if hdf5.find(file, path) is not None
+        }
+        if hdf5.find(file, "objects/pose_world") is not None:
+            poses, names = hdf5.column(file, "objects/pose_world", 3), recording.document.get("object_names") or []
+            require(poses.shape[1:] == (len(names), 7), "`objects/pose_world` does not fit `object_names`")
+            fields |= {f"rigid_object/{name}/root_pose": poses[1:, index][:, _WXYZ] for index, name in enumerate(names)}
+    if recording.manifest.snapshots == recording.manifest.observations and "fields" in _first_snapshot(recording):
+        with hdf5.blaming(recording.folder / SNAPSHOTS):
+            try:
+                fields = Motion.of_snapshots(where, (each["state"] for each in recording.snapshots(steps))).fields
+            except (KeyError, TypeError, ValueError):
+                require(False, "its snapshots do not all hold the same `fields`")
+    return Motion(where, fields, actions)
+
+
+def _first_snapshot(recording: Recording) -> Any:
+    return next(recording.snapshots([0])).get("state") or {}

@@ -1,0 +1,128 @@
+"""MJCF scenes as recordings keep them: one file, with the path and hash of each mesh and texture that it needs."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from sim_assets.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.store.fingerprint import digest, file_sha256
+from sim_assets.textfiles import read_text
+
+_FOLDER_SETTINGS = ("assetdir", "meshdir", "texturedir")
+_NAMED_BY_FILE = ("mesh", "texture", "hfield", "skin")
+_MAX_INCLUDE_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Scene:
+    text: str
+    where: str
+    """For messages."""
+    assets: dict[str, dict[str, str]] = field(default_factory=dict)
+    """`path` and `sha256`, by the name that `text` uses."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.text, {name: asset["sha256"] for name, asset in self.assets.items()})
+
+    def located(self, asset_dirs: Sequence[Path] = ()) -> dict[str, Any]:
+        """The scene as a worker takes it. Each asset is found, where it was or under `asset_dirs`, and checked."""
+        files = {name: str(self._find(asset, asset_dirs)) for name, asset in self.assets.items()}
+        return {"text": self.text, "where": self.where, "assets": files}
+
+    def _find(self, asset: Mapping[str, str], asset_dirs: Sequence[Path]) -> Path:
+        recorded = Path(asset["path"])
+        present = [path for path in (recorded, *_under(asset_dirs, asset["path"])) if os.path.isfile(path)]
+        for path in present:
+            if file_sha256(path) == asset["sha256"]:
+                return path
+        fault = f"{present[0]} has changed since it was recorded" if present else f"{recorded} is missing"
+        raise SimulationFailed(
+            f"{self.where}: its asset {fault}. Restore it, or name a folder that holds the recorded one with "
+            "--asset-dir (`asset_dirs` under `simulators`)."
+        )
+
+
+def _under(folders: Sequence[Path], recorded: str) -> Iterator[Path]:
+    """Each ending of a path from another machine, longest first, under each folder."""
+    parts = PurePosixPath(os.path.normpath(recorded.replace("\\", "/")).lstrip("/")).parts
+    parts = tuple(part for part in parts if part != "..")
+    return (folder.joinpath(*parts[start:]) for start in range(len(parts)) for folder in folders)
+
+
+def _file_attributes(root: Element) -> Iterator[tuple[Element, str]]:
+    return ((element, key) for element in root.iter() for key in list(element.attrib) if key.startswith("file"))
+
+
+def _parse(text: str, where: object, refusal: type[SimAssetsError]) -> Element:
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise refusal(f"{where}: is not valid XML ({error}). Correct it.") from None
+    if root.tag not in ("mujoco", "mujocoinclude"):
+        raise refusal(f"{where}: is not an MJCF scene: it starts with <{root.tag}>, not <mujoco>.")
+    return root
+
+
+def recorded_scene(text: str, assets: Any, where: object) -> Scene:
+    """A scene from a recording, which may name no file but its listed assets."""
+    assets = assets or {}
+    if not isinstance(assets, dict) or not all(
+        isinstance(each, dict) and all(isinstance(each.get(key), str) for key in ("path", "sha256"))
+        for each in assets.values()
+    ):
+        raise InvalidEpisode(f"{where}: its `scene_assets` lack a path or a hash. Restore the recording.")
+    for element, key in _file_attributes(_parse(text, where, InvalidEpisode)):
+        if element.tag in ("include", "model") or element.attrib[key] not in assets:
+            raise InvalidEpisode(
+                f"{where}: names the file `{element.attrib[key]}`, which the recording does not list. Restore it."
+            )
+    return Scene(text, str(where), assets)
+
+
+def load_scene(path: Path) -> Scene:
+    """The user's own scene, with its includes written out."""
+    path = path.resolve()
+    if not path.is_file():
+        raise SimAssetsError(f"{path}: no such scene. Name an MJCF file.")
+    origins: dict[Element, Path] = {}
+    root = _included(path, path.parent, origins, 0)
+    folders: dict[str, str] = {}
+    for compiler in root.iter("compiler"):
+        folders |= {key: compiler.attrib.pop(key) for key in _FOLDER_SETTINGS if key in compiler.attrib}
+
+    assets: dict[str, dict[str, str]] = {}
+    for element, key in _file_attributes(root):
+        named = element.attrib[key]
+        if element.tag == "model":
+            raise SimAssetsError(f"{path}: attaches the model `{named}`. Save the scene as one model, with mj_saveXML.")
+        folder = folders.get("texturedir" if element.tag == "texture" else "meshdir", folders.get("assetdir", ""))
+        candidates = [path.parent / folder / named, origins[element] / named]
+        file = next((each for each in candidates if each.is_file()), None)
+        if file is None:
+            raise SimAssetsError(f"{path}: its asset {candidates[0]} is missing. Restore it, or correct the scene.")
+        if key == "file" and element.tag in _NAMED_BY_FILE:
+            element.attrib.setdefault("name", file.stem)
+        name = element.attrib[key] = f"{len(assets)}_{file.name}"
+        assets[name] = {"path": os.path.abspath(file), "sha256": file_sha256(file)}
+    return Scene(ElementTree.tostring(root, "unicode"), str(path), assets)
+
+
+def _included(path: Path, main_folder: Path, origins: dict[Element, Path], depth: int) -> Element:
+    if depth > _MAX_INCLUDE_DEPTH:
+        raise SimAssetsError(f"{path}: includes itself. Remove that <include>.")
+    root = _parse(read_text(path), path, SimAssetsError)
+    origins.update(dict.fromkeys(root.iter(), path.parent))
+    for parent in list(root.iter()):
+        for include in parent.findall("include"):
+            named = include.get("file", "")
+            file = next((each for each in (main_folder / named, path.parent / named) if each.is_file()), None)
+            if file is None:
+                raise SimAssetsError(f"{path}: includes `{named}`, which is missing. Restore it.")
+            position = list(parent).index(include)
+            parent[position : position + 1] = list(_included(file, main_folder, origins, depth + 1))
+    return root
