@@ -85,7 +85,7 @@ def read(backend: str, *roots: str) -> None:
 
 
 def renderer(scene: str, positions: str, output: str = "") -> None:
-    """MuJoCo's own `Renderer` in a plain loop, which may also write each PNG. Prints the loop's seconds alone."""
+    """MuJoCo's own `Renderer` in a plain loop, which may also write each PNG. Prints the loop's frames a second."""
     os.environ.setdefault("MUJOCO_GL", "egl")
     import cv2
     import mujoco
@@ -105,7 +105,7 @@ def renderer(scene: str, positions: str, output: str = "") -> None:
                     cv2.imwrite(
                         f"{output}/{model.camera(camera).name}_{step}.png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
                     )
-        print(time.perf_counter() - started)
+        print((step + 1) * model.ncam / (time.perf_counter() - started))
 
 
 if __name__ == "__main__":

@@ -36,16 +36,14 @@ def render(recordings: Path, work: Path) -> Iterator[Figure]:
     recording, on_gpu = Recording(collected.path), collected.renderer["kind"] == "gpu"
     counts, peaks = (200, 2000) if on_gpu else (12, 120), []
     for count in counts:
-        np.save(work / "positions.npy", _lengthened(recording, work / f"in{count}", count))
+        np.save(work / "positions.npy", _lengthened(recording, work / f"in{count}", count)[:424])
         ours = measure(*SIM_ASSETS, "render", work / f"in{count}", work / "out", "--kinds", "rgb", "--json")
         peaks.append(ours.peak_mb)
     frames = json.loads(ours.output)["frames"]
     (work / "plain").mkdir()
     loop = (sys.executable, PEERS, "renderer", recording.folder / MJCF_SCENE, work / "positions.npy")
-    rate, writing, bare = (
-        frames / ours.wall_s,
-        *(frames / float(measure(*loop, *rest).output) for rest in ([work / "plain"], [])),
-    )
+    writing, bare = (float(measure(*loop, *rest).output) for rest in ([work / "plain"], []))
+    rate = frames / ours.wall_s
     difference = max(
         cv2.absdiff(
             *(cv2.imread(str(work / name)) for name in (f"out/{camera}/rgb/rgb_0060.png", f"plain/{camera}_60.png"))

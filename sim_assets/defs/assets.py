@@ -61,8 +61,8 @@ def _asset(
 
 collected_episodes = _asset(
     "collected_episodes",
-    "Attempts recorded by the built-in simulator, with its own controller or yours, as `collect` in the settings asks for. "
-    "Failures are kept. A row is one attempt.",
+    "Attempts recorded by the built-in simulator, with its own controller or yours, as `collect` in the settings "
+    "asks for. Failures are kept. A row is one attempt.",
     kinds={"mujoco"},
     pool=GPU_POOL,
 )

@@ -22,10 +22,17 @@ def test_the_shape_of_the_graph():
         "accepted_exports": ["source_episodes"],
         "lerobot_datasets": ["accepted_exports"],
         "state_renders": ["source_episodes"],
+        "action_replays": ["source_episodes"],
+        "debug_views": ["source_episodes"],
         "qa_reports": ["state_renders"],
         "diff_gifs": ["qa_reports"],
     }
-    assert {name for name, node in nodes.items() if node.pools == {"gpu"}} == {"collected_episodes", "state_renders"}
+    assert {name for name, node in nodes.items() if node.pools == {"gpu"}} == {
+        "collected_episodes",
+        "state_renders",
+        "action_replays",
+        "debug_views",
+    }
     assert all(node.description and node.check_keys for node in nodes.values())
 
 

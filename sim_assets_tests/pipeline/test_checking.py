@@ -2,12 +2,13 @@ import json
 import shutil
 
 import numpy as np
+from PIL import Image
 
 from sim_assets.pipeline.status import Status
 from sim_assets.store.home import Home
-from sim_assets_tests.factories import CAMERAS, record_attempt
+from sim_assets_tests.factories import CAMERAS, edit_json, record_attempt
 from sim_assets_tests.qa.test_qa import gif_frames
-from sim_assets_tests.simulation.test_simulation import TINY
+from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
 
 
 def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
@@ -48,3 +49,30 @@ def test_episodes_of_another_simulator_are_skipped_with_the_reason(platform):
     assert episode["render"]["outcome"] == episode["qa"]["outcome"] == "skipped"
     assert "OmniGibson" in episode["render"]["reason"]
     assert platform.failed_checks() == set()
+
+
+def test_a_replay_is_redone_for_its_own_inputs_and_a_missing_asset_is_tried_again(platform):
+    root = platform.home.root
+    Image.new("RGB", (4, 4), "red").save(root / "rug.png")
+    scene = SCENE.replace("<worldbody>", '<asset><texture type="2d" file="rug.png"/></asset><worldbody>')
+    for name, text in (("tiny.yaml", TINY), ("push.xml", scene), ("push.py", CONTROLLER)):
+        (root / name).write_text(text)
+    collection = {"family": "push", "scene": "push.xml", "controller": "push.py", "cameras": ["front"]}
+    platform.configure(sources=[], collect=[collection | {"attempts": 2, "profile": "tiny.yaml"}])
+    redone = platform.update()
+    assert (redone["action_replays"], redone["debug_views"], platform.failed_checks()) == (2, 1, set())
+    assert platform.update() == {}
+
+    edit_json(root / "collected/push/task_0000/attempt_000001_g0/env_cfg.json", decimation=5)
+    assert platform.update().keys() - {"collected_episodes", "qa_reports"} == {"source_episodes", "action_replays"}
+    replays = [episode["replay"] for episode in Status(platform.home).episodes()]
+    assert [each["outcome"] for each in replays] == ["tracked", "diverged"] and "from step" in replays[1]["reason"]
+    assert "replays_track" in platform.failed_checks()
+
+    (root / "rug.png").rename(root / "away.png")
+    platform.configure(sources=[], renders={"samples": 2}, replays={"enabled": False})
+    platform.update()
+    assert "rug.png is missing" in Status(platform.home).episodes()[0]["render"]["reason"]
+    assert platform.states() == ["accepted"] * 2 and platform.failed_checks() == {"all_rendered"}
+    (root / "away.png").rename(root / "rug.png")
+    assert platform.update()["state_renders"] == 2 and platform.failed_checks() == set()

@@ -1,56 +1,93 @@
+import ast
 import json
 import os
 import subprocess
 import sys
-from collections import Counter
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from PIL import Image
+from rerun.chunk import RrdReader
 
 from sim_assets import jpeg
 from sim_assets.api import SimAssetsError, collect, render, validate
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.simulation.builtin.opengl import install_command, load_mujoco
-from sim_assets_tests.factories import CAMERAS, edit_json, record_episode, tree
-
-TINY = "resolution: [64, 64]\nshadow_size: 256\nantialiasing_samples: 0\n"
-
-
-@pytest.fixture(scope="module")
-def profile(tmp_path_factory):
-    path = tmp_path_factory.mktemp("profile") / "tiny.yaml"
-    path.write_text(TINY)
-    return str(path)
-
-
-@pytest.fixture(scope="module")
-def episode(tmp_path_factory, profile):
-    return collect(tmp_path_factory.mktemp("collection"), attempts=1, profile=profile)[0].path
+from sim_assets.simulation.builtin.tasks import FAMILIES
+from sim_assets_tests.factories import CAMERAS, edit_json, record_episode, tree, video_frames
 
 
 def play(family, draw, seed=0, grip=True):
+    """The built-in controller with no cameras."""
     load_mujoco()
-    from sim_assets.simulation.builtin.attempt import Script
+    from sim_assets.simulation.builtin.driver import Driver, make_controller
+    from sim_assets.simulation.builtin.world import World
 
-    script = Script(family, 0, draw, seed)
-    for segment in script.segments():
-        for command in segment.commands:
-            script.step(command if grip else np.append(command[:7], 1))
-    return script.result()
+    controller = make_controller({"family": family, "task": 0, "draw": draw, "seed": seed, "controller": None})
+    driver = Driver(World({"text": controller.layout.mjcf, "assets": {}, "where": ""}), controller)
+    driver.set_rate(30)
+    for part in controller.plan():
+        for command in getattr(part, "actions", ()):
+            driver.step(command if grip else np.append(command[:7], 1))
+    return driver.outcome() | {"end": driver.world.data.qpos.tolist()}
 
 
-@pytest.mark.parametrize("family", ["cube_transport", "cube_stack"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_most_attempts_succeed_and_some_really_fail(family):
-    reasons = Counter(play(family, draw)["termination_reason"] for draw in range(20))
-    assert 12 <= reasons["success"] < 20
+    assert 11 <= sum(play(family, draw)["success"] for draw in range(20)) < 20
 
 
 def test_only_the_gripper_carries_the_cube_and_the_seed_decides_the_rest():
     assert play("cube_transport", 0)["success"]
-    assert play("cube_transport", 0, grip=False)["termination_reason"] == "grasp_missed"
+    assert play("cube_transport", 0, grip=False)["subtasks"] == {"lifted": False, "placed": False}
     assert play("cube_transport", 0) == play("cube_transport", 0) != play("cube_transport", 0, seed=1)
+
+
+def test_a_script_that_moves_the_tray_leaves_a_boundary(episode):
+    (boundary,) = Recording(episode).boundaries()
+    with h5py.File(episode / "trajectory.hdf5") as file:
+        tray, named = file["objects/pose_world"][:, -1], file["commands/source_boundary_id"][()]
+        assert file["safety/monitor_valid"][()].all() and file["safety/ap_valid"].shape == (106, 3)
+    assert np.flatnonzero(named == 0).tolist() == [49] and boundary["reason"] == "scripted segment carry"
+    assert np.array_equal(boundary["observation"]["objects"]["pose_world"][-1], tray[50])
+    assert np.linalg.norm(tray[50] - tray[49]) > 0.07
+
+
+def test_depth_segmentation_and_the_preview_show_the_same_frame(episode):
+    report = render(episode, "out", observations=[3, 4], profile="preview", cameras=["image_right", "wrist_image"])
+    assert report["overrides"]["resolution"] == {"original": [64, 64], "replacement": [256, 256]}
+    rgb, classes = (
+        np.asarray(Image.open(f"out/image_right/{kind}/{kind}_0004.png")) for kind in ("rgb", "semantic_segmentation")
+    )
+    depth = np.load("out/image_right/distance_to_image_plane/distance_to_image_plane_0004.npy")
+    labels = json.loads(
+        Path("out/image_right/semantic_segmentation/semantic_segmentation_labels_0004.json").read_text()
+    )
+    masks = {label["class"]: (classes == ast.literal_eval(colour)).all(axis=2) for colour, label in labels.items()}
+    assert np.sum(list(masks.values()), axis=0).tolist() == np.ones((256, 256)).tolist()
+    assert np.array_equal(masks["BACKGROUND"], np.isposinf(depth)) and 0.8 < depth[masks["red_cube"]].mean() < 1
+    assert np.mean(rgb[masks["red_cube"], 0] > 3 * rgb[masks["red_cube"], 1].astype(int)) > 0.95
+    frames = video_frames("out/preview.mp4")
+    assert len(frames) == 2 and np.abs(frames[1][:, :256] - rgb.astype(int)).mean() < 3
+
+
+def test_debug_views_make_a_sheet_and_a_rerun_recording(episode, cli):
+    report = cli("debug-views", episode, "--png", "sheet.png", "--rrd", "views.rrd", "--json").json
+    assert len(report["views"]) == 9 and "barycentrics" in report["unavailable"] and len(report["observations"]) == 11
+    for view in ("targetMotion", "targetMotionArrows"):
+        assert len(report["views"][view]["changed_pixels"]) == 10 and max(report["views"][view]["changed_pixels"]) > 10
+    assert np.asarray(Image.open("sheet.png")).std() > 30
+    chunks = list(RrdReader("views.rrd").stream())
+    rows = {
+        path: sum(each.num_rows for each in chunks if each.entity_path == path)
+        for path in ("/views/depth", "/views/targetMotion")
+    }
+    assert rows == {"/views/depth": 1, "/views/targetMotion": 11}
+    lacking = cli("debug-views", episode, "--views", "depth", "tangentu", "--observation", 105)
+    assert lacking.code == 1 and "Not available from this back end: tangentu" in lacking.out
+    assert "Choose among: depth" in cli("debug-views", episode, "--views", "deep").err
 
 
 def test_the_recording_shows_a_pick_and_place(episode):

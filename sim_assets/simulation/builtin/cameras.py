@@ -72,12 +72,14 @@ class Cameras:
             yield state, self._collect(buffers)
 
     def surfaces(self, camera: str, wireframe: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """A pass with no light or anti-aliasing: each pixel's flat colour, and its depth in metres."""
+        """A pass with no shadow or sky: each pixel's id colour, and its depth in metres."""
         self._look_through(camera)
-        flags = [_FLAGS.mjRND_SEGMENT, _FLAGS.mjRND_IDCOLOR, *([_FLAGS.mjRND_WIREFRAME] * wireframe)]
-        self.scene.flags[list(map(int, flags))] = True
+        usual, self.scene.flags[:] = self.scene.flags.copy(), False
+        for flag in [_FLAGS.mjRND_WIREFRAME] if wireframe else [_FLAGS.mjRND_SEGMENT, _FLAGS.mjRND_IDCOLOR]:
+            self.scene.flags[flag] = True
+        self.scene.flags[_FLAGS.mjRND_CULL_FACE] = True
         mujoco.mjr_render(self._viewport, self.scene, self._context)
-        self.scene.flags[list(map(int, flags))] = False
+        self.scene.flags[:] = usual
         colours, nearness = np.empty((*self.size, 3), np.uint8), np.empty(self.size, np.float32)
         mujoco.mjr_readPixels(colours, nearness, self._viewport, self._context)
         view = self.scene.camera[0]

@@ -18,7 +18,6 @@ _FULL_MOTION_M = 0.02
 _ARROW_GAIN = 3
 _ARROWS_ACROSS = 28
 
-# MuJoCo keeps the camera in the projection matrix, so eye space is the world.
 _VERTEX = """#version 120
 varying vec3 position, normal;
 void main() {
@@ -28,7 +27,8 @@ void main() {
 }"""
 _FRAGMENT = """#version 120
 varying vec3 position, normal;
-void main() { gl_FragColor = vec4(normalize(%s) * 0.5 + 0.5, 1); }"""
+uniform mat3 to_world;
+void main() { gl_FragColor = vec4(to_world * normalize(%s) * 0.5 + 0.5, 1); }"""
 
 
 @cache
@@ -82,7 +82,9 @@ class GBuffer:
             # The nudge keeps a surface at a whole metre, such as a floor, from flickering between both ends.
             return _bytes((self.points + 0.001) % 1 * self._hit), "x y z, repeating every metre"
         if view in ("normal", "triangleNormal"):
-            GL.glUseProgram(_program("normal" if view == "normal" else "cross(dFdx(position), dFdy(position))"))
+            program = _program("normal" if view == "normal" else "cross(dFdx(position), dFdy(position))")
+            GL.glUseProgram(program)
+            GL.glUniformMatrix3fv(GL.glGetUniformLocation(program, "to_world"), 1, True, self._axes * [1, -1, -1])
             colours, _ = self._cameras.surfaces(self._camera)
             GL.glUseProgram(0)
             return colours, "world x y z, from -1 to 1"

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from sim_assets.errors import SimAssetsError
+from sim_assets.simulation.profiles import RtxProfile, recorded_profile, resolve_profile
+
+
+def test_high_fidelity_is_the_profile_that_maniguard_records(samples):
+    manifests = [json.loads(path.read_text()) for path in (samples / "source-collection").rglob("episode.json")]
+    keys = set(resolve_profile("high_fidelity").model_dump())
+    assert any(set(manifest["source_profile"]) == keys for manifest in manifests)
+
+
+def test_missing_keys_take_the_defaults_of_the_renderer_that_the_file_is_for(tmp_path):
+    (tmp_path / "p.yaml").write_text("glass_shadows: native\nrgb_encoding: {quality: 90, subsampling: 444}\n")
+    changes = {
+        "glass_shadows": "native",
+        "rgb_encoding": {"codec": "jpeg", "quality": 90, "subsampling": "444", "color_order": "RGB"},
+    }
+    assert resolve_profile("p.yaml").model_dump() == resolve_profile("high_fidelity").model_dump() | changes
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "resolution: [512, 512]",
+        "resolution: [640, 800]",
+        "camera_keys: [image_left]",
+        "renderer: PathTracing",
+        "motion_blur: true",
+        "render_deliveries: 0",
+        "shadow_size: 8",
+    ],
+)
+def test_what_the_rtx_profile_does_not_allow_is_refused_with_its_line(tmp_path, line):
+    (tmp_path / "p.yaml").write_text(
+        f"tonemap: aces\n{line}\n" if "shadow" not in line else f"renderer: RaytracedLighting\n{line}"
+    )
+    with pytest.raises(SimAssetsError, match=f"p.yaml, line 2: .*`{line.partition(':')[0]}`"):
+        resolve_profile("p.yaml")
+
+
+def test_conflicts():
+    with pytest.raises(SimAssetsError, match="legacy"):
+        resolve_profile("legacy")
+    with pytest.raises(SimAssetsError, match="--source-profile"):
+        recorded_profile({"renderer": "PathTracing"}, "episode.json")
+    RtxProfile().require_rates(120, 30)
+    for rates in ((100, 20), (120, 25)):
+        with pytest.raises(SimAssetsError, match="renders at 60 Hz"):
+            RtxProfile().require_rates(*rates)
