@@ -7,12 +7,20 @@ from pathlib import Path
 
 import av
 
-from benchmarks import conversion, footage, rendering
+from benchmarks import conversion, faults, footage, rendering, visual
 from benchmarks.measuring import ALL_CORES
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (conversion.speed, conversion.cores, conversion.append, conversion.memory, rendering.render)
+    for each in (
+        conversion.speed,
+        conversion.cores,
+        conversion.append,
+        conversion.memory,
+        rendering.render,
+        visual.qa,
+        faults.causes,
+    )
 }
 
 

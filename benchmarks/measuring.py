@@ -35,11 +35,11 @@ import os, sys
 os.sched_setaffinity(0, map(int, sys.argv[2].split()))
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[3], sys.argv[3:], os.environ), 0)
 open(sys.argv[1], "w").write(f"{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss / 1024}")
-sys.exit(status != 0)
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def measure(*command: object, cores: int | None = None) -> Cost:
+def measure(*command: object, cores: int | None = None, exits: tuple[int, ...] = (0,)) -> Cost:
     """The whole process, start-up included."""
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     with tempfile.TemporaryDirectory() as folder:
@@ -52,7 +52,7 @@ def measure(*command: object, cores: int | None = None) -> Cost:
             env=environment | {"HF_HOME": folder},
         )
         wall_s = time.perf_counter() - started
-        if result.returncode:
+        if result.returncode not in exits or "Traceback" in result.stderr:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
         cpu_s, peak_mb = map(float, report.read_text().split())
     return Cost(wall_s, cpu_s, peak_mb, result.stdout)

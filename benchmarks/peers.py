@@ -1,7 +1,7 @@
 """The routes that sim_assets is measured against. Run as a script, by whichever interpreter has the library.
 
 Usage: peers.py plain COLLECTION OUTPUT | lerobot FRAMES OUTPUT | read BACKEND DATASET DATASET
-       | renderer SCENE POSITIONS [OUTPUT]
+       | renderer SCENE POSITIONS [OUTPUT] | decode FOLDER
 """
 
 import io
@@ -108,6 +108,14 @@ def renderer(scene: str, positions: str, output: str = "") -> None:
         print((step + 1) * model.ncam / (time.perf_counter() - started))
 
 
+def decode(root: str) -> None:
+    """Prints the CPU seconds that Pillow needs just to decode the PNGs."""
+    started = time.process_time()
+    for path in Path(root).glob("*/*/rgb/*.png"):
+        Image.open(path).load()
+    print(time.process_time() - started)
+
+
 if __name__ == "__main__":
-    routes: dict[str, Any] = {"plain": plain, "lerobot": lerobot, "read": read, "renderer": renderer}
+    routes: dict[str, Any] = {"plain": plain, "lerobot": lerobot, "read": read, "renderer": renderer, "decode": decode}
     routes[sys.argv[1]](*sys.argv[2:])

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
-from sim_assets.qa.options import Gifs, Tolerances
+from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
 from sim_assets.sections import Amount, CameraNames, Count, FolderName, JqExpression, Section, Text
 from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Simulator
 from sim_assets.store.publish import write_file
@@ -87,6 +87,7 @@ class Settings(Section):
     renders: Renders = Renders()
     replays: Replays = Replays()
     debug_views: DebugViews = DebugViews()
+    captures: list[WatchedCaptures] = []
     qa: Tolerances = Tolerances()
     gifs: Gifs = Gifs()
 

@@ -24,7 +24,10 @@ def _bring_up_to_date(home: "Home") -> "Outcome":
 
         context = Context(home, progress)
         outcome = bring_up_to_date(context)
-    for note in [*context.scan.notes, *outcome.postponed][:20]:
+    absent = [
+        f"{path}: holds no capture run. Mount it, or remove it from `captures`." for path in context.captures.absent
+    ]
+    for note in [*context.scan.notes, *absent, *outcome.postponed][:20]:
         complain(f"warning: {note}")
     if errors := list(dict.fromkeys(outcome.errors)):
         raise SimAssetsError("\n".join(errors[:5]))
@@ -63,11 +66,14 @@ def run(
     home: HomeOption = None,
     fps: Fps = None,
     prompt: Prompt = None,
+    captures: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="A folder of capture runs to watch.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
     from sim_assets.cli import summary
-    from sim_assets.pipeline.sources import add_sources
+    from sim_assets.pipeline.sources import add_sources, watch_captures
     from sim_assets.pipeline.status import Status
     from sim_assets.store.home import Home
 
@@ -76,11 +82,14 @@ def run(
         families = {partition.family for partition in add_sources(located, sources, fps, prompt)}
     elif fps or prompt:
         raise SimAssetsError("--fps and --prompt describe a source. Name it: `sim-assets run SOURCE --fps N`.")
+    if captures:
+        watch_captures(located, captures)
+        families = families or set()
     elif located.settings_path.exists():
         located.create()
     located.require()
     outcome = _bring_up_to_date(located)
-    found = Status(located, families)
+    found = Status(located, families, captures=bool(captures or not sources))
     if as_json:
         print_json(found.document() | {"runs": outcome.runs, "redone": outcome.redone})
     else:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, home, qa, simulation, steps
+from sim_assets.cli import datasets, goldens, home, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.errors import SimAssetsError
 
@@ -30,6 +30,7 @@ _COMMANDS: list[Callable[..., None]] = [
 for _command in _COMMANDS:
     app.command()(_command)
 app.add_typer(datasets.versions, name="versions")
+app.add_typer(goldens.golden, name="golden")
 
 
 def _show_version(wanted: bool) -> None:

@@ -10,22 +10,20 @@ from sim_assets.errors import SimAssetsError
 from sim_assets.names import counted
 
 
-def _warn_of_other_kinds(kinds: list[str]) -> None:
-    if kinds:
-        complain(f"warning: only RGB frames are looked at, not {', '.join(kinds)}.")
-
-
 def qa(
-    capture: Annotated[Path, typer.Argument(help="A folder of rgb_* frames, in any of Isaac Sim's layouts.")],
+    capture: Annotated[Path, typer.Argument(help="A folder of frames, in any of Isaac Sim's layouts.")],
     golden: Annotated[Path | None, typer.Option(metavar="DIR", help="Compare with these frames.")] = None,
     report_path: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: CAPTURE/qa_report.json.")] = None,
-    max_mean_difference: Annotated[float | None, typer.Option(help="Levels, over a frame. Default: 3.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Limits, in YAML.")] = None,
+    num_frames: Annotated[int | None, typer.Option(min=1, help="Fail if a camera has fewer.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    max_mean_difference: Annotated[float | None, typer.Option(help="Levels, over a frame. Default: 2.")] = None,
     max_local_difference: Annotated[
-        float | None, typer.Option(help="Levels, in any 16 × 16 window. Default: 12.")
+        float | None, typer.Option(help="Levels, in any 16 × 16 window. Default: 6.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check captured frames, by themselves or against a golden, and write qa_report.json."""
+    """Check captured frames, by themselves or against a golden, and write qa_report.json and its page."""
     from sim_assets.qa import standalone
 
     with progress_bar() as progress:
@@ -33,20 +31,31 @@ def qa(
             capture,
             golden=golden,
             report_path=report_path,
+            config=config,
+            num_frames=num_frames,
+            junit=junit,
             max_mean_difference=max_mean_difference,
             max_local_difference=max_local_difference,
             progress=progress,
         )
     summary = report["summary"]
-    _warn_of_other_kinds(summary["not_checked"])
+    if summary["not_checked"]:
+        complain(f"warning: these kinds are not checked: {', '.join(summary['not_checked'])}.")
+    if summary["not_compared"]:
+        complain(f"warning: the golden has no {' or '.join(summary['not_compared'])} to compare with.")
     if as_json:
         print_json(report)
     else:
         path = report["config"]["report_path"]
         for failure in report["failures"]:
             say(failure)
+        for cause in report["causes"][:5]:
+            say(f"Likely cause, {cause['name'].replace('_', ' ')}: {cause['evidence']}")
+        for each in report["settings_that_differ"][:10]:
+            say("Recorded differently: {setting} is {captured}, and was {golden} for the golden.".format(**each))
         frames = counted(len(report["frame_metrics"]), "frame")
         say(f"{report['verdict']}: {summary['frames_failed']:,} of {frames} failed. Report: {path}")
+        say(f"Page: {report['config']['page']}")
     finish(report["verdict"] == "PASS")
 
 
@@ -70,6 +79,9 @@ def diff_gifs(
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: beside the captured frames.")] = None,
     select: Annotated[str | None, typer.Option(metavar="JQ", help="Picks frames from the report.")] = None,
+    side_by_side: Annotated[
+        bool, typer.Option("--side-by-side", help="Also write golden | capture | difference, labelled.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Animate the difference from a golden: black is identical, brighter is larger."""
@@ -90,9 +102,9 @@ def diff_gifs(
             fps=fps,
             output=output,
             select=select,
+            side_by_side=side_by_side,
             progress=progress,
         )
-    _warn_of_other_kinds(result.not_checked)
     for skipped in result.skipped:
         complain(f"warning: not in the GIF: {skipped}")
     if as_json:

@@ -18,9 +18,9 @@ _STATES = ("accepted", "rejected", "incomplete", "invalid")
 
 def print_status(status: Status, expected: Callable[[Fault], bool] = lambda fault: False) -> None:
     episodes = status.episodes()
-    if not episodes:
+    if not episodes and not status.captures():
         say("No episodes yet. Add some with `sim-assets run SOURCE`.")
-    else:
+    elif episodes:
         states = Counter(episode["state"] for episode in episodes)
         say(f"Episodes: {', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])}")
     unusual = sorted((each for each in episodes if each["reason"]), key=lambda each: -_STATES.index(each["state"]))
@@ -47,7 +47,10 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
             say(f"  warning for {line}")
     _print_qa(status)
     if set(replays := status.outcomes("action_replays")) - {"skipped"}:
-        say(f"\nReplays: {', '.join(f'{count:,} {outcome}' for outcome, count in replays.most_common())}")
+        say(f"\nReplays: {_counts(replays)}")
+    if runs := status.outcomes("capture_qa_reports"):
+        say(f"\nQA of capture runs: {_counts(runs)}")
+        _print_evidence(status, "capture_qa_reports", "capture_diff_gifs")
 
     def label(fault: Fault) -> str:
         return "warning" if fault.warning else "planted" if expected(fault) else "FAILED"
@@ -59,11 +62,15 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
         print_grouped(
             (
                 f"{label(fault)} {fault.asset}.{fault.check}",
-                fault.subject if fault.asset == "lerobot_datasets" else f"{fault.partition}/{fault.subject}",
+                f"{fault.partition}/{fault.subject}" if fault.partition.task else fault.subject,
                 "see above." if (str(fault.partition), fault.reason) in told else fault.reason,
             )
             for fault in sorted(faults, key=lambda fault: fault.warning)
         )
+
+
+def _counts(outcomes: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
 
 
 def _print_qa(status: Status) -> None:
@@ -71,12 +78,19 @@ def _print_qa(status: Status) -> None:
     renders = [row for manifest in status.manifests["state_renders"].values() for row in manifest.rows]
     if not renders:
         return
-    say(f"\nQA of re-rendered frames: {', '.join(f'{count:,} {outcome}' for outcome, count in reports.most_common())}")
+    say(f"\nQA of re-rendered frames: {_counts(reports)}")
     for device in sorted({row.details["renderer"]["device"] for row in renders if "renderer" in row.details}):
         say(f"  rendered on {device}")
     for reason, count in Counter(row.reason for row in renders if row.details.get("own_reason")).most_common(3):
         say(f"  {count:,} skipped: {reason}")
-    for folder, gifs in list(status.gif_folders().items())[:_MAX_LINES]:
+    _print_evidence(status, "qa_reports", "diff_gifs")
+
+
+def _print_evidence(status: Status, reports: str, animations: str) -> None:
+    failed = [row for manifest in status.manifests[reports].values() for row in manifest.having("failed", "flagged")]
+    for row in failed[:_MAX_LINES]:
+        say(f"  page: {status.home.root}/{row.folder}/qa_report.html")
+    for folder, gifs in list(status.gif_folders(animations).items())[:_MAX_LINES]:
         say(f"  {counted(len(gifs), 'diff GIF')}, such as {folder}/{gifs[0]}")
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import dagster as dg
 
-from sim_assets.defs.partitions import FAMILIES, GRID, partition_of
+from sim_assets.defs.partitions import CAPTURE_RUNS, FAMILIES, GRID, partition_of
 from sim_assets.errors import SimAssetsError
 from sim_assets.pipeline.checks import CHECKS
+from sim_assets.store.manifest import WHOLE
 
 GPU_POOL = "gpu"
 
@@ -18,7 +19,7 @@ def _asset(
     *,
     kinds: set[str],
     deps: tuple[str | dg.AssetDep, ...] = (),
-    partitions: dg.PartitionsDefinition = GRID,
+    partitions: dg.PartitionsDefinition | None = GRID,
     pool: str | None = None,
 ) -> dg.AssetsDefinition:
     checks = [check for check in CHECKS if check.asset == name]
@@ -45,7 +46,7 @@ def _asset(
         try:
             home.home.create()
             home.simulators.host = pipes_host(context)
-            update = STAGES[name].update(home, partition_of(context.partition_key))
+            update = STAGES[name].update(home, partition_of(context.partition_key) if partitions else WHOLE)
         except SimAssetsError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
         for reason in update.postponed:
@@ -111,27 +112,48 @@ debug_views = _asset(
     deps=("source_episodes",),
     pool=GPU_POOL,
 )
+golden_sets = _asset(
+    "golden_sets",
+    "The current version of each golden set, with its origin and renderer. Only `sim-assets golden` changes one.",
+    kinds={"png"},
+    partitions=None,
+)
 qa_reports = _asset(
     "qa_reports",
-    "A `qa_report.json` per re-rendered episode, which measures each frame against the recorded one.",
-    kinds={"json"},
-    deps=("state_renders",),
+    "A report and a page per episode. It joins the frame screen, the replay's drift, and each re-rendered frame's "
+    "difference from its golden set or else from the recording.",
+    kinds={"json", "html"},
+    deps=("accepted_exports", "state_renders", "action_replays", "golden_sets"),
 )
 diff_gifs = _asset(
     "diff_gifs",
-    "The frames that failed QA, as a GIF per camera: black is identical, brighter is a larger difference.",
+    "The frames that failed QA, as a GIF per camera and kind: black is identical, brighter is a larger difference.",
     kinds={"gif"},
     deps=("qa_reports",),
 )
+captures = _asset(
+    "captures",
+    "A capture run in a watched folder: its cameras, kinds and frames.",
+    kinds={"png"},
+    partitions=CAPTURE_RUNS,
+)
+capture_qa_reports = _asset(
+    "capture_qa_reports",
+    "A report and a page per capture run: against its golden set if there is one, and otherwise by itself.",
+    kinds={"json", "html"},
+    deps=("captures", "golden_sets"),
+    partitions=CAPTURE_RUNS,
+)
+capture_diff_gifs = _asset(
+    "capture_diff_gifs",
+    "The frames of a capture run that failed against its golden set, as a GIF per camera and kind.",
+    kinds={"gif"},
+    deps=("capture_qa_reports",),
+    partitions=CAPTURE_RUNS,
+)
 
 ASSETS = [
-    collected_episodes,
-    source_episodes,
-    accepted_exports,
-    lerobot_datasets,
-    state_renders,
-    action_replays,
-    debug_views,
-    qa_reports,
-    diff_gifs,
+    *(collected_episodes, source_episodes, accepted_exports, lerobot_datasets),
+    *(state_renders, action_replays, debug_views, golden_sets, qa_reports, diff_gifs),
+    *(captures, capture_qa_reports, capture_diff_gifs),
 ]

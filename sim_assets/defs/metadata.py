@@ -10,10 +10,11 @@ from sim_assets import markdown
 from sim_assets.pipeline import previews
 from sim_assets.pipeline.checks import Check
 from sim_assets.pipeline.stage import Update
+from sim_assets.pipeline.verdicts import PAGE
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Row
 
-_MAX_ROWS = 200
+_MAX_ROWS, _MAX_PAGES = 200, 10
 _SUCCESS: dict[object, str] = {True: "success", False: "failure", None: "unknown"}
 _UNREMARKABLE = ("accepted", "exported", "included", "passed", "rendered", "successful", "tracked", "written")
 
@@ -41,11 +42,24 @@ _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
     },
     "debug_views": {"Views": _detail("views"), "Not available": _detail("unavailable"), "Rendered on": _renderer},
     "qa_reports": {
+        "Golden": _detail("golden"),
         "Frames failed": _detail("frames_failed"),
         "Worst frame": _detail("mean_difference", "{:.2f}"),
         "Worst place": _detail("local_difference", "{:.0f}"),
     },
     "diff_gifs": {"GIFs": lambda row: len(row.details.get("gifs", ()))},
+    "golden_sets": {
+        "Version": _detail("version"),
+        "Frames": _detail("frames"),
+        "Rendered on": _renderer,
+        "Origin": _detail("origin"),
+    },
+    "captures": {
+        "Cameras": _detail("cameras"),
+        "Kinds": _detail("kinds"),
+        "Files": _detail("frames"),
+        "Golden set": _detail("golden_set"),
+    },
 }
 
 
@@ -63,6 +77,9 @@ def describe(asset: str, home: Home, update: Update) -> dict[str, Any]:
         described["rendered_on"] = ", ".join(renderers)
     if folder := next((row.folder for row in manifest.rows if row.folder), None):
         described["folder"] = dg.MetadataValue.path((home.root / folder).parent)
+    reported = sorted((row for row in manifest.rows if PAGE in row.files), key=lambda row: row.outcome == "passed")
+    for row in reported[:_MAX_PAGES]:
+        described[f"page ({row.key})"] = dg.MetadataValue.url((home.root / str(row.folder) / PAGE).as_uri())
     for position, dataset in enumerate(manifest.summary.get("datasets", [])):
         described[f"path ({dataset['name']})" if position else "path"] = dg.MetadataValue.path(
             home.root / dataset["path"]
@@ -93,7 +110,7 @@ def check_result(check: Check, manifest: Manifest) -> dg.AssetCheckResult:
 
 def _episode_table(asset: str, manifest: Manifest) -> str:
     """Where there are too many rows to show, those that need attention come first."""
-    rows, columns, rest = manifest.rows, _COLUMNS[asset], ""
+    rows, columns, rest = manifest.rows, _COLUMNS[asset.removeprefix("capture_")], ""
     if len(rows) > _MAX_ROWS:
         rest = f"\n\n{len(rows) - _MAX_ROWS:,} more are listed by `sim-assets status --json`."
         rows = sorted(rows, key=lambda row: (row.outcome in _UNREMARKABLE, row.outcome in ("rejected", "skipped")))[
@@ -101,4 +118,4 @@ def _episode_table(asset: str, manifest: Manifest) -> str:
         ]
     cells = [[row.key, row.outcome, *(value(row) for value in columns.values()), row.reason] for row in rows]
     blanked = [["" if cell is None else cell for cell in line] for line in cells]
-    return markdown.table(["Episode", "Outcome", *columns, "Reason"], blanked) + rest
+    return markdown.table(["Name", "Outcome", *columns, "Reason"], blanked) + rest

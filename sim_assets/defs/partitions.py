@@ -1,4 +1,4 @@
-"""Episode assets are partitioned by family × task, and datasets by family."""
+"""Episode assets are partitioned by family × task, and datasets by family and captures by run."""
 
 import dagster as dg
 
@@ -6,6 +6,7 @@ from sim_assets.store.manifest import Partition
 
 FAMILIES = dg.DynamicPartitionsDefinition(name="family")
 TASKS = dg.DynamicPartitionsDefinition(name="task")
+CAPTURE_RUNS = dg.DynamicPartitionsDefinition(name="capture")
 GRID = dg.MultiPartitionsDefinition({"family": FAMILIES, "task": TASKS})
 
 

@@ -9,7 +9,7 @@ from dagster._core.definitions.data_version import DATA_VERSION_TAG
 from sim_assets.defs.assets import ASSETS
 from sim_assets.defs.partitions import GRID, key_of
 from sim_assets.names import natural_key
-from sim_assets.store.manifest import Manifest, Partition
+from sim_assets.store.manifest import WHOLE, Manifest, Partition
 
 if TYPE_CHECKING:
     from sim_assets.pipeline.context import Context
@@ -19,6 +19,10 @@ EMPTY_VERSION = Manifest().data_version
 
 def recorded_versions(instance: dg.DagsterInstance, asset: str) -> dict[str, str]:
     """The data version of each partition's latest materialization, by partition key."""
+    if asset == "golden_sets":
+        event = instance.get_latest_materialization_event(dg.AssetKey(asset))
+        latest = event and event.asset_materialization
+        return {key_of(WHOLE): (latest.tags or {}).get(DATA_VERSION_TAG, "")} if latest else {}
     tags = instance.event_log_storage.get_latest_tags_by_partition(
         dg.AssetKey(asset), dg.DagsterEventType.ASSET_MATERIALIZATION, [DATA_VERSION_TAG]
     )
@@ -40,6 +44,11 @@ def register_partitions(instance: dg.DagsterInstance, context: "Context") -> int
         dimensions.append([*known, *new])
         added += len(new)
 
+    runs = {run.family for run in context.partitions_of("captures")}
+    if new := sorted(runs - set(instance.get_dynamic_partitions("capture")), key=natural_key):
+        instance.add_dynamic_partitions("capture", new)
+        added += len(new)
+
     grid = [Partition(*cell) for cell in product(*dimensions)]
     for asset in (each.key.to_user_string() for each in ASSETS if each.partitions_def == GRID):
         busy = context.draws if asset == "collected_episodes" else cells
@@ -56,4 +65,7 @@ def register_partitions(instance: dg.DagsterInstance, context: "Context") -> int
                     tags={DATA_VERSION_TAG: EMPTY_VERSION},
                 )
                 instance.report_runless_asset_event(event)
+    if not recorded_versions(instance, "golden_sets"):
+        tags = {DATA_VERSION_TAG: EMPTY_VERSION}
+        instance.report_runless_asset_event(dg.AssetMaterialization("golden_sets", "Nothing is promoted.", tags=tags))
     return added

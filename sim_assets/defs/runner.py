@@ -12,7 +12,6 @@ from sim_assets.defs.instance import open_instance
 from sim_assets.defs.jobs import JOB_ASSETS
 from sim_assets.defs.partitions import key_of
 from sim_assets.defs.registry import recorded_versions, register_partitions
-from sim_assets.names import natural_key
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stages import STAGES
 from sim_assets.store.manifest import Partition
@@ -43,11 +42,9 @@ def bring_up_to_date(context: Context) -> Outcome:
     with context.home.lock("run"), open_instance(context.home) as instance:
         _end_orphans(instance)
         register_partitions(instance, context)
-        cells = sorted(context.partitions(), key=lambda cell: natural_key(str(cell)))
-        families = list(dict.fromkeys(Partition(cell.family) for cell in cells))
         for job, assets in JOB_ASSETS.items():
             recorded = {asset: recorded_versions(instance, asset) for asset in assets}
-            for partition in families if job == "build_datasets" else cells:
+            for partition in context.partitions_of(assets[0]):
                 if not all(_is_current(context, asset, partition, recorded[asset]) for asset in assets):
                     _launch(instance, context, job, partition, outcome)
     return outcome
@@ -63,7 +60,7 @@ def _launch(instance: dg.DagsterInstance, context: Context, job: str, partition:
     result = defs.resolve_job_def(job).execute_in_process(
         _QUIET,
         instance=instance,
-        partition_key=key_of(partition),
+        partition_key=None if job == "index_goldens" else key_of(partition),
         resources={"home": context},
         tags=_LAUNCHED_BY,
         raise_on_error=False,

@@ -85,7 +85,7 @@ def _visit_folder(folder: Path, walk: _Walk) -> None:
         found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
         return
     if entries.keys() & {MANIFEST, TRAJECTORY, STARTUP_FAILURE}:
-        found.locations.append(_source_location(folder))
+        found.locations.append(source_location(folder))
     elif entries.keys() >= {"traj.hdf5", "meta.json"} or "sim_assets.json" in entries:
         found.exports.append(folder)
         found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
@@ -100,7 +100,7 @@ def _visit_folder(folder: Path, walk: _Walk) -> None:
                 _visit_file(folder / name, walk)
 
 
-def _source_location(folder: Path) -> Location:
+def source_location(folder: Path) -> Location:
     """`<family>/task_*/<episode>`. In any other layout the parent folder is both family and task."""
     task = folder.parent
     family = task.parent if task.name.startswith("task_") else task
@@ -112,7 +112,7 @@ def _visit_file(path: Path, walk: _Walk) -> None:
     if not walk.is_new(path):
         return
     if path.name in (MANIFEST, TRAJECTORY):
-        found.locations.append(_source_location(path.parent))
+        found.locations.append(source_location(path.parent))
         return
     if not path.name.lower().endswith(_HDF5_SUFFIXES):
         found.ignored[path] = "it is not an HDF5 file"

@@ -1,105 +1,139 @@
-"""`qa_reports` and `diff_gifs`: each episode's re-rendered frames, compared with the recorded ones."""
+"""`qa_reports` and `diff_gifs`: an episode's re-rendered frames, frame screen and replay, in one verdict."""
 
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.errors import SourceUnavailable
-from sim_assets.pipeline import inspecting
+from sim_assets.pipeline import exporting, inspecting, verdicts
 from sim_assets.pipeline.context import Context
-from sim_assets.pipeline.simulating import RENDERS
-from sim_assets.pipeline.stage import EpisodeStage, Work, has_outputs, planned, skipped, with_outputs
+from sim_assets.pipeline.promoted import golden_fingerprint
+from sim_assets.pipeline.simulating import RENDERS, REPLAYS
+from sim_assets.pipeline.stage import EpisodeStage, Work, has_outputs, planned, skipped
 from sim_assets.qa import gifs, report
+from sim_assets.qa.captures import Capture, pair_frames, read_capture
 from sim_assets.qa.episodes import pair_with_recording
 from sim_assets.qa.frames import Pair
+from sim_assets.qa.goldens import Goldens
+from sim_assets.simulation import replay
+from sim_assets.simulation.drift import describe_drift
 from sim_assets.store.manifest import Manifest, Partition, Row
-from sim_assets.store.publish import staged_directory
-from sim_assets.textfiles import json_bytes, read_json_object
+from sim_assets.textfiles import read_json_object
 
 REPORTS, GIFS = "qa_reports", "diff_gifs"
+_SCREEN = {"exported": "passed", "rejected": "failed"}
 
 
-def _recording(context: Context, partition: Partition, source: Row | None) -> Recording:
-    if source is None:
-        raise SourceUnavailable(f"An episode of {partition} is gone. Materialize `{RENDERS}` first.")
-    return Recording(inspecting.unchanged(context, partition, source).path)
+@dataclass(frozen=True)
+class _Inputs:
+    """One episode's rows upstream."""
+
+    context: Context
+    partition: Partition
+    render: Row
+    source: Row | None
+    export: Row | None
+    replay: Row | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.partition}/{self.render.name}"
+
+    def frames(self) -> tuple[Capture, list[Pair], dict[str, Any], str]:
+        """The re-render, paired with its golden set or else with the recording; that one's settings and title."""
+        context, render = self.context, self.render
+        if self.source is None or not all(has_outputs(context, row) for row in (render, self.replay) if row):
+            raise SourceUnavailable(f"The re-render or replay of {self.name} is missing. Materialize it first.")
+        if render.folder is None:
+            return Capture(context.home.outputs(RENDERS, self.partition), {}, []), [], {}, "the recording"
+        capture = read_capture(context.home.root / render.folder)
+        if golden := Goldens(context.home).current(self.name):
+            golden.require_intact()
+            reference = read_capture(golden.path)
+            return capture, pair_frames(capture, reference), reference.recorded(), f"golden set {golden.path.name}"
+        recording = Recording(inspecting.unchanged(context, self.partition, self.source).path)
+        recorded = {"runtime": recording.manifest.runtime, "profile": recording.manifest.source_profile}
+        return capture, pair_with_recording(recording, capture), recorded, "the recording"
 
 
-def _pairs(context: Context, partition: Partition, source: Row | None, render: Row | None) -> list[Pair]:
-    if render is None or render.folder is None or not has_outputs(context, render):
-        raise SourceUnavailable(f"Re-rendered frames of {partition} are missing. Materialize `{RENDERS}` first.")
-    recording = _recording(context, partition, source)
-    return pair_with_recording(recording, context.home.root / render.folder, render.details["observations"])
+def _inputs(context: Context, partition: Partition) -> dict[str, _Inputs]:
+    others = [
+        context.home.manifest(asset, partition).by_key() for asset in (inspecting.ASSET, exporting.ASSET, REPLAYS)
+    ]
+    return {
+        render.key: _Inputs(context, partition, render, *(rows.get(render.key) for rows in others))
+        for render in context.home.manifest(RENDERS, partition).rows
+    }
 
 
 def _plan_reports(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
-    sources = context.home.manifest(inspecting.ASSET, partition).by_key()
-    return [
-        Work(
-            planned(render, report.VERSION, render.fingerprint, render.details, context.settings.qa),
-            partial(_compare, context, partition, sources.get(render.key), render),
+    plan = []
+    for each in _inputs(context, partition).values():
+        if not any(row and row.folder for row in (each.render, each.replay)):
+            plan.append(skipped(each.render))
+            continue
+        upstream = [row and [row.fingerprint, row.outcome] for row in (each.render, each.export, each.replay)]
+        options = [context.settings.qa.stated(), context.settings.gifs.amplify, context.settings.gifs.fps]
+        row = planned(
+            each.render, report.VERSION, upstream, each.render.details, options, golden_fingerprint(context, each.name)
         )
-        if render.outcome == "rendered"
-        else skipped(render)
-        for render in context.home.manifest(RENDERS, partition).rows
-    ]
+        plan.append(Work(row, partial(_report, each)))
+    return plan
 
 
-def _compare(context: Context, partition: Partition, source: Row | None, render: Row, row: Row) -> Row:
-    pairs, folder = (_pairs(context, partition, source, render), context.home.outputs(REPORTS, partition) / row.key)
-    config = {"episode": f"{partition}/{row.name}", "golden": "the recorded frames", **render.details}
-    document = report.build_report(
-        pairs, context.settings.qa, folder=context.home.root / str(render.folder), config=config
-    )
-    with staged_directory(folder) as staging:
-        (staging / report.REPORT).write_bytes(json_bytes(document, indent=2))
-    summary = document["summary"]
-    details = {
-        "frames": len(pairs),
-        "frames_failed": summary["frames_failed"],
-        "mean_difference": report.worst(document, "mean_difference"),
-        "local_difference": report.worst(document, "local_difference"),
-        "changes": render.details["changes"],
+def _report(inputs: _Inputs, row: Row) -> Row:
+    context, export, replayed = inputs.context, inputs.export, inputs.replay
+    capture, pairs, recorded, golden = inputs.frames()
+    config = {"episode": inputs.name, "golden": golden, "prompt": inputs.source and inputs.source.details["prompt"]}
+    document = report.build_report(capture, pairs, context.settings.qa, golden=recorded, config=config)
+    if inputs.render.folder is None:
+        document["failures"] = []
+    frames_failed = bool(document["failures"])
+    parts: dict[str, dict[str, Any]] = {
+        "frame_screen": {
+            "outcome": _SCREEN.get(export.outcome if export else "", "not run"),
+            "reason": export and export.reason,
+        },
+        "render": {
+            "outcome": ("failed" if frames_failed else "passed") if pairs else "not run",
+            "reason": inputs.render.reason,
+        },
+        "replay": {"outcome": "not run", "reason": replayed and replayed.reason},
     }
-    if document["verdict"] == "PASS":
-        return with_outputs(row, context, folder, "passed", details=details)
-    reason = (
-        f"{summary['frames_failed']} of {len(pairs)} re-rendered frames differ from the recording, by up to "
-        f"{details['mean_difference']:.1f} levels over a frame and {details['local_difference']:.0f} in one place."
-    )
-    recorded_on, rendered_on = ((render.details[key] or {}).get("device") for key in ("recorded_renderer", "renderer"))
-    if recorded_on != rendered_on:
-        reason += f" It was recorded on {recorded_on} and rendered on {rendered_on}."
-    return with_outputs(row, context, folder, "failed", reason=reason, details=details)
+    drift_png = None
+    if replayed and replayed.folder:
+        stored = read_json_object(context.home.root / replayed.folder / replay.REPORT)
+        parts["replay"] = {key: stored[key] for key in ("recorded_success", "replayed_success", "drift")}
+        parts["replay"]["outcome"] = "passed" if stored["passed"] else "failed"
+        parts["replay"]["reason"] = replayed.reason or describe_drift(stored["drift"])
+        drift_png = (
+            (context.home.root / replayed.folder / replay.PLOT).read_bytes() if stored["drift"]["max_drift"] else None
+        )
+    document["failures"] += [
+        parts[name]["reason"] for name in ("frame_screen", "replay") if parts[name]["outcome"] == "failed"
+    ]
+    document |= {"episode": parts, "verdict": "FAIL" if document["failures"] else "PASS"}
+    folder = context.home.outputs(REPORTS, inputs.partition) / row.key
+    row = verdicts.store_report(context, row, folder, document, pairs, inputs.name, drift_png)
+    # The screen and the replay fail checks of their own.
+    return replace(row, outcome="flagged") if row.outcome == "failed" and not frames_failed else row
 
 
 def _plan_gifs(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
-    sources, renders = (context.home.manifest(asset, partition).by_key() for asset in (inspecting.ASSET, RENDERS))
-    return [
-        Work(
-            planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs),
-            partial(_animate, context, partition, sources.get(verdict.key), renders.get(verdict.key), verdict),
-        )
-        if verdict.outcome == "failed"
-        else skipped(verdict, verdict.reason or "No frame failed.")
-        for verdict in context.home.manifest(REPORTS, partition).rows
-    ]
+    inputs, plan = _inputs(context, partition), []
+    for verdict in context.home.manifest(REPORTS, partition).rows:
+        if verdict.key in inputs and verdicts.wants_gifs(context, verdict):
+            row = planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs)
+            pairs, folder = partial(_pairs, inputs[verdict.key]), context.home.outputs(GIFS, partition) / verdict.key
+            plan.append(Work(row, partial(verdicts.animate, context, verdict, pairs, folder)))
+        else:
+            plan.append(skipped(verdict, "No frame failed." if verdict.folder else verdict.reason))
+    return plan
 
 
-def _animate(
-    context: Context, partition: Partition, source: Row | None, render: Row | None, verdict: Row, row: Row
-) -> Row:
-    if not has_outputs(context, verdict):
-        raise SourceUnavailable(f"A QA report of {partition} is missing. Materialize `{REPORTS}` first.")
-    path = context.home.root / str(verdict.folder) / report.REPORT
-    failed = gifs.select_frames(
-        _pairs(context, partition, source, render), read_json_object(path), gifs.SELECT_FAILED, path
-    )
-    folder = context.home.outputs(GIFS, partition) / row.key
-    with staged_directory(folder) as staging:
-        animations = gifs.write_gifs(failed, staging, context.settings.gifs, list_frames=True)
-    details = {"gifs": {gif.path.relative_to(staging).as_posix(): len(gif.frames) for gif in animations.gifs}}
-    outcome, reason = ("incomplete", animations.skipped[0]) if animations.skipped else ("written", None)
-    return with_outputs(row, context, folder, outcome, reason=reason, details=details)
+def _pairs(inputs: _Inputs) -> list[Pair]:
+    return inputs.frames()[1]
 
 
 REPORT_STAGE = EpisodeStage(REPORTS, "Comparing", _plan_reports, parallel=False)

@@ -43,6 +43,10 @@ CHECKS = (
     Check("action_replays", "all_replayed", "Every chosen episode was replayed.", _rows("failed", "invalid")),
     Check("action_replays", "replays_track", "Replays stay within tolerance and end as recorded.", _rows("diverged")),
     Check("debug_views", "all_viewed", "Every chosen episode has its views.", _rows("failed", "invalid")),
-    Check("qa_reports", "frames_match", "Re-rendered frames match the recorded ones.", _rows("failed", "invalid")),
+    Check("qa_reports", "frames_match", "Re-rendered frames match their goldens.", _rows("failed", "invalid")),
     Check("diff_gifs", "failures_shown", "Every failed frame is in a GIF.", _rows("incomplete", "invalid")),
+    Check("golden_sets", "goldens_intact", "Every current set is as it was promoted.", _rows("invalid")),
+    Check("captures", "capture_readable", "The run's files can be listed.", _rows("invalid")),
+    Check("capture_qa_reports", "capture_passes", "The run passes QA.", _rows("failed", "invalid")),
+    Check("capture_diff_gifs", "failures_shown", "Every failed frame is in a GIF.", _rows("incomplete", "invalid")),
 )

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from sim_assets.episodes.discovery import search
 from sim_assets.episodes.model import Location
+from sim_assets.names import natural_key, safe_name, short_hash
 from sim_assets.progress import Progress, silent
+from sim_assets.qa.options import WatchedCaptures
 from sim_assets.settings import Settings, Source, load_settings
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.draws import Draw, draws
 from sim_assets.store.home import Home
-from sim_assets.store.manifest import Partition
+from sim_assets.store.manifest import WHOLE, Partition
 
 
 @dataclass
@@ -23,6 +25,13 @@ class Scan:
     absent_sources: set[str] = field(default_factory=set)
     """Those with nothing in reach, as the settings name them. Where their links led is unknown now."""
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class CaptureScan:
+    runs: dict[Partition, tuple[Path, WatchedCaptures]] = field(default_factory=dict)
+    absent: set[str] = field(default_factory=set)
+    """The watched folders that are missing or empty. What was made from them stays."""
 
 
 class Context:
@@ -51,6 +60,28 @@ class Context:
                 scan.unavailable.append(root)
                 scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
         return scan
+
+    @cached_property
+    def captures(self) -> CaptureScan:
+        """Each folder directly inside a watched one is a run."""
+        scan = CaptureScan()
+        for watched in self.settings.captures:
+            runs = sorted(path for path in self.home.resolve(watched.path).glob("[!.]*/") if path.is_dir())
+            if not runs:
+                scan.absent.add(watched.path)
+            for run in runs:
+                key = Partition(safe_name(run.name))
+                scan.runs[Partition(f"{key}_{short_hash(watched.path)}") if key in scan.runs else key] = run, watched
+        return scan
+
+    def partitions_of(self, asset: str) -> list[Partition]:
+        if asset == "golden_sets":
+            return [WHOLE]
+        if asset.startswith("capture"):
+            found = {*self.captures.runs, *self.home.partitions("captures")}
+        else:
+            found = {Partition(cell.family) if asset == "lerobot_datasets" else cell for cell in self.partitions()}
+        return sorted(found, key=lambda partition: natural_key(str(partition)))
 
     @cached_property
     def draws(self) -> dict[Partition, dict[str, Draw]]:

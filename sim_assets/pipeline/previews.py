@@ -15,7 +15,7 @@ from sim_assets.episodes.source import reader as source_reader
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.errors import SimAssetsError
 from sim_assets.exports import layout
-from sim_assets.qa.frames import NotComparable, load_picture, without_alpha
+from sim_assets.qa.loading import NotComparable, load_picture
 from sim_assets.simulation import debug_views, replay
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Row
@@ -37,7 +37,7 @@ def preview(asset: str, home: Home, manifest: Manifest) -> Preview | None:
         if asset == "lerobot_datasets":
             paths = [home.root / dataset["path"] / card.PICTURE for dataset in manifest.summary["datasets"]]
             return Preview("The first episodes.", "image/jpeg", paths[0].read_bytes()) if paths else None
-        if asset == "diff_gifs":
+        if asset in ("diff_gifs", "capture_diff_gifs"):
             return _largest_gif(home, manifest)
         if asset == "action_replays":
             return _worst_drift(home, manifest)
@@ -80,9 +80,17 @@ def _rendered(home: Home, row: Row) -> Image.Image | None:
         return None
     observations = row.details["observations"]
     ending = f"rgb_{observations[len(observations) // 2]:04d}.png"
-    return pictures.strip(
-        [without_alpha(load_picture(home.root / row.folder / name)) for name in row.files if name.endswith(ending)]
-    )
+    return pictures.strip([load_picture(home.root / row.folder / name) for name in row.files if name.endswith(ending)])
+
+
+def _captured(home: Home, row: Row) -> Image.Image | None:
+    name = row.details.get("picture")
+    return pictures.strip([load_picture(home.root / row.details["path"] / name)]) if name else None
+
+
+def _promoted(home: Home, row: Row) -> Image.Image | None:
+    names = [name for name in row.files if "rgb_" in name][:1]
+    return pictures.strip([load_picture(home.root / str(row.folder) / names[0])]) if names else None
 
 
 _STRIPS: dict[str, tuple[str, Callable[[Home, Row], Image.Image | None]]] = {
@@ -90,6 +98,8 @@ _STRIPS: dict[str, tuple[str, Callable[[Home, Row], Image.Image | None]]] = {
     "source_episodes": ("How each episode ended.", _source),
     "accepted_exports": ("The middle of each episode; its state over time if it has no camera.", _exported),
     "state_renders": ("The middle of each episode, rendered again.", _rendered),
+    "captures": ("The first frame.", _captured),
+    "golden_sets": ("The first frame of each set.", _promoted),
 }
 
 

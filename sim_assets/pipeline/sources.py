@@ -1,6 +1,7 @@
 """Adding the paths given to `run` to a home's settings."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.errors import EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
+from sim_assets.qa.captures import read_capture
 from sim_assets.settings import Source, editing_settings, load_settings
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Partition
@@ -59,3 +61,22 @@ def _require_usable(locations: list[Location], options: ReadOptions) -> None:
             continue
     if unsuitable:
         raise unsuitable
+
+
+def watch_captures(home: Home, paths: Sequence[Path]) -> None:
+    roots = [path.resolve() for path in paths]
+    for root in roots:
+        if not root.is_dir():
+            raise SimAssetsError(f"{root}: no such folder. Give --captures the folder that holds the capture runs.")
+        refuse_inside(home.root, root)
+        if any(
+            len(path.relative_to(root).parts) < 2 or path.parent == root / kind or (root / "metadata.txt").exists()
+            for (_, kind), series in read_capture(root).series.items()
+            for path in islice(series.files.values(), 1)
+        ):
+            raise SimAssetsError(f"{root}: is one capture run. Give --captures the folder that holds it, or use `qa`.")
+    home.create()
+    with home.lock("settings"), editing_settings(home.settings_path) as document:
+        entries = document["captures"] = document.get("captures") or []
+        known = [home.resolve(each["path"]).resolve() for each in entries]
+        entries.extend({"path": home.stored(root)} for root in dict.fromkeys(roots) if root not in known)

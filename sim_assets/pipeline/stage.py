@@ -90,6 +90,8 @@ class EpisodeStage:
     is_intact: Callable[[Context, Row], bool] = has_outputs
     delivered: str | None = None
     """The outcome that feeds the dataset. Settings that suit none of the rows which have it are refused."""
+    retried: tuple[str, ...] = ()
+    """Outcomes that can end with no change that the trigger would show."""
 
     def manifest(self, context: Context, partition: Partition) -> Manifest:
         return context.home.manifest(self.asset, partition)
@@ -141,12 +143,17 @@ class EpisodeStage:
 
     def _is_done(self, context: Context, work: Work, rows: dict[str, Row]) -> bool:
         row = rows.get(work.row.key)
-        return row is not None and row.trigger == work.row.trigger and self.is_intact(context, row)
+        return (
+            row is not None
+            and row.outcome not in self.retried
+            and row.trigger == work.row.trigger
+            and self.is_intact(context, row)
+        )
 
     def _sweep(self, context: Context, partition: Partition, manifest: Manifest) -> None:
         folder = context.home.outputs(self.asset, partition)
         wanted = {context.home.root / row.folder for row in manifest.rows if row.folder}
-        for path in set(folder.glob("*")) - wanted:
+        for path in () if folder in wanted else set(folder.glob("*")) - wanted:
             remove(path)
         remove_if_empty(folder)
         remove_if_empty(folder.parent)

@@ -1,6 +1,6 @@
 """The stages, by asset name. Importing this loads the codecs."""
 
-from sim_assets.pipeline import assembling, checking, collecting, exporting, inspecting, simulating
+from sim_assets.pipeline import assembling, capturing, checking, collecting, exporting, inspecting, promoted, simulating
 from sim_assets.pipeline.stage import Stage
 
 STAGES: dict[str, Stage] = {
@@ -11,6 +11,10 @@ STAGES: dict[str, Stage] = {
     simulating.RENDERS: simulating.RENDER_STAGE,
     simulating.REPLAYS: simulating.REPLAY_STAGE,
     simulating.VIEWS: simulating.VIEW_STAGE,
+    promoted.ASSET: promoted.STAGE,
     checking.REPORTS: checking.REPORT_STAGE,
     checking.GIFS: checking.GIF_STAGE,
+    capturing.CAPTURES: capturing.CAPTURE_STAGE,
+    capturing.REPORTS: capturing.REPORT_STAGE,
+    capturing.GIFS: capturing.GIF_STAGE,
 }

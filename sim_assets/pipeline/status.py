@@ -20,6 +20,7 @@ _EPISODE_ASSETS = (
     "debug_views",
     "diff_gifs",
 )
+_CAPTURE_ASSETS = ("golden_sets", "captures", "capture_qa_reports", "capture_diff_gifs")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Fault:
 
 
 class Status:
-    def __init__(self, home: Home, families: set[str] | None = None) -> None:
+    def __init__(self, home: Home, families: set[str] | None = None, captures: bool = True) -> None:
         """Covers those families, by default all, and the combined datasets that they are part of."""
         self.home = home
         if families is None:
@@ -44,7 +45,18 @@ class Status:
         self.manifests: dict[str, dict[Partition, Manifest]] = {
             asset: {each: home.manifest(asset, each) for each in home.partitions(asset) if each.family in names}
             for asset in (*_EPISODE_ASSETS, "lerobot_datasets")
+        } | {
+            asset: {each: home.manifest(asset, each) for each in home.partitions(asset) if captures}
+            for asset in _CAPTURE_ASSETS
         }
+
+    def captures(self) -> list[dict[str, Any]]:
+        return [
+            {"name": row.name, "path": str(self.home.root / row.details["path"])}
+            | {"qa": self._brief(self._rows("capture_qa_reports", run).get(row.key))}
+            for run, manifest in self.manifests["captures"].items()
+            for row in manifest.rows
+        ]
 
     def episodes(self) -> list[dict[str, Any]]:
         """The export and the dataset can each still find a fault in an episode that was accepted."""
@@ -105,10 +117,10 @@ class Status:
     def outcomes(self, asset: str) -> Counter[str]:
         return Counter(row.outcome for manifest in self.manifests[asset].values() for row in manifest.rows)
 
-    def gif_folders(self) -> dict[str, list[str]]:
+    def gif_folders(self, asset: str) -> dict[str, list[str]]:
         """The GIFs of each episode that has some, by the episode's folder."""
         folders = defaultdict(list)
-        for manifest in self.manifests["diff_gifs"].values():
+        for manifest in self.manifests[asset].values():
             for row in manifest.rows:
                 for name in row.details.get("gifs", {}):
                     folders[str(self.home.root / str(row.folder))].append(name)
@@ -131,6 +143,7 @@ class Status:
             "home": str(self.home.root),
             "episodes": self.episodes(),
             "datasets": self.datasets(),
+            "captures": self.captures(),
             "failed_checks": checks,
             "warnings": self.warnings(),
         }

@@ -4,62 +4,56 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
-from PIL import Image
 
 from sim_assets.errors import EpisodeProblem
+from sim_assets.qa.loading import BOXES, COLOUR, FAMILY_OF, Loaded, NotComparable, through_jpeg, without_alpha
 
-Loader = Callable[[], np.ndarray]
-"""Gives a picture as H × W × 3 (RGB) or H × W × 4 (RGBA), uint8."""
-
-cv2.setNumThreads(0)  # frames already fill the cores
-
-
-class NotComparable(Exception):
-    def __init__(self, mark: str, message: str) -> None:
-        super().__init__(message)
-        self.mark = mark
+Loader = Callable[[], Loaded]
 
 
 @dataclass(frozen=True)
 class Pair:
     camera: str
+    kind: str
     frame: int | float
     folder: Path
-    """Where the camera's results go, relative to the output folder."""
+    """Where the results of this camera and kind go, relative to the output folder."""
     captured: Loader | None
     golden: Loader | None
+    compared: bool = True
+    """False if there is no golden, or it has nothing of this kind."""
+    name: str = ""
+    """Of the captured file."""
 
-    def load(self) -> tuple[np.ndarray, np.ndarray]:
-        """Both pictures, with the same channels. Alpha is dropped where only one has it."""
+    @property
+    def family(self) -> str:
+        return FAMILY_OF[self.kind]
+
+    def load(self) -> tuple[Loaded, Loaded]:
+        """Both, of one size. Pictures also get the same channels, bit depth and compression."""
         if self.captured is None:
-            raise NotComparable("missing_frame", "the golden has this frame, but it was not captured")
+            raise NotComparable("missing_frame", f"the golden has this {self.kind} frame, but it was not captured")
         if self.golden is None:
-            raise NotComparable("missing_golden", "the golden lacks this frame")
+            raise NotComparable("missing_golden", f"the golden lacks this {self.kind} frame")
         try:
             captured, golden = self.captured(), self.golden()
         except EpisodeProblem as problem:
             raise NotComparable("unreadable", str(problem)) from None
-        if captured.shape[:2] != golden.shape[:2]:
-            sizes = (f"{each.shape[1]} × {each.shape[0]}" for each in (captured, golden))
+        if self.family != BOXES and captured.values.shape[:2] != golden.values.shape[:2]:
+            sizes = (f"{each.values.shape[1]} × {each.values.shape[0]}" for each in (captured, golden))
             raise NotComparable("size_mismatch", "it is {} pixels, but the golden is {}".format(*sizes))
-        if captured.shape != golden.shape:
-            return without_alpha(captured), without_alpha(golden)
+        if self.family == COLOUR:
+            captured, golden = _like(captured, golden), _like(golden, captured)
         return captured, golden
 
 
-def without_alpha(picture: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(picture, cv2.COLOR_RGBA2RGB) if picture.shape[2] == 4 else picture
-
-
-def load_picture(path: Path) -> np.ndarray:
-    try:
-        with Image.open(path, formats=("PNG", "JPEG", "TIFF")) as image:
-            if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
-                grey = np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8)
-                return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
-            mode = "RGBA" if image.has_transparency_data else "RGB"
-            return np.asarray(image if image.mode == mode else image.convert(mode))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise NotComparable("unreadable", f"{path} is not a readable picture ({error}); capture it again") from None
+def _like(ours: Loaded, theirs: Loaded) -> Loaded:
+    values = ours.values
+    if theirs.jpeg and not ours.jpeg:  # so that an equal picture differs by nothing
+        return Loaded(through_jpeg(values, theirs.jpeg))
+    if values.shape[2] > theirs.values.shape[2]:
+        values = without_alpha(values)
+    if values.itemsize < theirs.values.itemsize and not ours.jpeg:
+        values = values.astype(np.uint16) * np.uint16(257)
+    return Loaded(values)

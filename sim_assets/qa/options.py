@@ -1,17 +1,64 @@
-"""What users can set of QA: the `qa` and `gifs` sections of the settings, and the flags of the commands."""
+"""What users can set of QA: the `qa`, `gifs` and `captures` sections of the settings, and the flags of the commands."""
 
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import Field
 
-from sim_assets.sections import Amount, Section
+from sim_assets.sections import Amount, Count, JqExpression, Section, Text, Whole
+
+SELECT_FAILED = ".frame_metrics[] | select(.passed == false)"
 
 
-class Tolerances(Section):
-    max_mean_difference: Amount = 3
-    max_local_difference: Amount = 12
+class Limits(Section):
+    """docs/qa.md says what each one limits. Those that Isaac Sim's script has keep its names."""
+
+    min_mean_rgb: Amount = 30
+    max_mean_rgb: Amount = 245
+    min_rgb_std: Amount = 10
+    max_identical_frames: Count = 2
+    max_depth_nan_ratio: Amount = 0.05
+    min_depth_valid_ratio: Amount = 0.05
+    min_segmentation_classes: Whole = 1
+    min_bbox_area_px: Amount = 0
+    max_mean_difference: Amount = 2
+    max_local_difference: Amount = 6
+    max_depth_difference: Amount = 0.01
+    max_changed_ratio: Amount = 0.01
+    max_local_changed_ratio: Amount = 0.25
+    max_box_shift_px: Amount = 2
+
+
+class Override(Limits):
+    camera: Text = "*"
+    kind: Text = "*"
+
+
+class Tolerances(Limits):
+    min_frames_with_detections_ratio: Amount = 0.8
+    max_frame_failure_ratio: Amount = 0.05
+    overrides: list[Override] = []
+
+    def of(self, camera: str, kind: str) -> Limits:
+        """Of the overrides that match, the later wins."""
+        limits: Limits = self
+        for override in self.overrides:
+            if override.camera == camera or fnmatchcase(camera, override.camera):
+                own = override.model_dump(exclude_unset=True, exclude={"camera", "kind"})
+                limits = limits.model_copy(update=own) if fnmatchcase(kind, override.kind) else limits
+        return limits
+
+    def stated(self) -> dict[str, object]:
+        return self.model_dump() | {"overrides": [each.model_dump(exclude_unset=True) for each in self.overrides]}
 
 
 class Gifs(Section):
     amplify: Annotated[Amount, Field(gt=0)] = 10
-    fps: Annotated[Amount, Field(ge=0.01, le=50)] = 5
+    fps: Annotated[Amount, Field(ge=0.01)] = 5
+    select: JqExpression = SELECT_FAILED
+    side_by_side: bool = False
+
+
+class WatchedCaptures(Section):
+    path: Text
+    golden: Text | None = None

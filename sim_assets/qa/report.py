@@ -3,74 +3,78 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from sim_assets.names import counted
-from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
-from sim_assets.qa.frames import NotComparable, Pair
-from sim_assets.qa.metrics import ALONE_THRESHOLDS, judge_against, judge_alone
+from sim_assets.qa.captures import Capture, differing_settings
+from sim_assets.qa.causes import patterns
+from sim_assets.qa.frames import Pair
+from sim_assets.qa.judging import judge_frames
+from sim_assets.qa.loading import BOXES, DEPTH, SEGMENTATION
 from sim_assets.qa.options import Tolerances
 
 REPORT = "qa_report.json"
 FORMAT_VERSION = 1
 # Raise when the same frames get another verdict or other measures, so that old reports are redone.
 VERSION = 1
-_MAX_FAILURE_RATIO = 0.05
 
 
 def build_report(
+    capture: Capture,
     pairs: Sequence[Pair],
-    tolerances: Tolerances | None,
+    tolerances: Tolerances,
     *,
-    folder: Path,
+    golden: Mapping[str, Any] | None,
     config: Mapping[str, Any],
-    other_kinds: Mapping[str, int] | None = None,
+    expected_frames: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Judges each frame against its golden or, with no `tolerances`, by itself."""
-    entries = []
-    for entry in ordered_map(partial(_judge, tolerances), pairs):
-        entries.append(entry)
-        progress("Checking frames", len(entries), len(pairs))
+    """`golden` is what is on record of how the golden was rendered; None if the frames are judged by themselves."""
+    entries = judge_frames(pairs, tolerances, progress)
     failed = [entry for entry in entries if not entry["passed"]]
-    ratio = len(failed) / max(len(entries), 1)
+    allowed_ratio = tolerances.max_frame_failure_ratio if golden is None else 0
+    detections = [entry["checks"]["num_detections"] > 0 for entry in entries if "num_detections" in entry["checks"]]
+    captured = {(pair.camera, pair.frame) for pair in pairs if pair.captured}
+    files = Counter(pair.family for pair in pairs if pair.captured)
+    summary: dict[str, Any] = {
+        "total_frames": len(captured),
+        "expected_frames": expected_frames
+        or len(entries if golden is None else {(pair.camera, pair.frame) for pair in pairs if pair.golden}),
+        "frames_passed": len(entries) - len(failed),
+        "frames_failed": len(failed),
+        "failure_ratio": len(failed) / max(len(entries), 1),
+        "frames_with_detections": sum(detections) if detections else None,
+        "detection_ratio": sum(detections) / len(detections) if detections else None,
+        "depth_files": files[DEPTH],
+        "segmentation_files": files[SEGMENTATION],
+        "bbox_files": files[BOXES],
+        "not_checked": capture.other_kinds,
+        "not_compared": sorted({pair.kind for pair in pairs if not pair.compared and golden is not None}),
+    }
+
     failures = []
     if not entries:
-        failures.append(f"Nothing to check: there are no rgb_* frames under {folder}.")
-    elif failed and (tolerances or ratio > _MAX_FAILURE_RATIO or any("error" in each["checks"] for each in failed)):
+        failures.append(f"Nothing to check: there are no frames such as rgb_0000.png under {capture.root}.")
+    if summary["failure_ratio"] > allowed_ratio or any("error" in entry["checks"] for entry in failed):
         failures += _failures_by_camera(entries)
-    other_kinds = other_kinds or {}
-
-    def files_of(prefix: str) -> int:
-        return sum(count for kind, count in other_kinds.items() if prefix in kind)
-
+    if golden is None and detections and summary["detection_ratio"] < tolerances.min_frames_with_detections_ratio:
+        failures.append(f"Only {sum(detections)} of {counted(len(detections), 'frame')} have a detection.")
+    for camera, count in Counter(camera for camera, _ in sorted(captured)).items():
+        if count < (expected_frames or 0):
+            failures.append(f"{camera}: has {counted(count, 'frame')}, but {expected_frames} are expected.")
     return {
         "format_version": FORMAT_VERSION,
-        "output_dir": str(folder),
+        "output_dir": str(capture.root),
         "config": dict(config),
-        "thresholds": ALONE_THRESHOLDS
-        | (tolerances.model_dump() if tolerances else {})
-        | {"max_frame_failure_ratio": 0 if tolerances else _MAX_FAILURE_RATIO},
+        "thresholds": tolerances.stated() | {"max_frame_failure_ratio": allowed_ratio},
         "timestamp": time.strftime("%Y-%m-%dT%H:%M:%S%z"),
         "frame_metrics": entries,
-        "summary": {
-            "total_frames": sum(pair.captured is not None for pair in pairs),
-            "expected_frames": sum(pair.golden is not None for pair in pairs) if tolerances else len(pairs),
-            "frames_passed": len(entries) - len(failed),
-            "frames_failed": len(failed),
-            "failure_ratio": ratio,
-            "frames_with_detections": None,
-            "detection_ratio": None,
-            "depth_files": files_of("distance_to"),
-            "segmentation_files": files_of("segmentation"),
-            "bbox_files": files_of("bounding_box"),
-            "not_checked": sorted(other_kinds),
-        },
+        "summary": summary,
         "verdict": "FAIL" if failures else "PASS",
         "failures": failures,
+        "causes": _causes(failed) + patterns(entries),
+        "settings_that_differ": differing_settings(golden, capture.recorded()) if golden else [],
     }
 
 
@@ -78,30 +82,22 @@ def worst(report: Mapping[str, Any], measure: str) -> float:
     return max((entry["checks"].get(measure, 0) for entry in report["frame_metrics"]), default=0)
 
 
-def _judge(tolerances: Tolerances | None, pair: Pair) -> dict[str, Any]:
-    try:
-        if tolerances is None and pair.captured:
-            checks = judge_alone(pair.captured())
-        else:
-            captured, golden = pair.load()
-            checks = judge_alone(captured)
-            if checks.get("rgb_fail") == judge_alone(golden).get("rgb_fail"):
-                checks.pop("rgb_fail", None)  # a scene that is meant to be dark
-            checks |= judge_against(captured, golden, tolerances or Tolerances())
-    except NotComparable as fault:
-        checks = {"golden_fail" if tolerances else "rgb_fail": fault.mark, "error": str(fault)}
-    checks = {key: round(value, 4) if isinstance(value, float) else value for key, value in checks.items()}
-    passed = not checks.keys() & {"rgb_fail", "golden_fail"}
-    return {"frame": pair.frame, "camera": pair.camera, "checks": checks, "passed": passed}
+def _causes(failed: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The commonest first, each with the evidence of its worst frame."""
+    found = []
+    for name, count in Counter(entry["cause"]["name"] for entry in failed).most_common():
+        entry = max((each for each in failed if each["cause"]["name"] == name), key=lambda each: each["severity"])
+        evidence = f"{entry['camera']}, frame {entry['frame']}: {entry['cause']['evidence']}"
+        found.append({"name": name, "frames_failed": count, "evidence": evidence})
+    return found
 
 
 def _failures_by_camera(entries: list[dict[str, Any]]) -> list[str]:
     lines = []
     for camera, total in Counter(entry["camera"] for entry in entries).items():
-        failed = [entry["checks"] for entry in entries if entry["camera"] == camera and not entry["passed"]]
-        if failed:
-            marks = Counter(checks.get("golden_fail") or checks["rgb_fail"] for checks in failed)
+        if failed := [entry for entry in entries if entry["camera"] == camera and not entry["passed"]]:
+            marks = Counter(entry["cause"]["name"] for entry in failed)
             causes = ", ".join(f"{count} {mark.replace('_', ' ')}" for mark, count in marks.most_common())
-            detail = next((f": {checks['error']}" for checks in failed if "error" in checks), "")
+            detail = next((f": {entry['checks']['error']}" for entry in failed if "error" in entry["checks"]), "")
             lines.append(f"{camera}: {len(failed)} of {counted(total, 'frame')} failed ({causes}){detail}.")
     return lines

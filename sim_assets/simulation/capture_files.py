@@ -11,7 +11,7 @@ import numpy as np
 from sim_assets.simulation.protocol import DEPTH, KINDS, RGB
 from sim_assets.textfiles import json_bytes
 
-PATTERNS = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_animation.gif", "*/diff_failed_frames.txt")
+PATTERNS = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
 _FIXED_COLOURS = {"BACKGROUND": (0, 0, 0, 0), "UNLABELLED": (0, 0, 0, 255)}
 
 cv2.setNumThreads(0)  # frames already fill the cores

@@ -26,6 +26,9 @@ _OUTPUT_FOLDERS = {
     "debug_views": "debug_views",
     "qa_reports": "qa",
     "diff_gifs": "diff_gifs",
+    "golden_sets": "goldens",
+    "capture_qa_reports": "capture_qa",
+    "capture_diff_gifs": "capture_diff_gifs",
 }
 
 

@@ -14,13 +14,17 @@ FORMAT_VERSION = 1
 
 
 class Partition(NamedTuple):
-    """A family and one of its tasks; a dataset's partition has no task."""
+    """A family and one of its tasks; a dataset's partition has no task, and a capture run's is just its name."""
 
     family: str
     task: str = ""
 
     def __str__(self) -> str:
         return f"{self.family}/{self.task}" if self.task else self.family
+
+
+WHOLE = Partition("all")
+"""Stands for an asset that is not partitioned."""
 
 
 @dataclass(frozen=True)

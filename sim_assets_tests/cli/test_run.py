@@ -14,12 +14,12 @@ import pytest
 from sim_assets.api import validate
 from sim_assets.definitions import defs
 from sim_assets.defs.instance import open_instance
-from sim_assets.defs.partitions import GRID
+from sim_assets.defs.partitions import FAMILIES, GRID
 from sim_assets.exports import writer
 from sim_assets.store.home import Home
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
-from sim_assets_tests.simulation.test_simulation import TINY
+from sim_assets_tests.simulation.conftest import TINY
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
     with open_instance(home) as instance:
         assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 6
         for spec in defs.resolve_all_asset_specs():
-            cells = 4 if spec.partitions_def == GRID else 2
+            cells = 4 if spec.partitions_def == GRID else 2 if spec.partitions_def == FAMILIES else 0
             assert len(instance.get_materialized_partitions(spec.key)) == cells  # none looks unfinished
         chosen = dg.AssetRecordsFilter(dg.AssetKey("accepted_exports"), asset_partitions=["jars|task_0000"])
         event = instance.fetch_materializations(chosen, 1).records[0]

@@ -16,7 +16,7 @@ from sim_assets_tests.factories import record_attempt
 def test_the_shape_of_the_graph():
     dg.Definitions.validate_loadable(defs)
     nodes = {node.key.path[0]: node for node in defs.resolve_asset_graph().asset_nodes}
-    assert {name: [key.path[0] for key in node.parent_keys] for name, node in nodes.items()} == {
+    assert {name: sorted(key.path[0] for key in node.parent_keys) for name, node in nodes.items()} == {
         "collected_episodes": [],
         "source_episodes": ["collected_episodes"],
         "accepted_exports": ["source_episodes"],
@@ -24,7 +24,11 @@ def test_the_shape_of_the_graph():
         "state_renders": ["source_episodes"],
         "action_replays": ["source_episodes"],
         "debug_views": ["source_episodes"],
-        "qa_reports": ["state_renders"],
+        "qa_reports": ["accepted_exports", "action_replays", "golden_sets", "state_renders"],
+        "golden_sets": [],
+        "captures": [],
+        "capture_qa_reports": ["captures", "golden_sets"],
+        "capture_diff_gifs": ["capture_qa_reports"],
         "diff_gifs": ["qa_reports"],
     }
     assert {name for name, node in nodes.items() if node.pools == {"gpu"}} == {

@@ -7,7 +7,6 @@ from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stages import STAGES
 from sim_assets.pipeline.status import Status
 from sim_assets.store.home import Home
-from sim_assets.store.manifest import Partition
 from sim_assets_tests import readback
 
 
@@ -25,11 +24,8 @@ class Platform:
     def update(self, assets=STAGES):
         """Returns how many episodes each asset worked on."""
         context, redone, self.postponed = Context(self.home), Counter(), []
-        cells = sorted(context.partitions())
         for asset in assets:
-            for partition in (
-                sorted({Partition(cell.family) for cell in cells}) if asset == "lerobot_datasets" else cells
-            ):
+            for partition in context.partitions_of(asset):
                 if not STAGES[asset].is_current(context, partition):
                     update = STAGES[asset].update(context, partition)
                     redone[asset] += update.redone

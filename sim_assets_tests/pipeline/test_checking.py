@@ -5,9 +5,10 @@ import numpy as np
 from PIL import Image
 
 from sim_assets.pipeline.status import Status
+from sim_assets.qa.goldens import Goldens
 from sim_assets.store.home import Home
 from sim_assets_tests.factories import CAMERAS, edit_json, record_attempt
-from sim_assets_tests.qa.test_qa import gif_frames
+from sim_assets_tests.qa.pictures import gif_frames
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
 
 
@@ -31,14 +32,29 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     frames = gif_frames(platform.home.root / f"diff_gifs/{task}/attempt_000001_g0/image_left/rgb/diff_animation.gif")
     assert len(frames) == 3 and 0.005 < np.mean(frames[0].min(axis=2) == 255) < 0.3  # the two shadows
 
+    report = json.loads((platform.home.root / f"qa/{task}/attempt_000001_g0/qa_report.json").read_text())
+    assert [part["outcome"] for part in report["episode"].values()] == ["passed", "failed", "passed"]
+    assert report["causes"][0]["name"] == "lighting" and report["settings_that_differ"][0]["setting"] == "changes"
+
+    goldens = Goldens(platform.home)
+    promoted = goldens.promote(platform.home.root / f"renders/{task}/attempt_000001_g0").record
+    assert (promoted["name"], promoted["profile"]["name"]) == (f"{task}/attempt_000001_g0", "tiny") and promoted[
+        "renderer"
+    ]
+    assert platform.update() == {"golden_sets": 1, "qa_reports": 1} and platform.failed_checks() == set()
+
     platform.configure(**settings, renders={"samples": 3})
+    platform.update()
+    assert platform.failed_checks() == {"frames_match"}
+    assert not np.any(gif_frames(next(platform.home.root.glob("diff_gifs/*/*/*/image_left/distance*/*.gif"))))
+    goldens.promote(platform.home.root / f"renders/{task}/attempt_000001_g0")
     platform.update()
     assert platform.failed_checks() == set()
     assert not list(platform.home.root.rglob("*.gif"))
 
     platform.home = Home(shutil.copytree(platform.home.root, tmp_path / "copy", symlinks=True))
     platform.configure(sources=[], renders={"samples": 3})
-    assert platform.update() == {"source_episodes": 2}
+    assert platform.update() == {"source_episodes": 2, "golden_sets": 1}
     assert platform.states() == ["accepted", "accepted"]
 
 
@@ -67,7 +83,9 @@ def test_a_replay_is_redone_for_its_own_inputs_and_a_missing_asset_is_tried_agai
     assert platform.update().keys() - {"collected_episodes", "qa_reports"} == {"source_episodes", "action_replays"}
     replays = [episode["replay"] for episode in Status(platform.home).episodes()]
     assert [each["outcome"] for each in replays] == ["tracked", "diverged"] and "from step" in replays[1]["reason"]
-    assert "replays_track" in platform.failed_checks()
+    assert "replays_track" in platform.failed_checks() and "frames_match" not in platform.failed_checks()
+    report = json.loads((root / "qa/push/task_0000/attempt_000001_g0/qa_report.json").read_text())
+    assert report["verdict"] == "FAIL" and report["episode"]["replay"]["drift"]["diverged"]
 
     (root / "rug.png").rename(root / "away.png")
     platform.configure(sources=[], renders={"samples": 2}, replays={"enabled": False})

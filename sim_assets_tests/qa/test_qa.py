@@ -1,54 +1,16 @@
 import json
+from xml.etree import ElementTree
 
+import cv2
 import jq
 import numpy as np
 import pytest
-from PIL import Image, ImageSequence
+from PIL import Image
 
 from sim_assets.api import diff_gifs, qa
 from sim_assets.qa.palette import difference_image
 from sim_assets_tests.factories import tree
-
-
-def scene(height=72, width=96):
-    rows, columns = np.mgrid[:height, :width]
-    return np.stack([60 + rows * 120 // height, 60 + columns * 120 // width, 100 + 40 * (rows // 8 % 2)], -1).astype(
-        np.uint8
-    )
-
-
-def save(path, pixels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path)
-
-
-def capture(root, frames, cameras=("front",)):
-    for camera in cameras:
-        for number, pixels in frames.items():
-            save(root / camera / f"rgb/rgb_{number}.png", pixels)
-    return root
-
-
-def patched(pixels, side=24, by=40):
-    changed = pixels.copy()
-    changed[10 : 10 + side, 30 : 30 + side] += np.uint8(by)
-    return changed
-
-
-def with_alpha(pixels, alpha=255):
-    return np.dstack([pixels, np.full(pixels.shape[:2], alpha, np.uint8)])
-
-
-def gif_frames(path):
-    with Image.open(path) as gif:
-        return [np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(gif)]
-
-
-def marks(report):
-    return [
-        (each["frame"], each["checks"].get("golden_fail") or each["checks"].get("rgb_fail"))
-        for each in report["frame_metrics"]
-    ]
+from sim_assets_tests.qa.pictures import capture, gif_frames, marks, patched, save, scene, with_alpha
 
 
 def test_noise_passes_but_a_small_patch_or_a_shift_fails(tmp_path):
@@ -110,10 +72,84 @@ def test_frames_judged_by_themselves(tmp_path):
     assert report["frame_metrics"][4]["checks"] == report["frame_metrics"][5]["checks"]
 
 
-def test_other_kinds_are_named_as_not_checked(tmp_path, cli):
-    np.save(capture(tmp_path / "new", {0: scene()}) / "distance_to_camera_0000.npy", np.ones((2, 2)))
+def test_kinds_that_nothing_checks_are_named(tmp_path, cli):
+    np.save(capture(tmp_path / "new", {0: scene()}) / "motion_vectors_0000.npy", np.ones((2, 2)))
     result = cli("qa", "new", "--json")
-    assert result.json["summary"]["not_checked"] == ["distance_to_camera"] and "only RGB" in result.err
+    assert (
+        result.code == 0 and result.json["summary"]["not_checked"] == ["motion_vectors"] and "not checked" in result.err
+    )
+
+
+def test_a_camera_that_repeats_itself_is_frozen(tmp_path):
+    frames = {number: patched(scene(), by=by) for number, by in enumerate([0, 1, 1, 2, 3, 3, 3, 4])}
+    report = qa(capture(tmp_path / "new", frames))
+    assert [(frame, mark) for frame, mark in marks(report) if mark] == [(5, "frozen"), (6, "frozen")]
+    assert qa("new", golden="new")["verdict"] == "PASS" != report["verdict"]
+
+
+def test_a_jpeg_equals_the_picture_that_it_was_made_from(tmp_path):
+    sharp = np.random.default_rng(0).integers(0, 2, (9, 12, 3), np.uint8).repeat(8, 0).repeat(7, 1) * 255
+    save(tmp_path / "new/rgb_0.jpg", sharp)
+    save(tmp_path / "golden/rgb_0.png", with_alpha(sharp))
+    assert qa("new", golden="golden")["frame_metrics"][0]["checks"]["local_difference"] == 0
+
+
+def test_sixteen_bits_are_scaled_and_a_change_in_the_lowest_shows(tmp_path):
+    deep = scene().astype(np.uint16) * 257
+    capture(tmp_path / "golden", {0: scene(), 1: scene()})
+    (tmp_path / "new/front/rgb").mkdir(parents=True)
+    for number, pixels in enumerate((deep, deep + np.uint16(1))):
+        cv2.imwrite(f"new/front/rgb/rgb_{number}.png", pixels[..., ::-1])
+    assert qa("new", golden="golden")["verdict"] == "PASS"
+    assert [frame.max() for frame in gif_frames(diff_gifs("new", "golden").gifs[0].path)] == [0, 1]
+
+
+def test_limits_are_set_per_camera_and_kind_or_in_the_original_scripts_file(tmp_path, cli):
+    capture(tmp_path / "golden", {0: scene()}, ("front", "wrist"))
+    capture(tmp_path / "new", {0: scene() + 5}, ("front", "wrist"))
+    (tmp_path / "limits.yaml").write_text(
+        "overrides:\n- {camera: wr*, max_mean_difference: 9}\n- {kind: normals, max_mean_difference: 9}"
+    )
+    report = qa("new", golden="golden", config="limits.yaml")
+    assert [(each["camera"], each["passed"]) for each in report["frame_metrics"]] == [("front", False), ("wrist", True)]
+    (tmp_path / "sdg.yaml").write_text("seed: 42\nqa_thresholds:\n  min_mean_rgb: 200\n")
+    assert marks(qa("new", config="sdg.yaml"))[0] == (0, "too_dark")
+    (tmp_path / "sdg.yaml").write_text("seed: 42\nqa_thresholds:\n  min_mean_rbg: 200\n")
+    assert "line 3: unknown key" in cli("qa", "new", "--config", "sdg.yaml").err
+    assert "has 1 frame, but 2 are expected" in cli("qa", "new", "--num-frames", 2).out
+
+
+def test_junit_has_a_case_per_frame(tmp_path, cli):
+    capture(tmp_path / "golden", {0: scene(), 1: scene()}, ("<a>\x01",))
+    capture(tmp_path / "new", {0: scene(), 1: patched(scene())}, ("<a>\x01",))
+    assert cli("qa", "new", "--golden", "golden", "--junit", "junit.xml").code == 1
+    cases = [
+        (case.get("name"), [each.get("type") for each in case])
+        for case in ElementTree.parse("junit.xml").iter("testcase")
+    ]
+    assert cases == [("verdict", ["verdict"]), ("frame 0", []), ("frame 1", ["local_change"])]
+
+
+def test_the_original_scripts_report_counts_frames_by_position(tmp_path):
+    capture(tmp_path / "golden", dict.fromkeys(("0000", "0002", "0003"), scene()))
+    capture(tmp_path / "new", {"0000": scene(), "0002": scene(), "0003": scene() * 0})
+    entries = [{"frame": position, "checks": {}, "passed": position != 2} for position in range(3)]
+    (tmp_path / "r.json").write_text(json.dumps({"thresholds": {}, "frame_metrics": entries, "verdict": "FAIL"}))
+    assert diff_gifs("new", "golden", report="r.json").gifs[0].frames == [3]
+
+
+def test_gifs_leave_out_and_name_what_cannot_be_compared(tmp_path, cli):
+    capture(tmp_path / "golden", dict.fromkeys(range(5), scene()), ("front", "side"))
+    new = capture(tmp_path / "new", {0: scene(80, 96), 1: scene(64, 96), 2: scene(), 3: patched(scene())})
+    (new / "front/rgb/rgb_2.png").write_bytes(b"")
+    result = cli("diff-gifs", "new/", "golden", 2.5, 2.5, "--side-by-side")
+    assert result.code == 0 and result.err.count("not in the GIF") == 9 and not list(new.rglob(".*"))
+    (alone,), (labelled,) = (gif_frames(new / f"front/rgb/diff_{name}.gif") for name in ("animation", "side_by_side"))
+    assert alone[20, 40].tolist() == [pytest.approx(100, abs=8)] * 3
+    golden, captured, difference = (labelled[40, 40 + 204 * panel].astype(int) for panel in range(3))
+    assert (
+        np.abs(golden - scene()[20, 40]).max() < 20 < (captured - golden).min() and np.abs(difference - 100).max() < 20
+    )
 
 
 def test_a_gif_shows_the_amplified_difference_in_numeric_order(tmp_path, cli):
@@ -204,4 +240,5 @@ def test_the_real_captures(tmp_path, samples):
             np.asarray(Image.open(root / gif.camera / "rgb/rgb_0002.png").convert("RGB"), int) for root in (apple, bare)
         )
         assert np.abs(gif_frames(gif.path)[2] - np.minimum(255, 10 * np.abs(first - second))).mean() < 5
+    assert [each["checks"]["num_detections"] for each in report["frame_metrics"]] == [2] * 6
     assert [qa(root, report_path=tmp_path / "r.json")["verdict"] for root in (apple, bare)] == ["PASS", "PASS"]

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from sim_assets.pipeline.stages import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import record_attempt
@@ -18,15 +19,7 @@ from sim_assets_tests.slow.processes import checked, serving, wait_for
 
 pytestmark = pytest.mark.slow
 TOOLS = Path(sys.executable).parent
-ASSETS = [
-    "accepted_exports",
-    "collected_episodes",
-    "diff_gifs",
-    "lerobot_datasets",
-    "qa_reports",
-    "source_episodes",
-    "state_renders",
-]
+ASSETS = sorted(STAGES)
 
 
 def install(folder, requirement):

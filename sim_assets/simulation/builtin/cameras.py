@@ -72,16 +72,22 @@ class Cameras:
             yield state, self._collect(buffers)
 
     def surfaces(self, camera: str, wireframe: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """A pass with no shadow or sky: each pixel's id colour, and its depth in metres."""
+        """A pass with no shadow, sky or anti-aliasing: each pixel's id colour, and its depth in metres."""
         self._look_through(camera)
         usual, self.scene.flags[:] = self.scene.flags.copy(), False
         for flag in [_FLAGS.mjRND_WIREFRAME] if wireframe else [_FLAGS.mjRND_SEGMENT, _FLAGS.mjRND_IDCOLOR]:
             self.scene.flags[flag] = True
         self.scene.flags[_FLAGS.mjRND_CULL_FACE] = True
-        mujoco.mjr_render(self._viewport, self.scene, self._context)
-        self.scene.flags[:] = usual
+        context = self._context
+        framebuffer, samples = context.offFBO, context.offSamples
+        if samples:  # NVIDIA's driver would blend two ids into a third along their edge
+            context.offFBO, context.offSamples = context.offFBO_r, 0
+        mujoco.mjr_restoreBuffer(context)
+        mujoco.mjr_render(self._viewport, self.scene, context)
         colours, nearness = np.empty((*self.size, 3), np.uint8), np.empty(self.size, np.float32)
-        mujoco.mjr_readPixels(colours, nearness, self._viewport, self._context)
+        mujoco.mjr_readPixels(colours, nearness, self._viewport, context)
+        context.offFBO, context.offSamples, self.scene.flags[:] = framebuffer, samples, usual
+        mujoco.mjr_restoreBuffer(context)
         view = self.scene.camera[0]
         near, far = view.frustum_near, view.frustum_far
         depth = far - nearness * (far - near) if view.orthographic else near * far / (near + nearness * (far - near))
