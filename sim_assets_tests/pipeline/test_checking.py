@@ -22,7 +22,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     task = "cube_transport/task_0000"
     report = json.loads((platform.home.root / f"qa/{task}/attempt_000000_g0/qa_report.json").read_text())
     assert [(each["camera"], each["frame"]) for each in report["frame_metrics"]] == [
-        (camera, at) for camera in CAMERAS for at in (0, 52, 105)
+        (camera, at) for camera in sorted(CAMERAS) for at in (0, 52, 105)
     ]
     assert {each["checks"]["local_difference"] for each in report["frame_metrics"]} == {0}
 
