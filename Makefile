@@ -27,13 +27,16 @@ lint: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
-test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed
+test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/robosuite/installed
 	$(BIN)/pytest -m slow
 
 bench: $(INSTALLED) .envs/lerobot-0.7.1/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .envs/lerobot-%/installed: constraints/lerobot-%.txt scripts/make-env | $(INSTALLED)
+	scripts/make-env $(@D) --requirement $<
+
+.envs/robosuite/installed: constraints/robosuite.txt scripts/make-env | $(INSTALLED)
 	scripts/make-env $(@D) --requirement $<
 
 .envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)

@@ -17,6 +17,7 @@ BENCHMARKS = {
         conversion.cores,
         conversion.append,
         conversion.memory,
+        conversion.large_demo,
         rendering.render,
         visual.qa,
         faults.causes,

@@ -6,9 +6,11 @@ import pickle
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import cv2
+import h5py
 import numpy as np
 
 from benchmarks import footage
@@ -145,3 +147,21 @@ def memory(recordings: Path, work: Path) -> Iterator[Figure]:
     yield Figure(
         "Peak memory of one worker, 450 and 4,500 rows", f"{short:.0f} and {long:.0f} MB", "within 20%, 500 MB", met
     )
+
+
+def large_demo(recordings: Path, work: Path) -> Iterator[Figure]:
+    frames, peaks = (
+        list(islice(footage.recorded_frames(footage.attempt_folder(recordings / "noisy", 0), "wrist_image"), 50)),
+        [],
+    )
+    for rows in (300, 3000):
+        with h5py.File(path := work / f"{rows}.hdf5", "w") as file:
+            demo = file.create_group("data/demo_0")
+            file["data"].attrs["env_args"] = json.dumps({"type": 2, "sim_args": {"dt": 0.05, "decimation": 1}})
+            demo["actions"] = demo["obs/joint_pos"] = np.sin(np.arange(rows * 8).reshape(-1, 8) / 100)
+            images = demo.create_dataset("obs/camera", (rows, 640, 640, 3), np.uint8)
+            for row in range(rows):
+                images[row] = frames[footage.to_and_fro(row, len(frames))]
+        peaks.append(measure(*SIM_ASSETS, "export", path, work / f"out{rows}").peak_mb)
+    name = f"Peak memory of `export`, demo files of {path.stat().st_size / 1e10:.1f} and {path.stat().st_size / 1e9:.1f} GB"
+    yield Figure(name, "{:.0f} and {:.0f} MB".format(*peaks), "within 20%", peaks[1] <= 1.2 * peaks[0])

@@ -23,7 +23,7 @@ def _folder_name(name: str) -> str:
     return name
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct(names: list[str]) -> list[str]:
     if len(set(names)) != len(names):
         raise ValueError("names a camera twice. List each one once.")
     return names
@@ -40,7 +40,7 @@ Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(min_length=1)]
 FolderName = Annotated[str, AfterValidator(_folder_name)]
-CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]
+CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(distinct)]
 Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 
 

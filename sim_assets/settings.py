@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
 from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
-from sim_assets.sections import Amount, CameraNames, Count, FolderName, JqExpression, Section, Text
-from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Simulator
+from sim_assets.sections import Amount, CameraNames, Count, FolderName, JqExpression, Section, Text, distinct
+from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator
 from sim_assets.store.publish import write_file
 from sim_assets.textfiles import read_yaml, validate
 
@@ -30,6 +30,11 @@ def _even_size(size: list[int]) -> list[int]:
 
 class Source(Section):
     path: Text
+    family: FolderName | None = None
+    cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
+    state: Annotated[list[Text], Field(min_length=1)] | None = None
+    keep_failed: bool | None = None
+    rerender: Rerender | None = None
     fps: Count | None = None
     prompt: Text | None = None
     accept: JqExpression | None = None
@@ -62,7 +67,7 @@ class Validation(Section):
     """Episodes kept out of training, in a dataset of their own."""
 
     fraction: Annotated[Amount, Field(lt=1)] = 0
-    by: Literal["episode", "task"] = "episode"
+    by: Literal["episode", "task", "mask"] = "episode"
     tasks: list[Text] = []
 
 
@@ -78,6 +83,7 @@ class Settings(Section):
     version: Literal[1] = 1
     sources: list[Source] = []
     accept: JqExpression | None = None
+    keep_failed: bool = False
     exclude: list[Text] = []
     export: Export = Export()
     screen: Screen = Screen()
@@ -90,6 +96,16 @@ class Settings(Section):
     captures: list[WatchedCaptures] = []
     qa: Tolerances = Tolerances()
     gifs: Gifs = Gifs()
+
+
+def read_options(settings: Settings, source: Source) -> dict[str, Any]:
+    """The `ReadOptions` of a source's episodes."""
+    return {
+        **source.model_dump(include={"fps", "prompt", "state"}),
+        **settings.export.model_dump(include={"state_field", "action_source"}),
+        "cameras": [] if source.rerender else source.cameras,
+        "viewport": "viewport" in (settings.export.cameras or ()),
+    }
 
 
 def load_settings(path: Path) -> Settings:

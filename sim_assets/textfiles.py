@@ -38,9 +38,11 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def parse_json(text: str, where: object, *, allow_nan: bool = False) -> Any:
+def parse_json(text: str, where: object, *, allow_nan: bool = False, nan_as_null: bool = False) -> Any:
     try:
-        return json.loads(text, parse_constant=None if allow_nan else _refuse_constant)
+        return json.loads(
+            text, parse_constant=(lambda _: None) if nan_as_null else None if allow_nan else _refuse_constant
+        )
     except (ValueError, RecursionError) as error:
         raise UnreadableText(f"{where}: not valid JSON ({error}). Restore or rewrite the file.") from None
 

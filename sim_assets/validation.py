@@ -42,12 +42,14 @@ def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
     found = search(root)
     # A home is not searched for episodes, but its exports can be checked.
     exports = search(root / "exports").exports if (root / MARKER).exists() else found.exports
-    subjects: list[Path | Location] = [*exports, *found.locations] or [*require_episodes(root).locations]
+    subjects: list[Path | Location] = [*exports, *(each for each in found.locations if each.path not in exports)] or [
+        *require_episodes(root).locations
+    ]
     findings = [Finding("error", "unreadable", why) for why in found.unreadable.values()]
     for done, finding in enumerate(ordered_map(_check, subjects), 1):
         findings += [finding] if finding else []
         progress("Checking", done, len(subjects))
-    return Validation("episodes" if found.locations else "exports", len(subjects), findings)
+    return Validation("episodes" if len(subjects) > len(exports) else "exports", len(subjects), findings)
 
 
 def _check(subject: Path | Location) -> Finding | None:

@@ -17,8 +17,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value inste
 HomeOption = Annotated[Path | None, typer.Option("--home", help="Default: $SIM_ASSETS_HOME, else ./sim-assets-home.")]
 Fps = Annotated[int | None, typer.Option(min=1, help="Steps per second, for recordings that hold no rate.")]
 Prompt = Annotated[str | None, typer.Option(help="The instruction, for recordings that hold none.")]
+KeepFailed = Annotated[bool, typer.Option("--keep-failed", help="Accept failures too, with a success column.")]
 
-_LIST_OPTIONS = ("--cameras", "--observations", "--resize", "--family", "--kinds", "--views", "--resolution")
+_LIST_OPTIONS = ("--cameras", "--observations", "--resize", "--state", "--kinds", "--views", "--resolution")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -26,9 +27,10 @@ def spread_values(arguments: Sequence[str]) -> list[str]:
     """`--cameras a b` as `--cameras a --cameras b`: the tools replaced here take lists so, and Click cannot."""
     spread: list[str] = []
     option, has_value = None, False
+    lists = (*_LIST_OPTIONS, "--family") if "to-lerobot" in arguments[:1] else _LIST_OPTIONS
     for argument in arguments:
         if argument.startswith("-") and not argument[1:].isdigit():
-            option, has_value = argument if argument in _LIST_OPTIONS else None, False
+            option, has_value = argument if argument in lists else None, False
         elif option:
             spread += [option] if has_value else []
             has_value = True

@@ -26,7 +26,7 @@ def to_lerobot(
     validation_fraction: Annotated[
         float | None, typer.Option(help="This share goes to DIR/F.validation instead.")
     ] = None,
-    validation_by: Annotated[Literal["episode", "task"], typer.Option(help="What is split.")] = "episode",
+    validation_by: Annotated[Literal["episode", "task", "mask"], typer.Option(help="What is split.")] = "episode",
     keep_versions: Annotated[int | None, typer.Option(help="Prune older versions. Default: keep all.")] = None,
     as_json: AsJson = False,
 ) -> None:

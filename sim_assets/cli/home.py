@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sim_assets.cli.console import AsJson, Fps, HomeOption, Prompt, complain, finish, print_json, progress_bar, say
+from sim_assets.cli.console import (
+    AsJson,
+    Fps,
+    HomeOption,
+    KeepFailed,
+    Prompt,
+    complain,
+    finish,
+    print_json,
+    progress_bar,
+    say,
+)
 from sim_assets.errors import SimAssetsError
 
 if TYPE_CHECKING:
@@ -66,6 +77,9 @@ def run(
     home: HomeOption = None,
     fps: Fps = None,
     prompt: Prompt = None,
+    family: Annotated[str | None, typer.Option(help="One family for all of the source's episodes.")] = None,
+    accept: Annotated[str | None, typer.Option(metavar="JQ", help="Replaces the format's acceptance rule.")] = None,
+    keep_failed: KeepFailed = False,
     captures: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="A folder of capture runs to watch.")
     ] = None,
@@ -78,10 +92,13 @@ def run(
     from sim_assets.store.home import Home
 
     located, families = Home.locate(home), None
+    flags = {"fps": fps, "prompt": prompt, "family": family, "accept": accept, "keep_failed": keep_failed or None}
+    given = {key: value for key, value in flags.items() if value is not None}
     if sources:
-        families = {partition.family for partition in add_sources(located, sources, fps, prompt)}
-    elif fps or prompt:
-        raise SimAssetsError("--fps and --prompt describe a source. Name it: `sim-assets run SOURCE --fps N`.")
+        families = {partition.family for partition in add_sources(located, sources, given)}
+    elif given:
+        flag = f"--{next(iter(given)).replace('_', '-')}"
+        raise SimAssetsError(f"{flag} describes a source. Name it: `sim-assets run SOURCE {flag} …`.")
     if captures:
         watch_captures(located, captures)
         families = families or set()

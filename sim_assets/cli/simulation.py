@@ -18,6 +18,7 @@ Timeout = Annotated[
     float | None, typer.Option(metavar="S", help="Stop a simulator that is silent so long. Default: 300.")
 ]
 AssetDirs = Annotated[list[Path] | None, typer.Option("--asset-dir", help="Where moved meshes and textures are now.")]
+Demo = Annotated[int | None, typer.Option("--episode", min=0, help="The demo of an HDF5 file.")]
 Tolerance = Annotated[float | None, typer.Option(help="One limit for every number, as in RoboLab (0.01 there).")]
 
 
@@ -84,12 +85,16 @@ def collect(
 
 
 def render(
-    episode: Annotated[Path, typer.Argument(help="An attempt's folder, or an MJCF scene to preview.")],
+    episode: Annotated[Path, typer.Argument(help="An attempt's folder, a robosuite demo file, or an MJCF scene.")],
     output: Annotated[Path, typer.Argument(help="Gets <camera>/rgb/rgb_0000.png and its siblings.")],
     observations: Annotated[list[int] | None, typer.Option(metavar="ID...", help="Default: all.")] = None,
     source_profile: Profile = None,
     backend: Annotated[str | None, typer.Option(help="Default: the simulator that recorded the episode.")] = None,
     cameras: Cameras = None,
+    resolution: Annotated[
+        list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Instead of the recorded one.")
+    ] = None,
+    number: Demo = None,
     kinds: Annotated[
         list[str] | None,
         typer.Option(metavar="KIND...", help="rgb, distance_to_image_plane, semantic_segmentation. Default: all."),
@@ -114,6 +119,8 @@ def render(
             profile=source_profile,
             backend=backend,
             cameras=cameras,
+            resolution=resolution,
+            number=number,
             kinds=kinds,
             mode=mode,
             frames=frames,
@@ -148,7 +155,7 @@ def replay(
         Path | None, typer.Option("--recorded-data-folder", "--dir", help="RoboLab's: the parent of the task.")
     ] = None,
     file: Annotated[str | None, typer.Option(help="RoboLab's: the file in the task. Default: the only one.")] = None,
-    episode: Annotated[int | None, typer.Option(min=0, help="The demo of an HDF5 file.")] = None,
+    episode: Demo = None,
     num_envs: Annotated[int, typer.Option("--num_envs", "--num-envs", help="Replay it so many times.")] = 1,
     subtasks: Annotated[bool, typer.Option("--enable-subtask/--disable-subtask")] = True,
     headless: Annotated[bool, typer.Option("--headless", help="RoboLab's. It always is.")] = False,
@@ -246,6 +253,7 @@ def debug_views(
     views: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="ovrtx's selectors. Default: all.")] = None,
     camera: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
     observation: Annotated[int | None, typer.Option(help="The first. Default: where the joints move most.")] = None,
+    number: Demo = None,
     source_profile: Profile = None,
     asset_dirs: AssetDirs = None,
     python: Python = None,
@@ -262,6 +270,7 @@ def debug_views(
         views=views,
         camera=camera,
         observation=observation,
+        number=number,
         profile=source_profile,
         simulator=_simulator(python, timeout, asset_dirs),
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sim_assets.cli.console import AsJson, Fps, Prompt, complain, finish, print_json, progress_bar, say
+from sim_assets.cli.console import AsJson, Fps, KeepFailed, Prompt, complain, finish, print_json, progress_bar, say
 from sim_assets.names import counted
 
 
@@ -23,6 +23,10 @@ def export(
     fps: Fps = None,
     prompt: Prompt = None,
     accept: Annotated[str | None, typer.Option(metavar="JQ", help="Replaces the format's acceptance rule.")] = None,
+    keep_failed: KeepFailed = False,
+    state: Annotated[
+        list[str] | None, typer.Option(metavar="DATASET...", help="Of a demo, such as obs/eef_pos.")
+    ] = None,
     no_screen: Annotated[
         bool, typer.Option("--no-screen", help="Keep episodes with a black or frozen camera.")
     ] = False,
@@ -46,6 +50,8 @@ def export(
             fps=fps,
             prompt=prompt,
             accept=accept,
+            keep_failed=keep_failed,
+            state=state,
             screen=not no_screen,
             update=update,
             progress=progress,

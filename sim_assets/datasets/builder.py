@@ -13,7 +13,7 @@ from sim_assets import __version__, pictures
 from sim_assets.datasets import card, lineage, statistics
 from sim_assets.datasets.cache import cache_key, load_cache, load_statistics, save_cache, save_statistics
 from sim_assets.datasets.contract import Contract
-from sim_assets.datasets.features import INDEX_COLUMNS, Features
+from sim_assets.datasets.features import Features
 from sim_assets.datasets.lerobot import LAYOUTS, Summary, episode_path, write_rows
 from sim_assets.datasets.selection import Candidate, LeftOut, Selection, earlier_place, select
 from sim_assets.datasets.versions import Versions, now
@@ -131,9 +131,10 @@ def _entry(index: int, candidate: Candidate, contents: Contents) -> lineage.Entr
 
 
 def _publish(target: Target, chosen: Chosen, previous: Previous, left_out: Mapping[str, int]) -> tuple[Path, int]:
-    features = Features(Contract.of(chosen[0][0].trajectory), target.names)
+    with_success = any(each.keeps_failed or each.trajectory.meta.success is False for each, _ in chosen)
+    features = Features(Contract.of(chosen[0][0].trajectory), target.names, with_success)
     entries = [_entry(index, *each) for index, each in enumerate(chosen)]
-    layout = digest(VERSION, target.format, target.names, features.contract.key)
+    layout = digest(VERSION, target.format, target.names, features.contract.key, with_success)
     episodes = [
         (entry.fingerprint, entry.source, entry.export, sorted(contents.videos.items()))
         for entry, (_, contents) in zip(entries, chosen, strict=True)
@@ -197,11 +198,12 @@ def _summarise(
         "episode_index": np.repeat(np.arange(len(lengths)), lengths),
         "index": index,
         "task_index": np.repeat([task_index[prompt] for prompt in prompts], lengths),
+        "success": np.repeat([candidate.trajectory.meta.success is True for candidate, _ in chosen], lengths),
     }
     columns = {
         column.name: (
             indices[column.source]
-            if column.source in INDEX_COLUMNS
+            if column.source in indices
             else np.concatenate([contents.columns[column.source] for _, contents in chosen])
         ).astype(column.dtype, copy=False)
         for column in features.columns

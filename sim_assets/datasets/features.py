@@ -7,6 +7,7 @@ import numpy as np
 
 from sim_assets.datasets.contract import Contract
 from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
+from sim_assets.episodes.source.meanings import NEXT_ACHIEVED, action_names
 
 INDEX_COLUMNS = {
     "timestamp": "float32",
@@ -42,6 +43,7 @@ class Column:
 class Features:
     contract: Contract
     naming: str
+    with_success: bool = False
 
     @property
     def state(self) -> str:
@@ -66,10 +68,12 @@ class Features:
         ]
         # LeRobot's policies predict every feature named `action*`, so only ManiGuard's scheme has this one.
         if self.naming == "maniguard":
-            vectors.append(("actions_commanded", "actions_commanded", self.contract.action_names))
+            vectors.append(("actions_commanded", "actions_commanded", action_names("joint", 8)))
+        is_raw = self.naming == "maniguard" and self.contract.action_source == NEXT_ACHIEVED
+        scalars = ({} if is_raw else TRACING_COLUMNS) | ({"success": "bool"} if self.with_success else {})
         return [
             *(Column(name, source, "float32", names, vector=len(names) > 1) for name, source, names in vectors),
-            *(Column(name, name, dtype, (name,)) for name, dtype in TRACING_COLUMNS.items()),
+            *(Column(name, name, dtype, (name,)) for name, dtype in scalars.items()),
             *(Column(name, name, dtype, None) for name, dtype in INDEX_COLUMNS.items()),
         ]
 

@@ -22,6 +22,7 @@ class Candidate:
     name: str
     source: str
     export: str
+    keeps_failed: bool = False
 
 
 @dataclass(frozen=True)

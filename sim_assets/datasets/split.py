@@ -18,6 +18,9 @@ def is_validation(candidate: Candidate, validation: Validation) -> bool:
     task = f"{candidate.family}/{candidate.task}"
     if any(names_task(pattern, candidate.family, candidate.task) for pattern in validation.tasks):
         return True
+    if validation.by == "mask":
+        record = candidate.trajectory.record
+        return record is not None and "valid" in record.options.get("splits", ())
     key = task if validation.by == "task" else candidate.trajectory.meta.source_episode_id
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) < validation.fraction * 2**64
 

@@ -72,7 +72,7 @@ def to_lerobot(
         raise SimAssetsError(f"--limit is {limit}. Give 1 or more.")
 
     versions = Versions(out_root / name)
-    if validation_fraction is None and validation_versions(versions).current():
+    if validation_fraction is None and validation_by != "mask" and validation_versions(versions).current():
         raise SimAssetsError(
             f"{validation_versions(versions).link}: its episodes would join the training dataset. "
             "Repeat the --validation-fraction that made it, or give 0 to end the split."
@@ -96,7 +96,7 @@ def to_lerobot(
             left_out[str(folder)] = LeftOut("invalid", "Damaged export", str(error))
             continue
         if trajectory.meta.success is False and not (trajectory.record and trajectory.record.accepted):
-            reason = "Unsuccessful, and no acceptance rule chose it. To keep failures, export with --accept."
+            reason = "Unsuccessful, and no acceptance rule chose it. To keep failures, export with --keep-failed."
             left_out[str(folder)] = LeftOut("rejected", "Unsuccessful", reason)
         else:
             candidates.append(_candidate(trajectory))

@@ -1,9 +1,10 @@
-"""The jobs, in the order in which `run` launches them. No dataset waits for a render."""
+"""The jobs, in the order in which `run` launches them. A dataset waits only for renders that are its pictures."""
 
 import dagster as dg
 
 JOB_ASSETS = {
     "collect_episodes": ("collected_episodes",),
+    "render_images": ("source_episodes", "state_renders"),
     "export_episodes": ("source_episodes", "accepted_exports"),
     "build_datasets": ("lerobot_datasets",),
     "index_goldens": ("golden_sets",),
@@ -12,6 +13,7 @@ JOB_ASSETS = {
 }
 _DESCRIPTIONS = {
     "collect_episodes": "Records one task's attempts with the built-in simulator.",
+    "render_images": "Renders every state of one task's demos, where their source asks for that.",
     "export_episodes": "Validates one task's episodes and exports the accepted ones.",
     "build_datasets": "Brings one family's LeRobot dataset up to date with its exports.",
     "index_goldens": "Lists and verifies the current golden sets.",

@@ -45,6 +45,8 @@ def bring_up_to_date(context: Context) -> Outcome:
         for job, assets in JOB_ASSETS.items():
             recorded = {asset: recorded_versions(instance, asset) for asset in assets}
             for partition in context.partitions_of(assets[0]):
+                if job == "render_images" and not context.rerenders(partition):
+                    continue
                 if not all(_is_current(context, asset, partition, recorded[asset]) for asset in assets):
                     _launch(instance, context, job, partition, outcome)
     return outcome

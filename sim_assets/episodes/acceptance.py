@@ -34,13 +34,16 @@ def rule_input(episode: Episode) -> dict[str, Any]:
         "instruction": episode.instruction,
         "success": episode.outcome.success,
         "unsafe": episode.outcome.unsafe,
+        "splits": episode.metadata.get("splits", []),
     }
     return {**episode.metadata, "episode": common}
 
 
-def rejection(episode: Episode, rule: str | None = None) -> str | None:
+def rejection(episode: Episode, rule: str | None = None, keep_failed: bool = False) -> str | None:
     """Why `rule`, by default the format's own, turns the episode down; None if it is accepted."""
     expression = rule or READERS[episode.location.format].ACCEPT
+    if keep_failed and episode.outcome.success is False:  # judged as if it had succeeded
+        expression = f".success = true | .result.success = true | .episode.success = true | ({expression}\n)"
     try:
         results = list(islice(_compiled(expression).input_value(rule_input(episode)), 2))
     except UnicodeError:

@@ -2,16 +2,18 @@
 
 import os
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sim_assets.episodes import isaaclab
+from sim_assets.episodes import raw
+from sim_assets.episodes.demos import flavours
 from sim_assets.episodes.model import Location
 from sim_assets.episodes.source import reader as source_reader
 from sim_assets.episodes.source.manifest import MANIFEST, STARTUP_FAILURE, TRAJECTORY
 from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SimAssetsError, SourceUnavailable
 from sim_assets.names import natural_key, safe_name
 from sim_assets.store.home import MARKER
+from sim_assets.textfiles import UnreadableText, read_json_object
 
 _HDF5_SUFFIXES = (".hdf5", ".h5")
 
@@ -68,7 +70,7 @@ def require_episodes(root: Path) -> Found:
                 [
                     f"{root}: no episodes found.",
                     *found.notes()[:3],
-                    f"Name a folder of source episodes (each holds {MANIFEST}) or an Isaac Lab demo file (.hdf5).",
+                    f"Name a folder that holds source episodes ({MANIFEST}), demo files (.hdf5) or RAW traj_* folders.",
                 ]
             )
         )
@@ -88,7 +90,10 @@ def _visit_folder(folder: Path, walk: _Walk) -> None:
         found.locations.append(source_location(folder))
     elif entries.keys() >= {"traj.hdf5", "meta.json"} or "sim_assets.json" in entries:
         found.exports.append(folder)
-        found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
+        if "sim_assets.json" not in entries and _is_raw(folder):
+            found.locations.append(replace(source_location(folder), format=raw.FORMAT))
+        else:
+            found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
     elif MARKER not in entries:
         for name in sorted(entries, key=natural_key):
             entry = entries[name]
@@ -98,6 +103,14 @@ def _visit_folder(folder: Path, walk: _Walk) -> None:
                 _visit_folder(folder / name, walk)
             elif name.lower().endswith(_HDF5_SUFFIXES):
                 _visit_file(folder / name, walk)
+
+
+def _is_raw(folder: Path) -> bool:
+    """One that cannot be told apart counts as RAW, so that it shows in the graph with its fault."""
+    try:
+        return raw.is_raw(read_json_object(folder / raw.META))
+    except (OSError, UnreadableText):
+        return True
 
 
 def source_location(folder: Path) -> Location:
@@ -118,12 +131,12 @@ def _visit_file(path: Path, walk: _Walk) -> None:
         found.ignored[path] = "it is not an HDF5 file"
         return
     try:
-        found.locations += isaaclab.locate(path)
-    except isaaclab.OtherFormat as other:
+        found.locations += flavours.locate(path)
+    except flavours.OtherFormat as other:
         found.ignored[path] = str(other)
     except (SourceUnavailable, IncompleteEpisode) as error:
         found.unreadable[path] = str(error)
     except InvalidEpisode:
         # The whole file becomes one invalid episode, so that it shows in the graph with its reason.
-        family = isaaclab.family_of(path)
-        found.locations.append(Location(isaaclab.FORMAT, path, family, family))
+        family = flavours.family_of(path)
+        found.locations.append(Location(flavours.ISAACLAB, path, family, family))

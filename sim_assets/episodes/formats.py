@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
-from sim_assets.episodes import isaaclab
+from sim_assets.episodes import raw
+from sim_assets.episodes.demos import flavours, isaaclab, robolab, robosuite, teleop
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.episodes.source import reader as source_reader
 from sim_assets.store.fingerprint import digest, stamp
@@ -22,7 +23,14 @@ class Reader(Protocol):
     def read(self, location: Location, options: ReadOptions) -> Episode: ...
 
 
-READERS: dict[str, Reader] = {source_reader.FORMAT: source_reader, isaaclab.FORMAT: isaaclab}
+READERS: dict[str, Reader] = {
+    source_reader.FORMAT: source_reader,
+    raw.FORMAT: raw,
+    flavours.ISAACLAB: isaaclab,
+    flavours.ROBOLAB: robolab,
+    flavours.TELEOP: teleop,
+    **dict.fromkeys(flavours.ROBOSUITE_FAMILY, robosuite),
+}
 
 
 def read_episode(location: Location, options: ReadOptions | None = None) -> Episode:
@@ -36,5 +44,11 @@ def source_stamp(location: Location) -> str:
 
 def episode_fingerprint(episode: Episode, known_content: str | None = None) -> str:
     """Covers the recording's content and every choice made in reading it, but not where it lies."""
-    choices = [episode.fps, episode.instruction, episode.state.source, episode.action.source]
+    choices = [
+        episode.fps,
+        episode.instruction,
+        episode.state.source,
+        episode.action.source,
+        [each.name for each in episode.cameras],
+    ]
     return digest(VERSION, known_content or episode.content_digest(), choices)

@@ -1,6 +1,7 @@
 """Reading HDF5 files from other people: nothing outside the file is followed, and faults name the file."""
 
 import errno
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +44,10 @@ def blaming(path: Path) -> Iterator[None]:
     except BlockingIOError:
         raise IncompleteEpisode(f"{path}: another program is still writing the file.") from None
     except OSError as error:
+        if "already open for write" in str(error):
+            raise IncompleteEpisode(
+                f"{path}: another program is still writing the file, or was killed doing so (`h5clear -s` mends that)."
+            ) from None
         if error.errno in _TRANSIENT:
             cause = errno.errorcode[error.errno]
             raise SourceUnavailable(f"{path}: cannot be read ({cause}). Check access to it.") from None
@@ -109,7 +114,17 @@ def column(group: h5py.Group, path: str, dimensions: int, kinds: str = "biuf") -
     require(node.dtype.kind in kinds, f"`{path}` has the wrong type, {node.dtype}")
     require(node.ndim == dimensions and all(node.shape[1:]), f"`{path}` has the wrong shape, {node.shape}")
     require(node.nbytes <= MAX_COLUMN_BYTES, f"`{path}` is over the limit of {MAX_COLUMN_BYTES >> 20} MiB")
+    require_stored(node, path)
     return node[()].astype(node.dtype.newbyteorder("="), copy=False)
+
+
+def require_stored(node: h5py.Dataset, path: str) -> None:
+    """A few bytes can declare terabytes of fill values, or one chunk that unpacks to gigabytes."""
+    chunk_bytes = math.prod(node.chunks or ()) * node.dtype.itemsize
+    require(chunk_bytes <= MAX_COLUMN_BYTES, f"`{path}` has chunks over the limit of {MAX_COLUMN_BYTES >> 20} MiB")
+    require(
+        node.nbytes <= (16 << 20) + 2000 * node.id.get_storage_size(), f"`{path}` declares far more data than is stored"
+    )
 
 
 class Blobs:

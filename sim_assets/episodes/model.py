@@ -1,6 +1,6 @@
 """The one episode model. Row t holds an action with the state and pictures in which it was chosen."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from sim_assets.errors import InvalidEpisode, UnsuitableOptions
+
+VIEWPORT = "viewport"
+TAKE_UNKNOWN = "To take it, set `accept` (--accept) to `.episode.success != false`."
 
 Frame = bytes | np.ndarray
 """A JPEG file as recorded, or an upright H × W × 3 uint8 RGB array."""
@@ -39,6 +42,12 @@ class ReadOptions:
     prompt: str | None = None
     state_field: str = "policy_state"
     action_source: Literal["raw", "transformed", "applied"] = "applied"
+    cameras: Sequence[str] | None = None
+    """By default all but a spectator's."""
+    state: Sequence[str] | None = None
+    """The datasets of a demo that form the state."""
+    viewport: bool = False
+    """Whether RoboLab's spectator video is one of the cameras."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,7 @@ class Episode:
     metadata: Mapping[str, Any]
     """The recording's own description of itself, which acceptance rules read."""
     provenance: Mapping[str, Any]
-    """`simulator`, and what the format knows of `profile`, `attempt`, `robot` and `runtime`."""
+    """`simulator`, and what the format knows of `profile`, `attempt`, `robot`, `runtime` and `lineage`."""
     warnings: tuple[str, ...] = field(default=())
 
     def __post_init__(self) -> None:
@@ -134,6 +143,15 @@ def choose_instruction(recorded: Any, location: Location, options: ReadOptions, 
             f'No instruction is recorded, so the task\'s name, "{location.task}", is used. Give one with --prompt.'
         )
     return options.prompt or location.task
+
+
+def choose_cameras(known: Sequence[str], location: Location, options: ReadOptions) -> list[str]:
+    if unknown := [name for name in options.cameras or () if name not in known]:
+        raise UnsuitableOptions(
+            f"{location}: has no camera `{unknown[0]}`. For this source's `cameras`, choose among: "
+            f"{', '.join(known) or 'none'}."
+        )
+    return list(known if options.cameras is None else options.cameras)
 
 
 def choose_rate(recorded: float | None, path: Path, options: ReadOptions, warnings: list[str]) -> int:

@@ -32,6 +32,7 @@ class VideoRecord(_Stored):
     width: int
     brightest: int
     change: int
+    stale_first_frame: bool = False
     histogram: Annotated[str, Field(min_length=4096, max_length=4096)]
     """Base64 of 3 × 256 little-endian uint32."""
 

@@ -18,6 +18,8 @@ class Measures:
     """The brightest cell of a 32 × 32 grid, over all frames. Averaging a cell removes sensor noise."""
     change: int
     """The most that any cell's brightness varies over the episode."""
+    stale_first_frame: bool
+    """Whether frame 0 differs from frame 1 far more than any later frame does from the next."""
     picture: np.ndarray
     """The middle frame, in RGB."""
 
@@ -40,6 +42,9 @@ class Meter:
         self._shifts = np.random.default_rng(0).integers(self._stride, size=(frames, 2)).tolist()
         self._samples: list[np.ndarray] = []
         self._darkest, self._brightest = np.full(_GRID, 255, np.uint8), np.zeros(_GRID, np.uint8)
+        self._last_cells: np.ndarray = self._darkest
+        self._steps = [0.0, 0.0]
+        """The change from frame 0 to 1, and the largest since."""
         self._middle = frames // 2
         self._picture = np.empty((0, 0, 3), np.uint8)
 
@@ -47,6 +52,10 @@ class Meter:
         top, left = self._shifts[index]
         self._samples.append(ycbcr[top :: self._stride, left :: self._stride].copy().reshape(-1, 3))
         cells = cv2.resize(luma, _GRID, interpolation=cv2.INTER_AREA)
+        if index:
+            step = cv2.norm(cells, self._last_cells, cv2.NORM_L1) / cells.size
+            self._steps[index > 1] = max(self._steps[index > 1], step)
+        self._last_cells = cells
         np.minimum(self._darkest, cells, out=self._darkest)
         np.maximum(self._brightest, cells, out=self._brightest)
         if index == self._middle:
@@ -58,5 +67,6 @@ class Meter:
             histogram=rgb_histogram(_to_rgb(np.concatenate(self._samples)[None])),
             brightest=int(self._brightest.max()),
             change=int((self._brightest - self._darkest).max()),
+            stale_first_frame=len(self._samples) > 3 and self._steps[0] > max(1, 3 * self._steps[1]),
             picture=self._picture,
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -39,6 +40,13 @@ def _opened(path: Path) -> Iterator[InputContainer]:
 def samples_of(plane: VideoPlane) -> np.ndarray:
     """A view of an 8-bit plane, without the padding at the end of each line."""
     return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
+
+
+def rgb_of(frame: av.VideoFrame) -> np.ndarray:
+    """Honours a BT.709 or full-range tag, which some versions of av would not."""
+    colours: dict[str, Any] = {"src_colorspace": "ITU709" if frame.colorspace == 1 else "ITU601"}
+    colours["src_color_range"] = "JPEG" if frame.color_range == 2 or frame.format.name.startswith("yuvj") else "MPEG"
+    return frame.to_ndarray(format="rgb24", dst_color_range="JPEG", interpolation="BICUBIC", **colours)
 
 
 def probe(path: Path) -> VideoFacts:

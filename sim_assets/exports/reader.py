@@ -11,8 +11,9 @@ from PIL import Image
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sim_assets import pictures
-from sim_assets.episodes import hdf5
+from sim_assets.episodes import hdf5, raw
 from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.model import tracing_columns
 from sim_assets.episodes.source import meanings
 from sim_assets.episodes.source.manifest import check_cameras
 from sim_assets.errors import InvalidEpisode
@@ -25,6 +26,13 @@ from sim_assets.textfiles import UnreadableText, read_json_object, validate
 _EXPORT_AGAIN = "Export the episode again, with `export --update`."
 _VECTORS = ("state", "actions", "actions_commanded")
 _SCALARS = ("command_issued", "source_observation_id", "source_boundary_id", "target_observation_id", "sim_time_s")
+_RAW_DEFAULTS = {"fps": 30, "resolution": 256}
+_RAW_MEANINGS = {
+    "state_field": "policy_state",
+    "state_space": "joint",
+    "action_space": "joint",
+    "action_source": meanings.NEXT_ACHIEVED,
+}
 
 
 class Meta(BaseModel):
@@ -76,7 +84,7 @@ class Trajectory:
         """Checks the files' content. Only a video that came without measures is decoded."""
         if self.record:
             _require_intact(self.folder, self.record, None)
-        columns = _read_columns(self.folder, self.meta.n_steps)
+        columns = _read_columns(self.folder, self.meta)
         with hdf5.blaming(self.folder / layout.TABLE):
             for name, names in (("state", self.state_names), ("actions", self.action_names)):
                 require(columns[name].shape[1] == len(names), f"`{name}` does not have {len(names)} values a row")
@@ -96,7 +104,7 @@ class Trajectory:
         if self.record:
             return Image.open(io.BytesIO((self.folder / layout.PREVIEW).read_bytes()))
         if not self.sizes:
-            return pictures.plot(_read_columns(self.folder, self.meta.n_steps)["state"])
+            return pictures.plot(_read_columns(self.folder, self.meta)["state"])
         from sim_assets.exports import probe
 
         firsts = [next(probe.decode(self.folder / layout.video_name(camera))) for camera in self.sizes]
@@ -138,11 +146,8 @@ def open_trajectory(folder: Path) -> Trajectory:
     try:
         with hdf5.blaming(meta_path):
             document = read_json_object(meta_path)
-            if "action_source" not in document and "n_steps" in document:
-                raise InvalidEpisode(
-                    f"{meta_path}: has no `action_source`, so this is ManiGuard's historical RAW layout, whose "
-                    "actions mean something else. There is no reader for it; keep it apart from exports."
-                )
+            if raw.is_raw(document):
+                document = _RAW_DEFAULTS | document | _RAW_MEANINGS | {"source_episode_id": raw.identity(folder)}
             meta = validate(Meta, document, meta_path)
             record = read_record(folder)
     except UnreadableText as error:
@@ -183,7 +188,7 @@ def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory
     if meta.state_space != record.state_space:
         state = meanings.state_names(meta.state_space, len(state))
     if meta.action_space != record.action_space:
-        action = meanings.action_names(meta.action_space, len(action))
+        action = meanings.action_names(meta.action_space, len(action), meta.action_source)
     return Trajectory(
         folder, meta, record, digest(record.fingerprint, meta), digest(record.files), sizes, state, action
     )
@@ -207,15 +212,16 @@ def _open_foreign(folder: Path, meta: Meta) -> Trajectory:
         digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, videos)]),
         dict.fromkeys(meta.video_keys, meta.size or (0, 0)),
         meanings.state_names(meta.state_space, state),
-        meanings.action_names(meta.action_space, action),
+        meanings.action_names(meta.action_space, action, meta.action_source),
     )
 
 
-def _read_columns(folder: Path, rows: int) -> dict[str, np.ndarray]:
+def _read_columns(folder: Path, meta: Meta) -> dict[str, np.ndarray]:
+    rows, is_raw = meta.n_steps, meta.action_source == meanings.NEXT_ACHIEVED
     columns = {}
     with hdf5.opened(folder / layout.TABLE) as file:
-        for name in (*_VECTORS, *_SCALARS):
+        for name in (*_VECTORS, *(name for name in _SCALARS if not is_raw or name in file)):
             values = columns[name] = hdf5.column(file, name, 2 if name in _VECTORS else 1)
             require(len(values) == rows, f"`{name}` has {len(values)} rows, but {layout.META} says {rows}")
             require(np.isfinite(values).all(), f"`{name}` holds NaN or infinity")
-    return columns
+    return tracing_columns(columns["actions_commanded"], meta.fps) | columns if is_raw else columns

@@ -22,6 +22,15 @@ def findings(record: ExportRecord, screen: Screen) -> list[str]:
     return found
 
 
+def flags(record: ExportRecord) -> list[str]:
+    """What is worth a warning, but does not hold the episode out."""
+    return [
+        f"The first frame of `{camera}` looks left over from the episode before: it is unlike the next."
+        for camera, video in record.videos.items()
+        if video.stale_first_frame
+    ]
+
+
 def require_passing(record: ExportRecord, screen: Screen | None) -> None:
     if screen and (found := findings(record, screen)):
         raise HeldOut(

@@ -14,7 +14,7 @@ import numpy as np
 from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
-from sim_assets.episodes.model import Episode, Location, ReadOptions
+from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
 from sim_assets.errors import (
     EpisodeProblem,
     InvalidEpisode,
@@ -26,7 +26,7 @@ from sim_assets.errors import (
 from sim_assets.exports import layout
 from sim_assets.exports.publishing import publish_export
 from sim_assets.exports.reader import Meta, open_trajectory, read_record
-from sim_assets.exports.screen import require_passing
+from sim_assets.exports.screen import flags, require_passing
 from sim_assets.exports.writer import export_fingerprint, meta_document, video_sizes
 from sim_assets.names import counted, short_hash
 from sim_assets.parallel import ordered_map
@@ -66,6 +66,8 @@ def export(
     fps: int | None = None,
     prompt: str | None = None,
     accept: str | None = None,
+    keep_failed: bool = False,
+    state: Sequence[str] | None = None,
     screen: bool = True,
     update: bool = False,
     progress: Progress = silent,
@@ -80,8 +82,8 @@ def export(
     found = require_episodes(source)
     for location in {source, *(location.path for location in found.locations)}:
         refuse_inside(output, location)
-    reading = ReadOptions(fps, prompt, state_field, action_source)
-    job = _Job(options, reading, accept, Screen() if screen else None, accepted_datagen, update)
+    reading = ReadOptions(fps, prompt, state_field, action_source, state=state, viewport=VIEWPORT in (cameras or ()))
+    job = _Job(options, reading, accept, Screen() if screen else None, accepted_datagen, update, keep_failed)
 
     if not accepted_datagen:
         if len(found.locations) > 1 or found.locations[0].path not in (source, source.parent):
@@ -128,6 +130,7 @@ class _Job:
     screen: Screen | None
     collection: bool
     update: bool
+    keep_failed: bool
     unsuitable: list[UnsuitableOptions] = field(default_factory=list)
     first_with: dict[tuple[str, str], Location] = field(default_factory=dict)
 
@@ -144,7 +147,7 @@ class _Job:
 
     def _require_wanted(self, episode: Episode) -> None:
         location = episode.location
-        if self.collection and (why := rejection(episode, self.accept)):
+        if self.collection and (why := rejection(episode, self.accept, self.keep_failed)):
             raise RejectedEpisode(why)
         if not self.collection and episode.metadata.get("status") == "failed":
             raise RejectedEpisode(episode.outcome.fault)
@@ -157,7 +160,8 @@ class _Job:
             outcome, reason = self._export(episode, stamp, destination)
         except (SourceUnavailable, EpisodeProblem) as problem:
             return self._not_exported(location, episode, destination, problem)
-        warnings = episode.warnings if outcome == "exported" else ()
+        record = read_record(destination) if outcome == "exported" else None
+        warnings = (*episode.warnings, *flags(record)) if record else ()
         return ExportResult(str(location.path), location.name, destination, outcome, reason, warnings)
 
     def _not_exported(

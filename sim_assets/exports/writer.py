@@ -85,7 +85,9 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
             task=location.task,
             name=location.name,
         ),
-        options=options.model_dump() | {"cameras": list(sizes), "fps": episode.fps, "crf": CRF, "gop": GOP},
+        options=options.model_dump()
+        | {"cameras": list(sizes), "fps": episode.fps, "crf": CRF, "gop": GOP}
+        | episode.provenance.get("lineage", {}),
         accepted=accepted,
         fps=episode.fps,
         length=episode.length,
@@ -131,5 +133,6 @@ def _video_record(size: tuple[int, int], measures: Measures) -> VideoRecord:
         width=size[1],
         brightest=measures.brightest,
         change=measures.change,
+        stale_first_frame=measures.stale_first_frame,
         histogram=base64.b64encode(measures.histogram.astype("<u4").tobytes()).decode(),
     )

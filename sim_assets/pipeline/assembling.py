@@ -70,7 +70,9 @@ def _trigger(context: Context, families: list[str]) -> str:
     home, inputs = context.home, []
     for cell in _cells(context, families):
         exports = home.manifest(exporting.ASSET, cell)
-        paths = [row.details["path"] for row in home.manifest(inspecting.ASSET, cell).rows]
+        paths = [
+            (row.details["path"], row.details["keep_failed"]) for row in home.manifest(inspecting.ASSET, cell).rows
+        ]
         inputs.append([cell, exports.data_version, paths, [row.details.get("written_ns") for row in exports.rows]])
     return digest(builder.VERSION, context.settings.datasets.model_dump(exclude={"combined"}), inputs)
 
@@ -125,7 +127,10 @@ def _gather(context: Context, families: list[str]) -> tuple[list[Candidate], Cou
                 continue
             trajectory = _open_current(context, cell, row, source)
             path = source.details["path"] if source else trajectory.record and trajectory.record.origin.path
-            candidates.append(Candidate(f"{cell}/{row.key}", trajectory, *cell, row.name, str(path), row.folder))
+            keeps_failed = bool(source and source.details["keep_failed"])
+            candidates.append(
+                Candidate(f"{cell}/{row.key}", trajectory, *cell, row.name, str(path), row.folder, keeps_failed)
+            )
     return candidates, dropped
 
 

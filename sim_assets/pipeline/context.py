@@ -1,7 +1,7 @@
 """A home with its settings and one look at its sources: all that a stage needs."""
 
 from collections import ChainMap, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -42,16 +42,20 @@ class Context:
 
     @cached_property
     def scan(self) -> Scan:
-        scan = Scan()
+        scan, claimed = Scan(), dict[Location, Source]()
         roots = [(self.home.resolve(source.path).resolve(), source) for source in self.settings.sources]
         # Where sources overlap, each setting comes from the innermost one that states it.
         roots.sort(key=lambda item: len(item[0].parts))
         for root, own in roots:
-            stated = [each.model_dump(exclude_none=True) for outer, each in roots if root.is_relative_to(outer)]
+            stated = [
+                {key: value for key, value in each if value is not None}
+                for outer, each in roots
+                if root.is_relative_to(outer)
+            ]
             source = own.model_copy(update=dict(ChainMap({"path": own.path}, *reversed(stated))))
             found = search(root)
             for location in found.locations:
-                scan.episodes[Partition(location.family, location.task)][location] = source
+                claimed[location] = source
             scan.unavailable += found.unreadable
             scan.notes += found.notes()
             if not found.locations:
@@ -59,6 +63,9 @@ class Context:
             if not found.locations and not found.unreadable:  # an empty mount point looks just like this
                 scan.unavailable.append(root)
                 scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
+        for location, source in claimed.items():
+            named = replace(location, family=source.family or location.family)
+            scan.episodes[Partition(named.family, named.task)][named] = source
         return scan
 
     @cached_property
@@ -91,6 +98,10 @@ class Context:
             for draw in draws(collection, self.home.root):
                 wanted[Partition(collection.family, draw.task_name)][draw.name] = draw
         return dict(wanted)
+
+    def rerenders(self, partition: Partition) -> bool:
+        """Whether its dataset waits for rendered pictures."""
+        return any(source.rerender for source in self.scan.episodes.get(partition, {}).values())
 
     def episodes(self, partition: Partition) -> dict[Location, Source]:
         """Collected episodes are looked for afresh, since an earlier step may just have recorded them."""

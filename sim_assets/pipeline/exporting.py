@@ -4,16 +4,19 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from sim_assets.errors import SourceUnavailable
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.exports.publishing import publish_export
 from sim_assets.exports.reader import read_record
-from sim_assets.exports.screen import require_passing
+from sim_assets.exports.screen import flags, require_passing
 from sim_assets.exports.writer import export_fingerprint
 from sim_assets.names import short_hash
 from sim_assets.pipeline import inspecting
 from sim_assets.pipeline.context import Context
+from sim_assets.pipeline.simulating import RENDERS
 from sim_assets.pipeline.stage import EpisodeStage, Work, has_outputs, skipped, with_outputs
+from sim_assets.simulation.rerendered import with_rendered_pictures
 from sim_assets.store.fingerprint import changed_file, digest
 from sim_assets.store.manifest import Manifest, Partition, Row
 from sim_assets.textfiles import UnreadableText
@@ -58,6 +61,14 @@ def _is_intact(context: Context, row: Row) -> bool:
     return newest == row.details["written_ns"] or _intact_record(folder) is not None
 
 
+def _rendered(context: Context, partition: Partition, source: Row) -> Path:
+    row = context.home.manifest(RENDERS, partition).by_key().get(source.key)
+    if row and row.folder and row.details["of"] == source.fingerprint and has_outputs(context, row):
+        return context.home.root / row.folder
+    why = row.reason if row and row.outcome in ("failed", "invalid") else f"Materialize `{RENDERS}` first."
+    raise SourceUnavailable(f"{partition}/{source.name}: waits for its rendered pictures. {why}")
+
+
 def _export(context: Context, partition: Partition, source: Row, folder: Path, row: Row) -> Row:
     settings = context.settings
     record = _intact_record(folder)
@@ -65,6 +76,8 @@ def _export(context: Context, partition: Partition, source: Row, folder: Path, r
         require_passing(record, settings.screen)
     else:
         episode = inspecting.reopen(context, partition, source)
+        if source.details["rerender"]:
+            episode = with_rendered_pictures(episode, _rendered(context, partition, source))
         facts = {"fingerprint": row.fingerprint, "stamp": source.details["stamp"]}
         record = publish_export(episode, folder, settings.export, settings.screen, **facts, accepted=True)
     details = {
@@ -73,7 +86,7 @@ def _export(context: Context, partition: Partition, source: Row, folder: Path, r
         "prompt": source.details["prompt"],
         "written_ns": (folder / layout.RECORD).stat().st_mtime_ns,
     }
-    return with_outputs(replace(row, details=details), context, folder, "exported")
+    return with_outputs(replace(row, details=details, warnings=flags(record)), context, folder, "exported")
 
 
 STAGE = EpisodeStage(ASSET, "Exporting", _plan, is_intact=_is_intact, delivered="exported")

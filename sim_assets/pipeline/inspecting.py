@@ -8,14 +8,16 @@ from pathlib import Path
 
 from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
+from sim_assets.episodes.demos.flavours import ROBOSUITE_FAMILY
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.episodes.source.manifest import ENV_CONFIG
-from sim_assets.errors import SourceUnavailable
+from sim_assets.errors import SourceUnavailable, UnsuitableOptions
 from sim_assets.names import names_episode, natural_key, safe_name, short_hash
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, Work
-from sim_assets.settings import Source
+from sim_assets.settings import Source, read_options
+from sim_assets.simulation.backends import backend_named
 from sim_assets.store.fingerprint import digest, file_sha256
 from sim_assets.store.manifest import Manifest, Partition, Row
 
@@ -91,15 +93,18 @@ def _carried(context: Context, location: Location, row: Row) -> Work:
 
 
 def _work(context: Context, location: Location, source: Source, key: str, earlier: Row | None) -> Work:
-    export = context.settings.export
-    options = ReadOptions(source.fps, source.prompt, export.state_field, export.action_source)
+    settings, rerender = context.settings, None
+    if source.rerender:
+        rerender = source.rerender.model_dump() | {"simulator": context.simulators.version(backend_named("mujoco"))}
     details = {
         "format": location.format,
         "path": context.home.stored(location.path),
         "source": source.path,
         "group": location.group,
         "stamp": source_stamp(location),
-        "options": vars(options),
+        "options": read_options(settings, source),
+        "keep_failed": settings.keep_failed if source.keep_failed is None else source.keep_failed,
+        "rerender": rerender,
     }
     rule = source.accept or context.settings.accept
     before = earlier.details if earlier else {}
@@ -108,7 +113,7 @@ def _work(context: Context, location: Location, source: Source, key: str, earlie
     row = Row(
         key, location.name, "", fingerprint=digest(details["path"], location.group), trigger=trigger, details=details
     )
-    content = before.get("content") if before.get("stamp") == details["stamp"] else None
+    content = before.get("content") if all(before.get(key) == details[key] for key in ("stamp", "options")) else None
     return Work(row, partial(_inspect, context, location, rule, content))
 
 
@@ -123,11 +128,15 @@ def _is_excluded(context: Context, location: Location, episode_id: str | None) -
 
 def _inspect(context: Context, location: Location, rule: str | None, content: str | None, row: Row) -> Row:
     episode = read_episode(location, ReadOptions(**row.details["options"]))
+    rerender, unrenderable = row.details["rerender"], episode.provenance.get("unrenderable")
+    if rerender and (unrenderable or location.format not in ROBOSUITE_FAMILY):
+        why = unrenderable or "Only robosuite, robomimic and LIBERO demos can take rendered pictures."
+        raise UnsuitableOptions(f"{location}: {why} Or remove `rerender` from its source.")
     content = content or episode.content_digest()
     require_unchanged(location, row)
     excluded = _is_excluded(context, location, episode.episode_id)
     try:
-        reason = _EXCLUDED if excluded else rejection(episode, rule)
+        reason = _EXCLUDED if excluded else rejection(episode, rule, row.details["keep_failed"])
         broken_rule = False
     except BrokenRule as error:
         reason, broken_rule = str(error), True
@@ -140,15 +149,17 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
         "prompt": episode.instruction,
         "simulator": episode.provenance["simulator"],
         "env_config": file_sha256(sidecar) if (sidecar := location.path / ENV_CONFIG).is_file() else None,
+        "unrenderable": unrenderable,
         "broken_rule": broken_rule,
         "unsuitable": broken_rule,
         "mount": _inner_mount(context, location, row.details["source"]),
     }
+    fingerprint = episode_fingerprint(episode, content)
     return replace(
         row,
         outcome="rejected" if reason else "accepted",
         reason=reason,
-        fingerprint=episode_fingerprint(episode, content),
+        fingerprint=digest(fingerprint, rerender) if rerender else fingerprint,
         trigger=_trigger(row.details, rule, excluded),
         warnings=list(episode.warnings),
         details=row.details | details,

@@ -78,8 +78,7 @@ def _exported(home: Home, row: Row) -> Image.Image | None:
 def _rendered(home: Home, row: Row) -> Image.Image | None:
     if row.folder is None:
         return None
-    observations = row.details["observations"]
-    ending = f"rgb_{observations[len(observations) // 2]:04d}.png"
+    ending = f"rgb_{row.details['middle']:04d}.png"
     return pictures.strip([load_picture(home.root / row.folder / name) for name in row.files if name.endswith(ending)])
 
 

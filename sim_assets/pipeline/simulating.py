@@ -5,6 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 
+from sim_assets.episodes.demos import robosuite
 from sim_assets.pipeline import inspecting
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, Work, planned, skipped, with_outputs
@@ -13,6 +14,7 @@ from sim_assets.simulation.backends import NoSimulator, backend_for
 from sim_assets.simulation.draws import resolve_controller
 from sim_assets.simulation.options import MovedLight
 from sim_assets.simulation.playable import of_source_episode
+from sim_assets.simulation.protocol import RGB
 from sim_assets.simulation.recorded import states_of
 from sim_assets.simulation.rendering import evenly_spaced, render_states
 from sim_assets.store.manifest import Manifest, Partition, Row
@@ -23,13 +25,20 @@ RENDERS, REPLAYS, VIEWS = "state_renders", "action_replays", "debug_views"
 
 
 def _plan(
-    context: Context, partition: Partition, limit: int | None, setting: str, work: Callable[[Row, list[str]], Work]
+    context: Context,
+    partition: Partition,
+    limit: int | None,
+    setting: str,
+    work: Callable[[Row, list[str]], Work],
+    for_demos: Callable[[Row], Work] | None = None,
 ) -> list[Work]:
     """`work` for the first `limit` episodes that have a simulator. It is given what every fingerprint covers."""
     plan, chosen = [], 0
     for source in context.home.manifest(inspecting.ASSET, partition).rows:
         if "content" not in source.details:
             plan.append(skipped(source))
+        elif source.details["simulator"] == robosuite.SIMULATOR:
+            plan.append((for_demos or partial(skipped, reason="The graph does this for source episodes only."))(source))
         elif chosen == limit:
             plan.append(skipped(source, f"Left out by `{setting}` in the settings."))
         else:
@@ -52,25 +61,25 @@ def _plan_renders(context: Context, partition: Partition, earlier: Manifest) -> 
         row = planned(source, inputs, settings.samples, sorted(settings.kinds), moves)
         return Work(row, partial(_render, context, partition, source, lights))
 
-    return _plan(context, partition, None if settings.enabled else 0, "renders.enabled", work)
+    def for_demos(source: Row) -> Work:
+        if not source.details["rerender"]:
+            return skipped(source, source.details["unrenderable"] or "To render it, set `rerender` for its source.")
+        if source.outcome != "accepted":
+            return skipped(source)
+        return Work(planned(source, source.fingerprint), partial(_render, context, partition, source, []))
+
+    return _plan(context, partition, None if settings.enabled else 0, "renders.enabled", work, for_demos)
 
 
 def _render(context: Context, partition: Partition, source: Row, lights: list[MovedLight], row: Row) -> Row:
     states, settings = states_of(inspecting.unchanged(context, partition, source)), context.settings.renders
-    folder, observations = (
-        context.home.outputs(RENDERS, partition) / row.key,
-        evenly_spaced(states.ids, settings.samples),
-    )
-    rendered = render_states(
-        states,
-        folder,
-        observations,
-        states.choose_profile(None),
-        settings.kinds,
-        context.simulators,
-        moved_lights=lights,
-    )
-    details = {key: rendered[key] for key in ("observations", "frames", "changes")}
+    folder, wanted = context.home.outputs(RENDERS, partition) / row.key, source.details["rerender"]
+    profile = states.choose_profile(None, wanted and wanted["cameras"], wanted and wanted["resolution"])
+    observations = states.ids if wanted else evenly_spaced(states.ids, settings.samples)
+    kinds = [RGB] if wanted else list(settings.kinds)
+    rendered = render_states(states, folder, observations, profile, kinds, context.simulators, moved_lights=lights)
+    details = {key: rendered[key] for key in ("frames", "changes")} | {"middle": observations[len(observations) // 2]}
+    details["of"] = source.fingerprint if wanted else None
     details["renderer"] = rendered["runtime"]["renderer"]
     details["recorded_renderer"] = (rendered["recorded_runtime"] or {}).get("renderer")
     return with_outputs(row, context, folder, "rendered", details=details)

@@ -1,6 +1,6 @@
 """Adding the paths given to `run` to a home's settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,17 @@ from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.errors import EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
 from sim_assets.qa.captures import read_capture
-from sim_assets.settings import Source, editing_settings, load_settings
+from sim_assets.settings import Source, editing_settings, load_settings, read_options
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Partition
 from sim_assets.store.publish import refuse_inside
 from sim_assets.textfiles import validate
 
 
-def add_sources(home: Home, paths: Sequence[Path], fps: int | None, prompt: str | None) -> set[Partition]:
+def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> set[Partition]:
     """Returns the partitions that they feed. If any path is refused, nothing is written."""
     settings = load_settings(home.settings_path)
     known = {home.resolve(source.path).resolve(): source for source in settings.sources}
-    given: dict[str, Any] = {key: value for key, value in (("fps", fps), ("prompt", prompt)) if value is not None}
     roots, partitions = list(dict.fromkeys(path.resolve() for path in paths)), set()
     for root in roots:
         if root == home.root:
@@ -29,12 +28,9 @@ def add_sources(home: Home, paths: Sequence[Path], fps: int | None, prompt: str 
         locations = require_episodes(root).locations
         for location in locations:
             refuse_inside(home.root, location.path)
-        source = validate(Source, (known.get(root) or Source(path=str(root))).model_dump() | given, "run")
-        _require_usable(
-            locations,
-            ReadOptions(source.fps, source.prompt, settings.export.state_field, settings.export.action_source),
-        )
-        partitions |= {Partition(location.family, location.task) for location in locations}
+        source = validate(Source, (known.get(root) or Source(path=str(root))).model_dump() | dict(given), "run")
+        _require_usable(locations, ReadOptions(**read_options(settings, source)))
+        partitions |= {Partition(source.family or location.family, location.task) for location in locations}
 
     home.create()
     with home.lock("settings"), editing_settings(home.settings_path) as document:
@@ -42,7 +38,7 @@ def add_sources(home: Home, paths: Sequence[Path], fps: int | None, prompt: str 
         for root in roots:
             entry = next((each for each in entries if home.resolve(each["path"]).resolve() == root), None)
             if entry is None:
-                entries.append({"path": home.stored(root)} | given)
+                entries.append({"path": home.stored(root), **given})
             else:
                 entry.update(given)
     return partitions

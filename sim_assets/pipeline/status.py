@@ -82,7 +82,7 @@ class Status:
                         "state": state,
                         "reason": reason,
                         "source": str(self.home.root / source.details["path"]),
-                        "warnings": source.warnings,
+                        "warnings": source.warnings + (export.warnings if export else []),
                         "dataset": member.details["dataset"] if member and not member.reason else None,
                         "episode_index": member.details.get("episode_index") if member else None,
                         "render": self._brief(renders.get(source.key)),

@@ -135,7 +135,10 @@ def header(size: tuple[int, int]) -> bytes:
 
 def encode_frame(image: Image.Image, fps: float) -> Encoded:
     """Pillow's own animation writer would hold every frame in memory, and merge identical ones."""
-    return image.size, b"".join(GifImagePlugin.getdata(image, duration=10 * int(100 / fps), include_color_table=True))
+    chunks = GifImagePlugin.getdata(image, duration=10 * int(100 / fps), include_color_table=True)
+    data = b"".join(chunks)
+    chunks.clear()  # Pillow leaves the list in a reference cycle
+    return image.size, data
 
 
 def _encode_pair(options: Gifs, pair: Pair) -> list[Encoded] | NotComparable:

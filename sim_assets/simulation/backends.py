@@ -45,6 +45,9 @@ BACKENDS = {
     "mujoco": Backend("mujoco", "sim_assets.simulation.builtin.service", "mujoco-core", 1, MujocoProfile, FAMILIES)
 }
 _TITLES = {"omnigibson": "OmniGibson", "isaaclab": "Isaac Lab (Isaac Sim)", "robolab": "RoboLab (Isaac Sim)"}
+_TITLES |= dict.fromkeys(("maniguard-raw", "maniguard-teleop"), "OmniGibson") | dict.fromkeys(
+    ("libero", "robomimic"), "robosuite"
+)
 
 
 def backend_named(name: str) -> Backend:

@@ -43,11 +43,12 @@ def debug_views(
     views: Sequence[str] | None = None,
     camera: str | None = None,
     observation: int | None = None,
+    number: int | None = None,
     profile: Path | str | None = None,
     simulator: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Renders the views from one camera, and writes the files that are named. Returns a report."""
-    location = one_episode(episode)
+    location = one_episode(episode, number)
     for path in filter(None, (png, rrd)):
         refuse_inside(Path(path), location.path)
         if Path(path).is_dir():

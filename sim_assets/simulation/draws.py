@@ -87,11 +87,7 @@ def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:
         )
     named = resolve_profile(collection.profile, backend.profile, relative_to)
     backend.require_able(named)
-    if collection.resolution not in (None, named.resolution):
-        raise SimAssetsError(
-            f"The resolution {collection.resolution} conflicts with {named.resolution} of the profile `{named.name}`. "
-            "Leave it out, or put it in a profile of your own."
-        )
+    named.require_resolution(collection.resolution)
     profile, provenance = named.with_cameras(collection.cameras), {}
     if collection.provenance:
         path = relative_to / Path(collection.provenance).expanduser()

@@ -45,6 +45,13 @@ class Renders(Section):
     moved_lights: list[MovedLight] = []
 
 
+class Rerender(Section):
+    cameras: CameraNames
+    resolution: Annotated[
+        list[Annotated[Count, Field(ge=16, le=4096, multiple_of=2)]], Field(min_length=2, max_length=2)
+    ]
+
+
 class DriftTolerances(Section):
     position_m: Amount = 0.01
     angle_rad: Amount = 0.05

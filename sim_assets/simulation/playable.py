@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Location
 from sim_assets.episodes.records import DamagedRecord, decode_record, encode_record
@@ -93,7 +94,7 @@ def of_source_episode(location: Location) -> Playable:
 
 def _of_demo(path: Path, file: h5py.File, root: str) -> Playable:
     if hdf5.find(file, f"{root}/{RECORD}") is None:
-        backend_for("robolab" if "recorded_at" in file["data"].attrs else "isaaclab", path)
+        backend_for(find_episodes(path)[0].format, path)
     number, where = int(root.rpartition("_")[2]), f"{path} ({root.removeprefix('data/')})"
     try:
         record = decode_record(hdf5.column(file, f"{root}/{RECORD}", 1, "u").tobytes())

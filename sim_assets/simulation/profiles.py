@@ -48,6 +48,13 @@ class Profile(Section):
     def require_rates(self, physics_hz: float, action_hz: float) -> None:
         """Refuses rates at which the renderer cannot deliver a frame per command."""
 
+    def require_resolution(self, resolution: list[int] | None) -> None:
+        if resolution not in (None, self.resolution):
+            raise SimAssetsError(
+                f"The resolution {resolution} conflicts with {self.resolution} of the profile `{self.name}`. "
+                "Leave it out, or put it in a profile of your own."
+            )
+
     def with_cameras(self, cameras: list[str] | None) -> "Profile":
         return validate(type(self), self.model_dump() | {"camera_keys": cameras}, "--cameras") if cameras else self
 

@@ -52,6 +52,8 @@ def render(
     profile: Path | str | None = None,
     backend: str | None = None,
     cameras: Sequence[str] | None = None,
+    resolution: Sequence[int] | None = None,
+    number: int | None = None,
     kinds: Sequence[str] | None = None,
     mode: Literal["frozen", "idle_step"] | None = None,
     frames: int = 30,
@@ -69,15 +71,16 @@ def render(
     with closing(Simulators.standalone(simulator)) as simulators:
         if source.suffix.lower() in (".xml", ".mjcf"):
             states = States(str(source), chosen_backend, load_scene(source), [], lambda ids: iter(()), _SCENE_FPS)
-            used = states.choose_profile(profile or "mujoco", cameras or (None if profile else _cameras_in(states)))
+            states = replace(states, profile=chosen_backend.profile().model_dump())
+            used = states.choose_profile(profile, cameras or (None if profile else _cameras_in(states)), resolution)
             states, facts = _idle(states, simulators, used, mode or "frozen", frames)
         else:
             if mode == "idle_step":
                 raise SimAssetsError("--mode idle_step previews a scene. Name an MJCF file, or use `replay`.")
-            location = one_episode(source)
+            location = one_episode(source, number)
             refuse_inside(output, location.path)
             states, facts = states_of(location), {}
-            used = states.choose_profile(profile, cameras)
+            used = states.choose_profile(profile, cameras, resolution)
         chosen = sorted(set(observations or states.ids))
         return render_states(states, output, chosen, used, chosen_kinds, simulators, facts=facts, progress=progress)
 

@@ -1,8 +1,8 @@
 """MJCF scenes as recordings keep them: one file, with the path and hash of each mesh and texture that it needs."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -23,7 +23,9 @@ class Scene:
     where: str
     """For messages."""
     assets: dict[str, dict[str, str]] = field(default_factory=dict)
-    """`path` and `sha256`, by the name that `text` uses."""
+    """`path` and `sha256` (empty if unknown), by the name that `text` uses."""
+    hidden_groups: tuple[int, ...] = ()
+    """The geom groups that are not drawn."""
 
     @property
     def digest(self) -> str:
@@ -32,13 +34,13 @@ class Scene:
     def located(self, asset_dirs: Sequence[Path] = ()) -> dict[str, Any]:
         """The scene as a worker takes it. Each asset is found, where it was or under `asset_dirs`, and checked."""
         files = {name: str(self._find(asset, asset_dirs)) for name, asset in self.assets.items()}
-        return {"text": self.text, "where": self.where, "assets": files}
+        return {"text": self.text, "where": self.where, "assets": files, "hidden_groups": self.hidden_groups}
 
     def _find(self, asset: Mapping[str, str], asset_dirs: Sequence[Path]) -> Path:
         recorded = Path(asset["path"])
         present = [path for path in (recorded, *_under(asset_dirs, asset["path"])) if os.path.isfile(path)]
         for path in present:
-            if file_sha256(path) == asset["sha256"]:
+            if not asset["sha256"] or file_sha256(path) == asset["sha256"]:
                 return path
         fault = f"{present[0]} has changed since it was recorded" if present else f"{recorded} is missing"
         raise SimulationFailed(
@@ -91,25 +93,43 @@ def load_scene(path: Path) -> Scene:
         raise SimAssetsError(f"{path}: no such scene. Name an MJCF file.")
     origins: dict[Element, Path] = {}
     root = _included(path, path.parent, origins, 0)
-    folders: dict[str, str] = {}
-    for compiler in root.iter("compiler"):
-        folders |= {key: compiler.attrib.pop(key) for key in _FOLDER_SETTINGS if key in compiler.attrib}
 
-    assets: dict[str, dict[str, str]] = {}
-    for element, key in _file_attributes(root):
-        named = element.attrib[key]
-        if element.tag == "model":
-            raise SimAssetsError(f"{path}: attaches the model `{named}`. Save the scene as one model, with mj_saveXML.")
-        folder = folders.get("texturedir" if element.tag == "texture" else "meshdir", folders.get("assetdir", ""))
+    def find(element: Element, folder: str, named: str) -> dict[str, str]:
         candidates = [path.parent / folder / named, origins[element] / named]
         file = next((each for each in candidates if each.is_file()), None)
         if file is None:
             raise SimAssetsError(f"{path}: its asset {candidates[0]} is missing. Restore it, or correct the scene.")
+        return {"path": os.path.abspath(file), "sha256": file_sha256(file)}
+
+    return _with_assets_listed(root, str(path), find)
+
+
+def robosuite_scene(text: str, where: str) -> Scene:
+    """The model in a demo, whose paths are those of the machine that recorded it. Group 0 is for collisions."""
+    scene = _with_assets_listed(
+        _parse(text, where, InvalidEpisode),
+        where,
+        lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""},
+    )
+    return replace(scene, hidden_groups=(0,))
+
+
+def _with_assets_listed(root: Element, where: str, find: Callable[[Element, str, str], dict[str, str]]) -> Scene:
+    folders: dict[str, str] = {}
+    for compiler in root.iter("compiler"):
+        folders |= {key: compiler.attrib.pop(key) for key in _FOLDER_SETTINGS if key in compiler.attrib}
+    assets: dict[str, dict[str, str]] = {}
+    for element, key in _file_attributes(root):
+        named = element.attrib[key]
+        if element.tag in ("model", "include"):
+            raise SimAssetsError(f"{where}: takes in the model `{named}`. Save the scene as one, with mj_saveXML.")
+        folder = folders.get("texturedir" if element.tag == "texture" else "meshdir", folders.get("assetdir", ""))
+        file = PurePosixPath(named.replace("\\", "/"))
         if key == "file" and element.tag in _NAMED_BY_FILE:
             element.attrib.setdefault("name", file.stem)
         name = element.attrib[key] = f"{len(assets)}_{file.name}"
-        assets[name] = {"path": os.path.abspath(file), "sha256": file_sha256(file)}
-    return Scene(ElementTree.tostring(root, "unicode"), str(path), assets)
+        assets[name] = find(element, folder, named)
+    return Scene(ElementTree.tostring(root, "unicode"), where, assets)
 
 
 def _included(path: Path, main_folder: Path, origins: dict[Element, Path], depth: int) -> Element:

@@ -62,7 +62,7 @@ def test_the_sensor_adds_partitions_and_explains_idle_ticks(tmp_path):
         return discover_partitions(dg.build_sensor_context(instance=instance), home=Context(home)).skip_message
 
     assert "no home" in tick(dg.DagsterInstance.ephemeral())
-    add_sources(home, [record_attempt(tmp_path / "in", 0)], None, None)
+    add_sources(home, [record_attempt(tmp_path / "in", 0)], {})
     with open_instance(home) as instance:
         assert not instance.telemetry_enabled and instance.run_monitoring_enabled
         assert [tick(instance), tick(instance)] == ["Added 2 partition keys.", "No new family or task."]

@@ -15,9 +15,9 @@ def test_a_local_change_has_its_box_and_a_late_frame_its_neighbour(tmp_path):
     golden = capture(tmp_path / "golden", {at: patched(scene(), side=4 * at) for at in (1, 3, 5)})
     changed = patched(scene(), side=4)
     changed[50:60, 70:90] = 0
-    first, second, _ = qa(capture(tmp_path / "new", {1: changed, 3: patched(scene(), side=20), 5: scene()}), golden=golden)[
-        "frame_metrics"
-    ]
+    first, second, _ = qa(
+        capture(tmp_path / "new", {1: changed, 3: patched(scene(), side=20), 5: scene()}), golden=golden
+    )["frame_metrics"]
     assert first["cause"]["name"] == "local_change" and first["cause"]["box"] == [69, 49, 91, 61]
     assert (second["cause"]["name"], second["cause"]["better_frame"]) == ("wrong_time", 5)
 

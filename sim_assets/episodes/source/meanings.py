@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+NEXT_ACHIEVED = "next_achieved"
+"""The source of actions that are the joint positions reached one step later, and no commands."""
+
 _POSITION = ("eef_x", "eef_y", "eef_z")
 _AXIS_ANGLE = ("eef_rotvec_x", "eef_rotvec_y", "eef_rotvec_z")
 _FINGERS = ("finger_0", "finger_1")
@@ -39,7 +42,8 @@ def state_names(meaning: str | None, width: int, joint_names: Sequence[str] = ()
     return _END_EFFECTOR.get(meaning or "") or tuple(f"state_{index}" for index in range(width))
 
 
-def action_names(meaning: str | None, width: int) -> tuple[str, ...]:
+def action_names(meaning: str | None, width: int, source: str = "applied") -> tuple[str, ...]:
     if meaning == "joint":
-        return (*(f"arm_q{index}_cmd" for index in range(width - 1)), "gripper_cmd")
+        ending = "next" if source == NEXT_ACHIEVED else "cmd"
+        return (*(f"arm_q{index}_{ending}" for index in range(width - 1)), "gripper_cmd")
     return tuple(f"action_{index}" for index in range(width))

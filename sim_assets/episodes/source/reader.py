@@ -16,6 +16,7 @@ from sim_assets.episodes.model import (
     Outcome,
     ReadOptions,
     Signal,
+    choose_cameras,
     choose_instruction,
     choose_rate,
     tracing_columns,
@@ -54,6 +55,8 @@ def read(location: Location, options: ReadOptions) -> Episode:
 
     warnings: list[str] = []
     scene = manifest.scene or {}
+    if options.state:
+        warnings.append("`state` chooses among the datasets of a demo. For a source episode, set `export.state_field`.")
     with hdf5.opened(recording.trajectory) as file:
         times = hdf5.column(file, "time/sim_time_s", 1)
         fps = _read_rate(recording, times, options, warnings)
@@ -75,7 +78,7 @@ def read(location: Location, options: ReadOptions) -> Episode:
         outcome=outcome,
         state=state,
         action=action,
-        cameras=tuple(Camera(name, *manifest.size) for name in manifest.camera_keys),
+        cameras=tuple(Camera(name, *manifest.size) for name in choose_cameras(manifest.camera_keys, location, options)),
         frames=partial(_frames, recording, boundary_ids),
         pictures_file=str(recording.trajectory),
         columns=columns,

@@ -40,6 +40,7 @@ class Cameras:
         self.scene = mujoco.MjvScene(model, maxgeom=2 * model.ngeom + model.nsite + 2000)
         self.scene.flags[_FLAGS.mjRND_SHADOW] = profile["shadow_size"] > 0
         self._options, self._camera = mujoco.MjvOption(), mujoco.MjvCamera()
+        self._options.geomgroup[world.hidden_groups] = False
         self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._viewport = mujoco.MjrRect(0, 0, width, height)
 

@@ -50,7 +50,7 @@ def xyzw(rotation: np.ndarray) -> np.ndarray:
 
 class World:
     def __init__(self, scene: Message) -> None:
-        self.where = scene["where"]
+        self.where, self.hidden_groups = scene["where"], scene.get("hidden_groups", [])
         assets = {name: Path(file).read_bytes() for name, file in scene["assets"].items()}
         try:
             self.model = model = mujoco.MjModel.from_xml_string(scene["text"], assets)
@@ -104,13 +104,17 @@ class World:
 
     def restore(self, snapshot: Message, whole: bool = False) -> None:
         """With `whole`, what anything else has changed of the model is undone too."""
-        state, changes = snapshot.get("state"), snapshot.get("model") or {}
+        state, changes, model = snapshot.get("state"), snapshot.get("model") or {}, self.model
+        if "flat" in snapshot:  # robosuite's: time, positions, velocities
+            size = 1 + model.nq + model.nv
+            self._require(len(snapshot["flat"]) in (size, size + model.na), f"it is not {size} numbers")
+            state = {"qpos": snapshot["flat"][1 : 1 + model.nq]}
         self._require(isinstance(state, dict) and ("qpos" in state or not self.model.nq), "it holds no positions")
         for name in self.parameters if whole else self._altered:
             self.parameters[name][...] = self.pristine[name]
         self._altered = self.parameters.keys() & changes.keys()
         self._patch(self.parameters, changes)
-        self.set_state(snapshot["state"])
+        self.set_state(state or {})
         mujoco.mj_fwdPosition(self.model, self.data)
 
     def apply(self, change: Message) -> None:

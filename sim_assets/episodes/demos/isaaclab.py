@@ -1,0 +1,79 @@
+"""Isaac Lab and Mimic demo files. `obs[t]` is taken before `actions[t]`, and everything else after it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.demos import alignment
+from sim_assets.episodes.demos.alignment import Demo, Numbers
+from sim_assets.episodes.demos.flavours import json_attribute, locate, plain
+from sim_assets.episodes.demos.images import find_images
+from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
+from sim_assets.errors import InvalidEpisode, UnsuitableOptions
+
+ACCEPT = alignment.ACCEPT
+
+
+def files(location: Location) -> list[Path]:
+    return [location.path]
+
+
+def read(location: Location, options: ReadOptions) -> Episode:
+    if location.group is None:  # discovery could not open the file; this raises the reason
+        locate(location.path)
+        raise InvalidEpisode(f"{location.path}: changed while it was being read. Run again.")
+    with hdf5.opened(location.path) as file:
+        demo, env_args = Demo(file, location, options), json_attribute(file["data"], "env_args")
+        demo.require_declared_length()
+        return demo.episode(
+            fps=choose_rate(rate_of(env_args.get("sim_args")), location.path, options, demo.warnings),
+            **read_state(demo),
+            action=demo.own_actions(f"isaaclab:{env_args.get('env_name') or 'unnamed'}"),
+            pictures=find_images(demo),
+            metadata={"env_args": env_args, "format_version": plain(file.attrs.get("format_version", 0))},
+            provenance={"simulator": "isaaclab", "runtime": env_args},
+        )
+
+
+def rate_of(timing: Any) -> float | None:
+    try:
+        return 1 / (float(timing["dt"]) * float(timing["decimation"]))
+    except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        return None
+
+
+def read_state(demo: Demo) -> dict[str, Any]:
+    """The datasets that the user chose, or else the absolute joint positions."""
+    wxyz = not plain(demo.file.attrs.get("format_version", 0))
+
+    def numbers(name: str) -> Numbers:
+        start = f"initial_state/{name.removeprefix('states/')}" if name.startswith("states/") else None
+        if not wxyz and name.startswith("obs/") and name.endswith(("quat", "orientation")):
+            demo.warnings.append(
+                f"`{name}` is read as x y z w. In a file converted from Isaac Lab 2 it is still w x y z."
+            )
+        return demo.numbers(name, after=not name.startswith("obs/"), start=start, wxyz=wxyz)
+
+    if chosen := demo.options.state:
+        return {
+            "state": list(map(numbers, chosen)),
+            "state_meaning": "+".join(chosen),
+            "state_source": "+".join(chosen),
+        }
+    articulations = hdf5.members(demo.file, f"{demo.root}/states/articulation")
+    articulations = ["robot"] if "robot" in articulations else articulations
+    if not articulations:
+        if not demo.has("obs/joint_pos"):
+            raise UnsuitableOptions(f"{demo.location}: has no joint positions. Name its state's datasets in `state`.")
+        # Isaac Lab's own observation is an offset from the default pose, so it gets another meaning.
+        return {
+            "state": [numbers("obs/joint_pos")],
+            "state_meaning": "joint_observation",
+            "state_source": "obs/joint_pos",
+        }
+    state = []
+    for name in articulations:
+        part, prefix = numbers(f"states/articulation/{name}/joint_position"), f"{name}_" * (len(articulations) > 1)
+        state.append(replace(part, names=[f"{prefix}joint_{index}" for index in range(len(part.names))]))
+    return {"state": state, "state_meaning": "joint_position", "state_source": "joint_position"}

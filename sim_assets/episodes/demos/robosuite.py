@@ -1,0 +1,171 @@
+"""robomimic, MimicGen, LIBERO and raw robosuite files. `states[t]` is always taken before `actions[t]`."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.demos import alignment
+from sim_assets.episodes.demos.alignment import Demo, Numbers
+from sim_assets.episodes.demos.flavours import LIBERO, json_attribute, plain
+from sim_assets.episodes.demos.images import find_images
+from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
+from sim_assets.episodes.source.manifest import is_plain_name
+from sim_assets.errors import SimAssetsError, UnsuitableOptions
+from sim_assets.textfiles import read_text
+
+ACCEPT = alignment.ACCEPT
+SIMULATOR = "robosuite"
+_USUAL_STATES = (
+    ("obs/joint_states", "obs/gripper_states"),
+    ("obs/robot0_joint_pos", "obs/robot0_gripper_qpos", "obs/robot1_joint_pos", "obs/robot1_gripper_qpos"),
+    (
+        "obs/robot0_eef_pos",
+        "obs/robot0_eef_quat",
+        "obs/robot0_gripper_qpos",
+        "obs/robot1_eef_pos",
+        "obs/robot1_eef_quat",
+        "obs/robot1_gripper_qpos",
+    ),
+    ("states",),
+)
+
+
+class NoModel(SimAssetsError):
+    """The message says why the demo cannot be rendered."""
+
+
+def files(location: Location) -> list[Path]:
+    return [location.path]
+
+
+def read(location: Location, options: ReadOptions) -> Episode:
+    libero = location.format == LIBERO
+    with hdf5.opened(location.path) as file:
+        demo, data = Demo(file, location, options), file["data"]
+        demo.require_declared_length()
+        env_args = json_attribute(data, "env_args")
+        settings = env_args.get("env_kwargs") or json_attribute(data, "env_info")
+        require(isinstance(settings, dict), "`env_kwargs` is not a JSON object")
+        why_unknown = _judge(demo, libero, bool(settings.get("reward_shaping")))
+        chosen = options.state or _usual_state(demo)
+        convention = plain(data.attrs.get("macros_image_convention"))
+        if libero and convention not in ("opengl", "opencv"):
+            demo.warnings.append("The file does not state its image convention, so its pictures are taken as upright.")
+        splits = _splits(demo)
+        if "valid" in splits:
+            demo.warnings.append(
+                "It is in the mask `valid`. `datasets.validation.by: mask` keeps such demos out of training."
+            )
+        try:
+            model, unrenderable = model_of(file, location), None
+            scene = hashlib.sha256(model.encode(errors="replace") + demo.rows("states", spare=1).tobytes()).hexdigest()
+        except NoModel as error:
+            scene, unrenderable = None, str(error)
+        return demo.episode(
+            fps=choose_rate(rate_of(demo, settings), location.path, options, demo.warnings),
+            state=[_numbers(demo, name, libero) for name in chosen],
+            state_meaning="+".join(chosen),
+            state_source="+".join(chosen),
+            action=demo.own_actions(f"robosuite:{_controller(settings)}"),
+            pictures=find_images(demo, after=libero, upside_down=libero and convention == "opengl"),
+            instruction=_instruction(demo, env_args),
+            why_unknown=why_unknown,
+            metadata={"env_args": env_args, "splits": splits, "scene": scene},
+            provenance={
+                "simulator": SIMULATOR,
+                "robot": "+".join(map(str, np.ravel(settings.get("robots", [])))) or None,
+                "unrenderable": unrenderable,
+                "lineage": {"splits": splits} if splits else {},
+            },
+        )
+
+
+def model_of(file: h5py.File, location: Location) -> str:
+    """The MJCF that the demo embeds. robosuite 1.0 only names a file, which it keeps in `models`."""
+    root = f"data/{location.group}"
+    named = plain(hdf5.find(file, root).attrs.get("model_file"))
+    if not isinstance(hdf5.find(file, f"{root}/states"), h5py.Dataset) or not isinstance(named, str):
+        raise NoModel("It cannot be rendered: it lacks `states` or `model_file`.")
+    if "<mujoco" in named:
+        return named
+    for folder in (location.path.parent / "models", location.path.parent) if is_plain_name(named) else ():
+        if (folder / named).is_file():
+            return read_text(folder / named)
+    raise NoModel(f"It cannot be rendered: its model is only named, as `{named[:80]}`. Put that in `models` beside it.")
+
+
+def rate_of(demo: Demo, settings: dict[str, Any]) -> float | None:
+    if type(settings.get("control_freq")) in (int, float):
+        return float(settings["control_freq"])
+    if not demo.has("states") or demo.steps < 2:
+        return None
+    steps = np.diff(demo.rows("states", spare=1)[:, 0].astype(np.float64))
+    usual = float(np.median(steps))
+    require(
+        usual > 0 and np.allclose(steps, usual, rtol=1e-3), f"the time in `{demo.root}/states` does not rise evenly"
+    )
+    return round(1 / usual, 2)
+
+
+def _usual_state(demo: Demo) -> list[str]:
+    for names in _USUAL_STATES:
+        if demo.has(names[0]):
+            return [name for name in names if demo.has(name)]
+    raise UnsuitableOptions(f"{demo.location}: has no joint or end-effector state. Name its datasets in `state`.")
+
+
+def _numbers(demo: Demo, name: str, libero: bool) -> Numbers:
+    if name == "states":  # less the time, which no policy should see
+        values = demo.rows(name, spare=1)[:, 1:]
+        return Numbers(values, [f"qpos_qvel_{index}" for index in range(values.shape[1])])
+    return demo.numbers(name, after=libero or not name.startswith(("obs/", "datagen_info/")))
+
+
+def _judge(demo: Demo, libero: bool, shaped: bool) -> str:
+    """Sets `demo.success` where the file shows it, and otherwise says why not."""
+    rewards, dones = (demo.rows(name).ravel() if demo.has(name) else None for name in ("rewards", "dones"))
+    if libero and rewards is not None:
+        rewards = rewards[:-1]
+    sparse = rewards is not None and not shaped and bool(np.isin(rewards, (0, 1)).all())
+    if demo.success is None and rewards is not None and sparse and (rewards.any() or not libero):
+        demo.success = bool(rewards.any())
+    if demo.success is None and dones is not None and dones[:-1].any():  # the last may only mark the end
+        demo.success = True
+    if libero:
+        return "LIBERO sets the last reward to 1 whatever happened"
+    return "the demo has no `success`, and " + ("no rewards" if rewards is None else "its rewards are shaped")
+
+
+def _instruction(demo: Demo, env_args: dict[str, Any]) -> Any:
+    text = json_attribute(demo.file["data"], "problem_info").get("language_instruction")
+    if isinstance(text, list):
+        text = " ".join(map(str, text))
+    if isinstance(text, str):
+        return text.strip().strip('"')
+    return json_attribute(demo.group, "ep_meta").get("lang") or env_args.get("lang")
+
+
+def _controller(settings: dict[str, Any]) -> str:
+    """Its type, and whether it takes absolute targets: actions of one width can mean either."""
+    config = settings.get("controller_configs")
+    config = config[0] if isinstance(config, list) and config else config
+    parts = config.get("body_parts") if isinstance(config, dict) else None
+    config = parts.get("right", config) if isinstance(parts, dict) else config
+    if not isinstance(config, dict):
+        return "unnamed"
+    absolute = config.get("control_delta") is False or config.get("input_type") == "absolute"
+    return f"{config.get('type', 'unnamed')}{' absolute' * absolute}"
+
+
+def _splits(demo: Demo) -> list[str]:
+    found = []
+    for name in hdf5.members(demo.file, "mask"):
+        node = hdf5.dataset(demo.file, f"mask/{name}")
+        require(node.ndim == 1 and node.nbytes <= 64 << 20, f"`mask/{name}` is not a list of demo names")
+        found += [name] * (str(demo.location.group).encode() in node[()].tolist())
+    return found

@@ -1,0 +1,101 @@
+"""ManiGuard's historical RAW `traj_*` folders. An action there is the joint position that the next row reached."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sim_assets.episodes import hdf5, videos
+from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.model import (
+    TAKE_UNKNOWN,
+    Camera,
+    Episode,
+    Location,
+    Outcome,
+    ReadOptions,
+    Signal,
+    choose_cameras,
+    choose_instruction,
+    choose_rate,
+    tracing_columns,
+)
+from sim_assets.episodes.source import meanings
+from sim_assets.episodes.source.manifest import STANDARD_CAMERAS, is_plain_name
+from sim_assets.errors import InvalidEpisode, RejectedEpisode
+from sim_assets.store.fingerprint import digest, file_sha256
+from sim_assets.textfiles import UnreadableText, read_json_object
+
+FORMAT = "maniguard-raw"
+ACCEPT = ".success == true"
+TABLE, META = "traj.hdf5", "meta.json"
+
+
+def is_raw(meta: Mapping[str, Any]) -> bool:
+    return "action_source" not in meta and "n_steps" in meta
+
+
+def identity(folder: Path) -> str:
+    with hdf5.blaming(folder / TABLE):
+        return file_sha256(folder / TABLE)[:32]
+
+
+def files(location: Location) -> list[Path]:
+    return [location.path / TABLE, location.path / META, *sorted(location.path.glob("*.mp4"))]
+
+
+def read(location: Location, options: ReadOptions) -> Episode:
+    folder, warnings = location.path, list[str]()
+    try:
+        with hdf5.blaming(folder / META):
+            meta = read_json_object(folder / META)
+            keys, rate = meta.get("video_keys", list(STANDARD_CAMERAS)), meta.get("fps")
+            require(isinstance(keys, list) and all(map(is_plain_name, keys)), "`video_keys` is not a list of names")
+            require(rate is None or type(rate) in (int, float), "`fps` is not a number")
+    except UnreadableText as error:
+        raise InvalidEpisode(str(error)) from None
+    with hdf5.opened(folder / TABLE) as file:
+        state, actions, commanded = (hdf5.column(file, name, 2) for name in ("state", "actions", "actions_commanded"))
+        require(
+            len(actions) == len(commanded) == meta.get("n_steps"),
+            f"it does not have the {meta.get('n_steps')} rows that {META} says",
+        )
+    if not len(actions):
+        raise RejectedEpisode("Empty: it holds no actions.")
+    fps, success = choose_rate(rate, folder / META, options, warnings), meta.get("success")
+    success = success if isinstance(success, bool) else None
+    paths = {name: folder / f"{name}.mp4" for name in choose_cameras(keys, location, options)}
+    faults, episode_id = (
+        {False: "Unsuccessful.", None: f"Outcome unknown: {META} has no `success`. {TAKE_UNKNOWN}"},
+        identity(folder),
+    )
+
+    def frames(camera: str) -> Iterator[np.ndarray]:
+        return videos.frames(paths[camera], slice(None), 0, len(actions))
+
+    return Episode(
+        location=location,
+        episode_id=episode_id,
+        content_digest=cache(
+            lambda: digest(meta, episode_id, [videos.digest_of(path, slice(None)) for path in paths.values()])
+        ),
+        fps=fps,
+        instruction=choose_instruction(meta.get("prompt"), location, options, warnings),
+        outcome=Outcome(success, faults.get(success)),
+        state=Signal(state, meanings.state_names("joint", state.shape[1]), "joint", "policy_state"),
+        action=Signal(
+            actions,
+            meanings.action_names("joint", actions.shape[1], meanings.NEXT_ACHIEVED),
+            "joint",
+            meanings.NEXT_ACHIEVED,
+        ),
+        cameras=tuple(Camera(name, *videos.size_of(path, len(actions))) for name, path in paths.items()),
+        frames=frames,
+        pictures_file=str(folder),
+        columns=tracing_columns(commanded, fps),
+        metadata=meta,
+        provenance={"simulator": "omnigibson", "robot": "FrankaPanda"},
+        warnings=tuple(warnings),
+    )

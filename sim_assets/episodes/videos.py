@@ -1,0 +1,43 @@
+"""Pictures that a recording keeps in a video."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from sim_assets.episodes import hdf5
+from sim_assets.errors import InvalidEpisode
+from sim_assets.store.fingerprint import digest, file_sha256
+
+
+class UnreadableVideo(InvalidEpisode):
+    pass
+
+
+def size_of(path: Path, count: int) -> tuple[int, int]:
+    """Height and width of a video that must have `count` frames."""
+    from sim_assets.exports import probe  # loads the codecs
+
+    try:
+        facts = probe.probe(path)
+    except InvalidEpisode as error:
+        raise UnreadableVideo(str(error)) from None
+    if len(facts.times_s) != count or max(facts.height, facts.width) > hdf5.MAX_IMAGE_SIDE:
+        raise UnreadableVideo(
+            f"{path}: has {len(facts.times_s)} frames of {facts.width} × {facts.height} for {count} steps, so they "
+            "cannot be paired. Restore the video, or record the episode again."
+        )
+    return facts.height, facts.width
+
+
+def frames(path: Path, columns: slice, start: int, stop: int) -> Iterator[np.ndarray]:
+    from sim_assets.exports import probe
+
+    for frame in islice(probe.decode(path), start, stop):
+        yield probe.rgb_of(frame)[:, columns]
+
+
+def digest_of(path: Path, columns: slice) -> str:
+    with hdf5.blaming(path):
+        return digest(file_sha256(path), columns.start, columns.stop)

@@ -1,0 +1,41 @@
+"""An episode whose pictures are its re-rendered states."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sim_assets.episodes.model import Camera, Episode
+from sim_assets.errors import SourceUnavailable
+from sim_assets.qa.loading import NotComparable, load_picture
+from sim_assets.simulation.rendering import REPORT
+from sim_assets.textfiles import read_json_object
+
+
+def with_rendered_pictures(episode: Episode, folder: Path) -> Episode:
+    """`folder` holds a render of every state. Each row takes the one that its action was chosen in."""
+    report = read_json_object(folder / REPORT)
+
+    def frames(camera: str) -> Iterator[np.ndarray]:
+        for observation in episode.columns["source_observation_id"]:
+            try:
+                yield load_picture(folder / camera / f"rgb/rgb_{observation:04d}.png")
+            except NotComparable as fault:
+                raise SourceUnavailable(f"{fault}. Remove {folder} to have it rendered again.") from None
+
+    runtime = report["runtime"]
+    rendered = {
+        "backend": report["backend"],
+        "packages": runtime["packages"],
+        "renderer": runtime["renderer"]["device"],
+        "profile": report["profile"],
+    }
+    lineage = episode.provenance["lineage"] | {"rerendered": rendered}
+    return replace(
+        episode,
+        cameras=tuple(Camera(name, *report["profile"]["resolution"]) for name in report["cameras"]),
+        frames=frames,
+        pictures_file=str(folder),
+        provenance={**episode.provenance, "profile": report["profile"], "lineage": lineage},
+    )
