@@ -163,5 +163,6 @@ def large_demo(recordings: Path, work: Path) -> Iterator[Figure]:
             for row in range(rows):
                 images[row] = frames[footage.to_and_fro(row, len(frames))]
         peaks.append(measure(*SIM_ASSETS, "export", path, work / f"out{rows}").peak_mb)
-    name = f"Peak memory of `export`, demo files of {path.stat().st_size / 1e10:.1f} and {path.stat().st_size / 1e9:.1f} GB"
+    size_gb = path.stat().st_size / 1e9
+    name = f"Peak memory of `export`, demo files of {size_gb / 10:.1f} and {size_gb:.1f} GB"
     yield Figure(name, "{:.0f} and {:.0f} MB".format(*peaks), "within 20%", peaks[1] <= 1.2 * peaks[0])
