@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,7 @@ MAX_BLOB_BYTES = 512 << 20
 MAX_IMAGE_SIDE = 16384
 RESTORE = "Restore the file from a good copy, or record the episode again."
 _MAX_DEPTH = 8
-_BATCH_BYTES = 2 << 20
+_FEW_ITEMS = 4
 _TRANSIENT = (errno.EACCES, errno.EPERM, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENOMEM, errno.ENOTCONN)
 
 
@@ -135,6 +136,7 @@ class Blobs:
         self._offsets = offsets = column(file, f"{path}/offsets", 1, "iu").astype(np.int64)
         require(self._bytes.dtype == np.uint8 and self._bytes.ndim == 1, f"`{path}/bytes` does not hold bytes")
         require(len(offsets) == count + 1, f"`{path}` holds {len(offsets) - 1} items instead of {count}")
+        require_stored(self._bytes, f"{path}/bytes")
         sizes = np.diff(offsets)
         require(
             offsets[0] == 0 and (sizes > 0).all() and offsets[-1] == len(self._bytes),
@@ -146,10 +148,28 @@ class Blobs:
         return self._bytes[self._offsets[index] : self._offsets[index + 1]].tobytes()
 
     def stream(self, indices: Sequence[int]) -> Iterator[bytes]:
-        """Rising `indices`, read a few megabytes at a time: one HDF5 call per item would cost more."""
-        batch, batch_start = b"", 0
+        """Rising `indices`. h5py holds the GIL as it reads, which stalls every encoder, so plain chunks bypass it."""
+        if len(indices) < _FEW_ITEMS or not (places := self._chunk_places()):
+            yield from map(self.__getitem__, indices)
+            return
+        size, descriptor = self._bytes.chunks[0], self._bytes.file.id.get_vfd_handle()
         for index in indices:
             start, end = int(self._offsets[index]), int(self._offsets[index + 1])
-            if end > batch_start + len(batch):
-                batch, batch_start = self._bytes[start : max(end, start + _BATCH_BYTES)].tobytes(), start
-            yield batch[start - batch_start : end - batch_start]
+            runs: list[list[int]] = []
+            for first in range(start // size * size, end, size):
+                place, length = places[first] + max(start - first, 0), min(end, first + size) - max(start, first)
+                if runs and sum(runs[-1]) == place:
+                    runs[-1][1] += length
+                else:
+                    runs.append([place, length])
+            data = b"".join(os.pread(descriptor, length, place) for place, length in runs)
+            require(len(data) == end - start, "it is cut short")
+            yield data
+
+    def _chunk_places(self) -> dict[int, int]:
+        """Where each chunk lies in the file, by its first byte; empty unless all are stored as they are."""
+        node, places = self._bytes, dict[int, int]()
+        if not node.chunks or node.id.get_create_plist().get_nfilters() or node.file.userblock_size:
+            return {}
+        node.id.chunk_iter(lambda chunk: places.update({chunk.chunk_offset[0]: chunk.byte_offset}))
+        return places if places.keys() >= set(range(0, len(node), node.chunks[0])) else {}

@@ -25,8 +25,10 @@ class Measures:
 
 
 def rgb_histogram(rgb: np.ndarray) -> np.ndarray:
-    pixels = rgb.reshape(-1, 3)
-    return np.stack([np.bincount(pixels[:, channel], minlength=256) for channel in range(3)])
+    pixels = np.ascontiguousarray(rgb)
+    return np.stack([cv2.calcHist([pixels], [channel], None, [256], [0, 256]).ravel() for channel in range(3)]).astype(
+        np.int64
+    )
 
 
 def _to_rgb(ycbcr: np.ndarray) -> np.ndarray:

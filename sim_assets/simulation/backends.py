@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class Backend:
     name: str
     service: str
     """The module whose `start()` gives the `protocol.Service`."""
-    distribution: str
+    distributions: tuple[str, ...]
     revision: int
     """Raise it when the same input gives other pixels or states, so that what was made from them is redone."""
     profile: type[Profile]
@@ -42,7 +42,9 @@ class Backend:
 
 
 BACKENDS = {
-    "mujoco": Backend("mujoco", "sim_assets.simulation.builtin.service", "mujoco-core", 1, MujocoProfile, FAMILIES)
+    "mujoco": Backend(
+        "mujoco", "sim_assets.simulation.builtin.service", ("mujoco-core", "mujoco"), 1, MujocoProfile, FAMILIES
+    )
 }
 _TITLES = {"omnigibson": "OmniGibson", "isaaclab": "Isaac Lab (Isaac Sim)", "robolab": "RoboLab (Isaac Sim)"}
 _TITLES |= dict.fromkeys(("maniguard-raw", "maniguard-teleop"), "OmniGibson") | dict.fromkeys(
@@ -64,18 +66,26 @@ def backend_for(simulator: str, where: object = None) -> Backend:
     return BACKENDS[simulator]
 
 
+_VERSION_SCRIPT = """import sys, importlib.metadata as m
+print(next(each.version for name in sys.argv[1:] for each in m.distributions(name=name)))"""
+
+
 @cache
-def _installed(python: str, distribution: str) -> str:
-    if python == sys.executable:
-        return version(distribution)
-    script = "import sys, importlib.metadata as m; print(m.version(sys.argv[1]))"
+def installed_version(python: str, distributions: tuple[str, ...]) -> str:
+    """Of the first of `distributions` that is there. Nothing of it is imported."""
+    if python == sys.executable and (
+        found := [each.version for name in distributions for each in metadata.distributions(name=name)]
+    ):
+        return found[0]
     try:
-        found = subprocess.run([python, "-c", script, distribution], capture_output=True, text=True, timeout=60)
+        asked = subprocess.run(
+            [python, "-c", _VERSION_SCRIPT, *distributions], capture_output=True, text=True, timeout=60
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BrokenEnvironment(f"{python}: cannot be run ({error}). Correct it under `simulators`.") from None
-    if found.returncode:
-        raise BrokenEnvironment(f"{python}: lacks `{distribution}`. Install it there, with dagster-pipes.")
-    return found.stdout.strip()
+    if asked.returncode:
+        raise BrokenEnvironment(f"{python}: lacks `{distributions[0]}`. Install it there, with dagster-pipes.")
+    return asked.stdout.strip()
 
 
 class Simulators:
@@ -97,7 +107,7 @@ class Simulators:
 
     def version(self, backend: Backend) -> str:
         """Loads no simulator."""
-        return f"{_installed(self._python(backend), backend.distribution)}+{backend.revision}"
+        return f"{installed_version(self._python(backend), backend.distributions)}+{backend.revision}"
 
     def asset_dirs(self, backend: Backend) -> list[Path]:
         return [self._root / os.path.expanduser(folder) for folder in self._of(backend).asset_dirs]

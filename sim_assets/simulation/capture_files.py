@@ -12,6 +12,8 @@ from sim_assets.simulation.protocol import DEPTH, KINDS, RGB
 from sim_assets.textfiles import json_bytes
 
 PATTERNS = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
+# Twice as fast as the defaults on renders, which have long runs of one colour, and no larger.
+_PNG = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
 _FIXED_COLOURS = {"BACKGROUND": (0, 0, 0, 0), "UNLABELLED": (0, 0, 0, 255)}
 
 cv2.setNumThreads(0)  # frames already fill the cores
@@ -44,6 +46,6 @@ class CaptureWriter:
             np.save(folder / f"{kind}_{number:04d}.npy", frame.astype(np.float32, copy=False))
             return
         picture = cv2.cvtColor(frame, cv2.COLOR_RGB2BGR) if kind == RGB else self._bgra[frame]
-        (folder / f"{kind}_{number:04d}.png").write_bytes(cv2.imencode(".png", picture)[1].data)
+        (folder / f"{kind}_{number:04d}.png").write_bytes(cv2.imencode(".png", picture, _PNG)[1].data)
         if kind != RGB:
             (folder / f"{kind}_labels_{number:04d}.json").write_bytes(self._labels)

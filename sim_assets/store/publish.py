@@ -6,10 +6,13 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from sim_assets.errors import SimAssetsError
+
+_SYNC_THREADS = 32
 
 
 def sync(path: Path | str) -> None:
@@ -84,13 +87,19 @@ def _owning(workspace: Path) -> Iterator[None]:
         remove_if_empty(workspace)
 
 
-def _sync_tree(root: Path | str) -> None:
+def _sync_tree(root: Path) -> None:
+    """Many files are synced at once, since a disk merges the requests that wait together."""
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        list(pool.map(sync, _unsynced(root)))
+
+
+def _unsynced(root: Path | str) -> Iterator[Path | str]:
     for entry in os.scandir(root):
         if entry.is_dir(follow_symlinks=False):
-            _sync_tree(entry.path)
+            yield from _unsynced(entry.path)
         elif entry.stat().st_nlink == 1:  # a hard link's data was synced when it was first published
-            sync(entry.path)
-    sync(root)
+            yield entry.path
+    yield root
 
 
 def remove(path: Path) -> None:

@@ -103,7 +103,9 @@ def test_the_sample_files(samples):
         (robolab[1], "wrist_cam", 2),
     ):
         for step, frame in zip(episode.columns["source_observation_id"], episode.frames(camera), strict=True):
-            assert np.argmax(frame[-8].min(axis=1) > 180) == 2 * step and frame[1, 30, 0] > 2 * int(frame[1, 30, 2])
+            assert np.argmax(frame.min(axis=2).max(axis=0) > 180) == 2 * step and frame[1, 30, 0] > 2 * int(
+                frame[1, 30, 2]
+            )
             assert channel is None or np.median(frame[-8], axis=0).argmax() == channel
     for episode in (isaac, robolab[0]):
         state = read_episode(episode.location, ReadOptions(state=["states/articulation/robot/root_pose"])).state

@@ -1,6 +1,7 @@
 """Demos that the real robosuite recorded and rendered, rendered again by the built-in simulator."""
 
 import json
+import sys
 from pathlib import Path
 
 import h5py
@@ -30,12 +31,14 @@ def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(tmp_path, c
         theirs = {camera: file[f"data/demo_1/obs/{camera}_image"][()] for camera in CAMERAS}
     command = ("render", "lift.hdf5", "out", "--episode", 1, "--resolution", 128, 128, "--cameras", *CAMERAS)
     assert "/home/another/machine/robosuite" in cli(*command).err
-    assert cli(*command, "--asset-dir", assets).code == 0
-    for camera in CAMERAS:
-        same, following = errors(
-            [Image.open(path) for path in sorted(Path("out", camera, "rgb").iterdir())], theirs[camera]
-        )
-        assert same < 0.2 < following
+    # MuJoCo 4 lays textures on planes differently from robosuite's MuJoCo 3, so only that one gives its very pixels.
+    for python, limit in ((environment_python("robosuite"), 0.02), (sys.executable, 1.2)):
+        assert cli(*command, "--asset-dir", assets, "--python", python).code == 0
+        for camera in CAMERAS:
+            same, following = errors(
+                [Image.open(path) for path in sorted(Path("out", camera, "rgb").iterdir())], theirs[camera]
+            )
+            assert same < limit < following / 3
 
     source = {
         "path": "../lift.hdf5",
