@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo ui lint test test-all bench clean
+.PHONY: install demo ui lint test test-all bench check-isaac clean
 
 install: $(INSTALLED)
 
@@ -41,6 +41,10 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed
 
 .envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)
 	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . pytest 'av==$*.*'
+
+# Opt-in: it downloads NVIDIA's Isaac Sim wheels, only to read them.
+check-isaac: $(INSTALLED)
+	scripts/check-isaac
 
 clean:
 	rm -rf .venv .envs dist

@@ -22,8 +22,7 @@ from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.builtin.tasks import FAMILIES
 from sim_assets.simulation.profiles import MujocoProfile
-from sim_assets.simulation.recorded import States, one_episode, states_of
-from sim_assets.simulation.rendering import rendered
+from sim_assets.simulation.recorded import States, in_batches, one_episode, states_of
 
 SIDE = 256
 REPORTED_SEEDS = range(1000, 1240)
@@ -100,7 +99,7 @@ FAULTS: dict[str, tuple[Callable[[Element, Random], None] | None, str]] = {
 def _frames(simulators: Simulators, states: States, text: str, profile: MujocoProfile, ids: list[int]) -> list[dict]:
     worker = simulators.worker(states.backend)
     worker.call("open", scene={"text": text, "assets": {}, "where": ""}, profile=profile.model_dump(), moved_lights=[])
-    return [item["rgb"] for item in rendered(worker, states.snapshots(ids), ["rgb"])]
+    return [item["rgb"] for item in in_batches(worker, "render", states.snapshots(ids), kinds=["rgb"])]
 
 
 def _store(folder: Path, frames: list[dict], random: Random | None = None, sigma: float = 0) -> Path:
@@ -129,7 +128,7 @@ def plant(seeds: range, work: Path, episodes: int = 2) -> Iterator[tuple[str, Pa
             work / "in", family=family, tasks=episodes, attempts=episodes, seed=seeds[0], profile=work / "tiny.yaml"
         )
     ]
-    recorded = [states_of(one_episode(each.path)) for each in collected]
+    recorded = [states_of(one_episode(each.path), Simulators({})) for each in collected]
     with closing(Simulators({})) as simulators:
         for seed in seeds:
             random, fault = np.random.default_rng(seed), list(FAULTS)[seed % len(FAULTS)]

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
 from sim_assets.sections import Amount, CameraNames, Count, FolderName, JqExpression, Section, Text, distinct
-from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator
+from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator, Stage
 from sim_assets.store.publish import write_file
 from sim_assets.textfiles import read_yaml, validate
 
@@ -34,6 +34,7 @@ class Source(Section):
     cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
     state: Annotated[list[Text], Field(min_length=1)] | None = None
     keep_failed: bool | None = None
+    stage: Stage | None = None
     rerender: Rerender | None = None
     fps: Count | None = None
     prompt: Text | None = None

@@ -16,9 +16,9 @@ MODEL = """<mujoco><worldbody><light pos="0 0 3"/><camera name="agentview" pos="
 </worldbody></mujoco>"""
 
 
-def write_video(path, frames, fps=15):
+def write_video(path, frames, fps=15, crf=10):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", fps, options={"crf": "10"})
+        stream = container.add_stream("libx264", fps, options={"crf": str(crf)})
         stream.height, stream.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, goldens, home, qa, simulation, steps
+from sim_assets.cli import datasets, doctor, goldens, home, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.errors import SimAssetsError
 
@@ -25,7 +25,7 @@ _COMMANDS: list[Callable[..., None]] = [
     *(home.demo, home.run, home.ui, home.status),
     *(steps.export, datasets.to_lerobot, datasets.trace, steps.validate),
     *(simulation.collect, simulation.render, simulation.replay, simulation.drift, simulation.debug_views),
-    *(qa.qa, qa.diff_gifs),
+    *(qa.qa, qa.diff_gifs, doctor.to_usd, doctor.doctor),
 ]
 for _command in _COMMANDS:
     app.command()(_command)

@@ -9,16 +9,16 @@ from sim_assets.cli.console import AsJson, complain, finish, print_json, print_t
 from sim_assets.errors import SimAssetsError
 from sim_assets.names import counted
 
-_PROFILE = typer.Option("--source-profile", help="mujoco, preview, high_fidelity, or a YAML file.")
-Profile = Annotated[str | None, _PROFILE]
+Profile = Annotated[
+    str | None, typer.Option("--source-profile", help="mujoco, preview, high_fidelity, ovrtx, or a YAML file.")
+]
 Cameras = Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Instead of the profile's cameras.")]
 Controller = Annotated[str | None, typer.Option(metavar="FILE.py[:CLASS]", help="Your own controller.")]
 Python = Annotated[str | None, typer.Option(metavar="FILE", help="The simulator's interpreter. Default: this one.")]
-Timeout = Annotated[
-    float | None, typer.Option(metavar="S", help="Stop a simulator that is silent so long. Default: 300.")
-]
+Timeout = Annotated[float | None, typer.Option(metavar="S", help="Stop a simulator that is silent so long.")]
 AssetDirs = Annotated[list[Path] | None, typer.Option("--asset-dir", help="Where moved meshes and textures are now.")]
 Demo = Annotated[int | None, typer.Option("--episode", min=0, help="The demo of an HDF5 file.")]
+Stage = Annotated[Path | None, typer.Option(metavar="FILE.yaml", help="The USD stage of an Isaac Lab demo.")]
 Tolerance = Annotated[float | None, typer.Option(help="One limit for every number, as in RoboLab (0.01 there).")]
 
 
@@ -34,9 +34,12 @@ def collect(
     tasks: int = 1,
     attempts: Annotated[int, typer.Option(help="Per task. Those already recorded count.")] = 3,
     seed: int = 0,
-    source_profile: Annotated[str, _PROFILE] = "mujoco",
+    source_profile: Profile = None,
     backend: str = "mujoco",
-    scene: Annotated[Path | None, typer.Option(metavar="FILE.xml", help="Your own MJCF scene.")] = None,
+    scene: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your own MJCF scene; for isaacsim, a stage description.")
+    ] = None,
+    commands: Annotated[Path | None, typer.Option(help="For isaacsim: episodes whose commands are stepped.")] = None,
     controller: Controller = None,
     cameras: Cameras = None,
     resolution: Annotated[
@@ -68,6 +71,7 @@ def collect(
             cameras=cameras,
             resolution=resolution * 2 if resolution and len(resolution) == 1 else resolution,
             provenance=recording_provenance,
+            commands=commands,
             simulator=_simulator(python, timeout),
             progress=progress,
         )
@@ -95,6 +99,7 @@ def render(
         list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Instead of the recorded one.")
     ] = None,
     number: Demo = None,
+    stage: Stage = None,
     kinds: Annotated[
         list[str] | None,
         typer.Option(metavar="KIND...", help="rgb, distance_to_image_plane, semantic_segmentation. Default: all."),
@@ -122,6 +127,7 @@ def render(
             resolution=resolution,
             number=number,
             kinds=kinds,
+            stage=stage,
             mode=mode,
             frames=frames,
             simulator=_simulator(python, timeout, asset_dirs),
@@ -156,10 +162,11 @@ def replay(
     ] = None,
     file: Annotated[str | None, typer.Option(help="RoboLab's: the file in the task. Default: the only one.")] = None,
     episode: Demo = None,
+    stage: Stage = None,
     num_envs: Annotated[int, typer.Option("--num_envs", "--num-envs", help="Replay it so many times.")] = 1,
     subtasks: Annotated[bool, typer.Option("--enable-subtask/--disable-subtask")] = True,
     headless: Annotated[bool, typer.Option("--headless", help="RoboLab's. It always is.")] = False,
-    device: Annotated[str | None, typer.Option(help="RoboLab's. MuJoCo's physics runs on the CPU.")] = None,
+    device: Annotated[str | None, typer.Option(help="RoboLab's. `simulators` in the settings decides.")] = None,
     scene: Annotated[Path | None, typer.Option(metavar="FILE.xml", help="Instead of the recorded scene.")] = None,
     controller: Controller = None,
     cameras: Annotated[
@@ -178,12 +185,13 @@ def replay(
     if (recording is None) == (task is None) or (recording and (folder or file)):
         raise SimAssetsError("Name the episode once: as EPISODE, or with --task and --recorded-data-folder.")
     if device not in (None, "cpu"):
-        complain(f"warning: --device {device} has no effect: MuJoCo's physics runs on the CPU.")
+        complain(f"warning: --device {device} has no effect. Choose a card with `gpu` under `simulators`.")
     with progress_bar() as progress:
         report = replaying.replay(
             recording or (folder or Path()) / str(task) / (file or ""),
             output,
             number=episode,
+            stage=stage,
             env_config=env_config,
             validate_states=validate_states,
             tolerance=tolerance,
@@ -253,6 +261,7 @@ def debug_views(
     views: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="ovrtx's selectors. Default: all.")] = None,
     camera: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
     observation: Annotated[int | None, typer.Option(help="The first. Default: where the joints move most.")] = None,
+    backend: Annotated[str | None, typer.Option(help="mujoco or ovrtx.")] = None,
     number: Demo = None,
     source_profile: Profile = None,
     asset_dirs: AssetDirs = None,
@@ -270,6 +279,7 @@ def debug_views(
         views=views,
         camera=camera,
         observation=observation,
+        backend=backend,
         number=number,
         profile=source_profile,
         simulator=_simulator(python, timeout, asset_dirs),

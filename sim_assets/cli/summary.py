@@ -50,6 +50,12 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
         say(f"\nReplays: {_counts(replays)}")
     if runs := status.outcomes("capture_qa_reports"):
         say(f"\nQA of capture runs: {_counts(runs)}")
+        judged = [row for manifest in status.manifests["capture_qa_reports"].values() for row in manifest.rows]
+        if alone := [row.name for row in judged if row.folder and not row.details["golden"]]:
+            say(
+                f"  {counted(len(alone), 'run')} had no golden set to be compared with, such as {alone[0]}. "
+                "Promote one with `golden promote`, or name one with `captures[].golden`."
+            )
         _print_evidence(status, "capture_qa_reports", "capture_diff_gifs")
 
     def label(fault: Fault) -> str:

@@ -163,9 +163,12 @@ def choose_rate(recorded: float | None, path: Path, options: ReadOptions, warnin
             )
         return options.fps
     if not 1 <= recorded < 1e6 or abs(recorded - round(recorded)) > 1e-5 * recorded:
-        raise InvalidEpisode(
+        if options.fps and abs(options.fps - recorded) < 1:
+            warnings.append(f"The recorded rate of {recorded:g} is not whole, so times follow --fps {options.fps}.")
+            return options.fps
+        raise UnsuitableOptions(
             f"{path}: the rate is {recorded:g} steps per second, but videos and datasets need a whole number. "
-            "Record at a whole rate."
+            "Give the nearest with --fps, or record at a whole rate."
         )
     if options.fps not in (None, round(recorded)):
         warnings.append(f"The recorded rate of {recorded:g} is kept; --fps only fills in a missing one.")

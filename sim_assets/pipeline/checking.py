@@ -13,10 +13,10 @@ from sim_assets.pipeline.simulating import RENDERS, REPLAYS
 from sim_assets.pipeline.stage import EpisodeStage, Work, has_outputs, planned, skipped
 from sim_assets.qa import gifs, report
 from sim_assets.qa.captures import Capture, pair_frames, read_capture
-from sim_assets.qa.episodes import pair_with_recording
+from sim_assets.qa.episodes import allowing_for_compression, pair_with_recording
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.goldens import Goldens
-from sim_assets.simulation import replay
+from sim_assets.simulation import replay_report
 from sim_assets.simulation.drift import describe_drift
 from sim_assets.store.manifest import Manifest, Partition, Row
 from sim_assets.textfiles import read_json_object
@@ -38,9 +38,9 @@ class _Inputs:
 
     @property
     def name(self) -> str:
-        return f"{self.partition}/{self.render.name}"
+        return f"{self.partition}/{self.render.key}"
 
-    def frames(self) -> tuple[Capture, list[Pair], dict[str, Any], str]:
+    def frames(self) -> tuple[Capture, list[Pair], dict[str, Any] | None, str | None]:
         """The re-render, paired with its golden set or else with the recording; that one's settings and title."""
         context, render = self.context, self.render
         if self.source is None or not all(has_outputs(context, row) for row in (render, self.replay) if row):
@@ -52,6 +52,8 @@ class _Inputs:
             golden.require_intact()
             reference = read_capture(golden.path)
             return capture, pair_frames(capture, reference), reference.recorded(), f"golden set {golden.path.name}"
+        if not render.details["like_recording"]:
+            return capture, pair_frames(capture, None), None, None
         recording = Recording(inspecting.unchanged(context, self.partition, self.source).path)
         recorded = {"runtime": recording.manifest.runtime, "profile": recording.manifest.source_profile}
         return capture, pair_with_recording(recording, capture), recorded, "the recording"
@@ -89,7 +91,9 @@ def _report(inputs: _Inputs, row: Row) -> Row:
     context, export, replayed = inputs.context, inputs.export, inputs.replay
     capture, pairs, recorded, golden = inputs.frames()
     config = {"episode": inputs.name, "golden": golden, "prompt": inputs.source and inputs.source.details["prompt"]}
-    document = report.build_report(capture, pairs, context.settings.qa, golden=recorded, config=config)
+    document = report.build_report(
+        capture, pairs, allowing_for_compression(context.settings.qa, capture), golden=recorded, config=config
+    )
     if inputs.render.folder is None:
         document["failures"] = []
     frames_failed = bool(document["failures"])
@@ -106,12 +110,14 @@ def _report(inputs: _Inputs, row: Row) -> Row:
     }
     drift_png = None
     if replayed and replayed.folder:
-        stored = read_json_object(context.home.root / replayed.folder / replay.REPORT)
+        stored = read_json_object(context.home.root / replayed.folder / replay_report.REPORT)
         parts["replay"] = {key: stored[key] for key in ("recorded_success", "replayed_success", "drift")}
         parts["replay"]["outcome"] = "passed" if stored["passed"] else "failed"
         parts["replay"]["reason"] = replayed.reason or describe_drift(stored["drift"])
         drift_png = (
-            (context.home.root / replayed.folder / replay.PLOT).read_bytes() if stored["drift"]["max_drift"] else None
+            (context.home.root / replayed.folder / replay_report.PLOT).read_bytes()
+            if stored["drift"]["max_drift"]
+            else None
         )
     document["failures"] += [
         parts[name]["reason"] for name in ("frame_screen", "replay") if parts[name]["outcome"] == "failed"

@@ -17,7 +17,8 @@ from sim_assets.names import names_episode, natural_key, safe_name, short_hash
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, Work
 from sim_assets.settings import Source, read_options
-from sim_assets.simulation.backends import backend_named
+from sim_assets.simulation.backends import BUILT_IN
+from sim_assets.simulation.options import Simulator
 from sim_assets.store.fingerprint import digest, file_sha256
 from sim_assets.store.manifest import Manifest, Partition, Row
 
@@ -95,7 +96,8 @@ def _carried(context: Context, location: Location, row: Row) -> Work:
 def _work(context: Context, location: Location, source: Source, key: str, earlier: Row | None) -> Work:
     settings, rerender = context.settings, None
     if source.rerender:
-        rerender = source.rerender.model_dump() | {"simulator": context.simulators.version(backend_named("mujoco"))}
+        rerender = source.rerender.model_dump() | {"simulator": context.simulators.version(BUILT_IN)}
+        rerender["assets"] = settings.simulators.get(BUILT_IN.name, Simulator()).asset_dirs
     details = {
         "format": location.format,
         "path": context.home.stored(location.path),
@@ -105,6 +107,7 @@ def _work(context: Context, location: Location, source: Source, key: str, earlie
         "options": read_options(settings, source),
         "keep_failed": settings.keep_failed if source.keep_failed is None else source.keep_failed,
         "rerender": rerender,
+        "stage": source.stage and source.stage.model_dump(),
     }
     rule = source.accept or context.settings.accept
     before = earlier.details if earlier else {}
@@ -135,6 +138,7 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
     content = content or episode.content_digest()
     require_unchanged(location, row)
     excluded = _is_excluded(context, location, episode.episode_id)
+    sidecar = location.path.with_name(ENV_CONFIG) if location.group else location.path / ENV_CONFIG
     try:
         reason = _EXCLUDED if excluded else rejection(episode, rule, row.details["keep_failed"])
         broken_rule = False
@@ -148,7 +152,7 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
         "cameras": [camera.name for camera in episode.cameras],
         "prompt": episode.instruction,
         "simulator": episode.provenance["simulator"],
-        "env_config": file_sha256(sidecar) if (sidecar := location.path / ENV_CONFIG).is_file() else None,
+        "env_config": file_sha256(sidecar) if sidecar.is_file() else None,
         "unrenderable": unrenderable,
         "broken_rule": broken_rule,
         "unsuitable": broken_rule,

@@ -16,7 +16,7 @@ from sim_assets.episodes.source.recording import Recording
 from sim_assets.errors import SimAssetsError
 from sim_assets.exports import layout
 from sim_assets.qa.loading import NotComparable, load_picture
-from sim_assets.simulation import debug_views, replay
+from sim_assets.simulation import debug_views, replay_report
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Row
 
@@ -107,7 +107,9 @@ def _worst_drift(home: Home, manifest: Manifest) -> Preview | None:
     if not rows:
         return None
     row = max(rows, key=lambda row: (row.outcome == "diverged", row.details["max_drift"] or 0))
-    return Preview(f"The drift of {row.key}.", "image/png", (home.root / str(row.folder) / replay.PLOT).read_bytes())
+    return Preview(
+        f"The drift of {row.key}.", "image/png", (home.root / str(row.folder) / replay_report.PLOT).read_bytes()
+    )
 
 
 def _first_sheet(home: Home, manifest: Manifest) -> Preview | None:

@@ -18,6 +18,7 @@ from sim_assets.errors import (
 )
 from sim_assets.parallel import ordered_map
 from sim_assets.pipeline.context import Context
+from sim_assets.simulation.backends import NoSimulator
 from sim_assets.store.fingerprint import digest
 from sim_assets.store.manifest import Manifest, Partition, Row
 from sim_assets.store.publish import file_sizes, has_files, remove, remove_if_empty
@@ -167,6 +168,8 @@ def _attempt(work: Work) -> Row | SourceUnavailable:
         return error
     except (BrokenEnvironment, OSError, MemoryError, ImportError):
         raise
+    except NoSimulator as error:
+        return replace(work.row, outcome="skipped", reason=str(error), details={"own_reason": True})
     except SimulationFailed as failure:
         return replace(work.row, outcome=failure.state, reason=str(failure), trigger="")
     except EpisodeProblem as problem:

@@ -22,7 +22,7 @@ _RECORDS = ("render_report.json", "capture_info.json", "metadata.txt")
 _TIME_TOLERANCE_S = 0.01
 _KINDS = "|".join(["pointcloud_[a-z]+", "pointcloud", "motion_vectors", "occlusion", *FAMILY_OF])
 _FILE = re.compile(
-    rf"(?:(?P<camera>.+?)_)??(?P<kind>{_KINDS})_(?:(?P<time>\d+\.\d+)|(?P<index>\d+)(?:_\d+)?)\.(?i:png|jpe?g|npy|tiff?)",
+    rf"(?:(?P<camera>.+?)_)??(?P<kind>{_KINDS})_(?:(?P<time>\d+\.\d+)|(?P<index>\d+)(?:_(?P<second>\d+))?)\.(?i:png|jpe?g|npy|tiff?)",
     re.ASCII,
 )
 
@@ -94,6 +94,9 @@ def read_capture(path: Path | str) -> Capture:
             name for name in subfolders if name[0] != "." and not real.is_relative_to((real / name).resolve())
         ]
         exact = {name.rpartition(".")[0] for name in names if name.lower().endswith((".npy", ".tif", ".tiff"))}
+        # A timed trigger's counter comes first, and normally is what counts the frames.
+        doubles = [match for match in map(_FILE.fullmatch, names) if match and match["second"]]
+        by_second = len({match["index"] for match in doubles}) == 1 < len({match["second"] for match in doubles})
         for name in names:
             if name[0] == "." or not (match := _FILE.fullmatch(name)):
                 continue
@@ -107,9 +110,11 @@ def read_capture(path: Path | str) -> Capture:
             camera = ((relative.parent if relative.name == kind else relative) / prefix).as_posix()
             results = relative / prefix / ("" if kind in (RGB, relative.name) else kind)
             files = found.setdefault((ONLY_CAMERA if camera == "." else camera, kind), Series(results)).files
-            number = float(match["time"]) if match["time"] else int(match["index"])
+            number = float(match["time"]) if match["time"] else int((by_second and match["second"]) or match["index"])
             if (twin := files.setdefault(number, Path(folder, name))) != Path(folder, name):
-                raise SimAssetsError(f"{twin} and {Path(folder, name)}: both are frame {number}. Remove one of them.")
+                raise SimAssetsError(
+                    f"{twin} and {Path(folder, name)}: both are frame {number}. Rename or move one of them."
+                )
     return Capture(root, found, sorted(other_kinds))
 
 

@@ -82,6 +82,9 @@ class Goldens:
     def promote(self, source: Path, name: str | None = None) -> Golden:
         """Copies `source` into a new version, unless the current one has just the same files."""
         capture = read_capture(source)
+        renders = self._home.outputs("state_renders")
+        if name is None and renders in capture.root.parents:
+            name = capture.root.relative_to(renders).as_posix()
         name, frames = (
             name or default_name(capture.root),
             [(path, kind) for (_, kind), each in capture.series.items() for path in each.files.values()],

@@ -121,7 +121,7 @@ def _judge_pair(pair: Pair, limits: Limits, judged: _Judged) -> tuple[Checks, Ch
     captured, golden = pair.load()
     alone, against = judge_alone(pair.kind, captured, limits), judge_against(pair.kind, captured, golden, limits)
     for key in alone.keys() & ALONE_MARKS:
-        if judge_alone(pair.kind, golden, limits).get(key) == alone[key]:
+        if "golden_fail" not in against or judge_alone(pair.kind, golden, limits).get(key) == alone[key]:
             del alone[key]  # such as a scene that is meant to be dark
     if pair.kind == RGB:
         judged.golden_thumbnail = causes.thumbnail(golden.values)

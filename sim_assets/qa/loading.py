@@ -2,7 +2,7 @@
 
 import io
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ FAMILY_OF = {
 """The kinds that are checked."""
 OPAQUE = 0xFF000000
 _MAX_ARRAY_BYTES = 1 << 30
+_COARSEST_STEP = 30
+"""Of JPEG quality 75. A coarser file is compared as it is."""
 _BOX_FIELDS = {"semanticId", "x_min", "y_min", "x_max", "y_max"}
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError, UnreadableText)
 
@@ -40,7 +42,7 @@ class Loaded:
     values: np.ndarray
     """Colour: H × W × 3 or 4, uint8 or uint16. Depth: H × W, float32. Segmentation: H × W, uint32, with a colour
     packed as R G B A from the low byte. Boxes: a structured row each."""
-    names: dict[int, str] = field(default_factory=dict)
+    names: dict[int, str] | None = None
     """The class of each id, if the labels are there."""
     channels: int = 0
     """Of a segmentation's file: 1 for ids."""
@@ -94,7 +96,7 @@ def _pixels(path: Path) -> Loaded:
             assert deep is not None
             return Loaded(cv2.cvtColor(deep, cv2.COLOR_BGRA2RGBA if deep.shape[2] == 4 else cv2.COLOR_BGR2RGB))
         jpeg = None
-        if isinstance(image, JpegImagePlugin.JpegImageFile):
+        if isinstance(image, JpegImagePlugin.JpegImageFile) and np.mean(image.quantization[0]) <= _COARSEST_STEP:
             jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
         mode = "RGBA" if image.has_transparency_data else "RGB"
         as_it_is = image.mode in (mode, "L", "F") or image.mode.startswith("I")
@@ -142,17 +144,17 @@ def label_files(path: Path, kind: str) -> list[Path]:
     return [path.with_name(f"{before}{kind}_{word}{after}.json") for word in ("labels", "mapping")]
 
 
-def _names(path: Path, kind: str) -> dict[int, str]:
+def _names(path: Path, kind: str) -> dict[int, str] | None:
     """Ids and colours are dealt anew for each frame, so only their names can be compared."""
-    names = {}
-    for file in filter(Path.is_file, label_files(path, kind)):
+    names, files = {}, list(filter(Path.is_file, label_files(path, kind)))
+    for file in files:
         for key, label in read_json_object(file).items():
             numbers = [int(each) for each in re.findall(r"\d+", key)]
             if len(numbers) not in (1, 3, 4):
                 raise ValueError(f"{file.name} has the key {key!r}, which is no id or colour")
             code = numbers[0] if len(numbers) == 1 else int.from_bytes(bytes([*numbers, 255][:4]), "little")
             names[code] = str(label.get("class", label) if isinstance(label, dict) else label)
-    return names
+    return names if files else None
 
 
 _LOADERS = {COLOUR: _colour, DEPTH: _depth, SEGMENTATION: _segmentation, BOXES: _boxes}

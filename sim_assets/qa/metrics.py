@@ -6,10 +6,22 @@ from typing import Any
 import cv2
 import numpy as np
 
-from sim_assets.qa.loading import BOXES, COLOUR, DEPTH, FAMILY_OF, OPAQUE, RGB, SEGMENTATION, Loaded, eight_bit
+from sim_assets.qa.loading import (
+    BOXES,
+    COLOUR,
+    DEPTH,
+    FAMILY_OF,
+    OPAQUE,
+    RGB,
+    SEGMENTATION,
+    Loaded,
+    NotComparable,
+    eight_bit,
+)
 from sim_assets.qa.options import Limits
 
 WINDOW = 16
+_UNBLURRED_ALLOWANCE = 4
 ALONE_MARKS = ("rgb_fail", "depth_fail", "seg_fail")
 _NO_CLASS = ("BACKGROUND", "UNLABELLED")
 
@@ -25,6 +37,8 @@ def judge_alone(kind: str, frame: Loaded, limits: Limits) -> Checks:
 def judge_against(kind: str, captured: Loaded, golden: Loaded, limits: Limits) -> Checks:
     """Has `golden_fail` if the two differ over the whole frame or in one place."""
     family = FAMILY_OF[kind]
+    if golden.names and captured.names == {}:
+        raise NotComparable("missing_labels", f"the labels of this {kind} frame are empty, but the golden's are not")
     if family == COLOUR:
         return _colours_against(eight_bit(captured.values), eight_bit(golden.values), limits)
     if family == BOXES:
@@ -104,7 +118,7 @@ def _depth_alone(frame: Loaded, limits: Limits) -> Checks:
 def _segmentation_alone(frame: Loaded, limits: Limits) -> Checks:
     codes = _distinct(frame.values).tolist()
     labelled = [code for code in codes if code not in (0, OPAQUE) and (frame.channels != 4 or code & OPAQUE)]
-    checks: Checks = {"segmentation_classes": sum(frame.names.get(code) not in _NO_CLASS for code in labelled)}
+    checks: Checks = {"segmentation_classes": sum((frame.names or {}).get(code) not in _NO_CLASS for code in labelled)}
     if checks["segmentation_classes"] < limits.min_segmentation_classes:
         checks["seg_fail"] = "no_labeled_objects"
     return checks
@@ -127,6 +141,11 @@ def _colours_against(captured: np.ndarray, golden: np.ndarray, limits: Limits) -
     means = cv2.mean(difference)[:channels]
     windows = cv2.blur(difference, (WINDOW, WINDOW))
     _, local, _, (column, y) = cv2.minMaxLoc(windows.reshape(height, -1))
+    if local <= limits.max_local_difference:  # the blur hides a texture of one-pixel detail that has been lost
+        sharp = cv2.blur(cv2.absdiff(captured, golden), (WINDOW, WINDOW))
+        _, unblurred, _, place = cv2.minMaxLoc(sharp.reshape(height, -1))
+        if unblurred > _UNBLURRED_ALLOWANCE * limits.max_local_difference:
+            local, (column, y) = unblurred, place
     squared_error = cv2.norm(captured, golden, cv2.NORM_L2SQR) / (height * width * 3)
     checks: Checks = {
         "score": sum(means) / channels,
@@ -150,7 +169,7 @@ def _boxes_against(captured: Loaded, golden: Loaded, max_shift: float) -> Checks
         keys = [key for key in frame.values.dtype.names or () if key.endswith(("_min", "_max")) or key == "transform"]
         return [
             (
-                frame.names.get(int(box["semanticId"])) if named else int(box["semanticId"]),
+                (frame.names or {}).get(int(box["semanticId"])) if named else int(box["semanticId"]),
                 np.nan_to_num(np.hstack([np.ravel(box[key]) for key in sorted(keys)]).astype(float), nan=-1e30),
             )
             for box in frame.values

@@ -56,13 +56,16 @@ def build_report(
     failures = []
     if not entries:
         failures.append(f"Nothing to check: there are no frames such as rgb_0000.png under {capture.root}.")
-    if summary["failure_ratio"] > allowed_ratio or any("error" in entry["checks"] for entry in failed):
+    totals, bad = (Counter(entry["camera"] for entry in each) for each in (entries, failed))
+    if any(count > allowed_ratio * totals[camera] for camera, count in bad.items()) or any(
+        "error" in entry["checks"] for entry in failed
+    ):
         failures += _failures_by_camera(entries)
     if golden is None and detections and summary["detection_ratio"] < tolerances.min_frames_with_detections_ratio:
         failures.append(f"Only {sum(detections)} of {counted(len(detections), 'frame')} have a detection.")
-    for camera, count in Counter(camera for camera, _ in sorted(captured)).items():
+    for (camera, kind), count in Counter((pair.camera, pair.kind) for pair in pairs if pair.captured).items():
         if count < (expected_frames or 0):
-            failures.append(f"{camera}: has {counted(count, 'frame')}, but {expected_frames} are expected.")
+            failures.append(f"{camera}, {kind}: has {counted(count, 'frame')}, but {expected_frames} are expected.")
     return {
         "format_version": FORMAT_VERSION,
         "output_dir": str(capture.root),

@@ -49,7 +49,7 @@ def shown(family: str, frame: Loaded, scale_from: Loaded) -> Image.Image:
         rgb[np.isnan(values)] = (255, 0, 255)
         return Image.fromarray(rgb)
     codes, positions = np.unique(values, return_inverse=True)
-    hashes = [zlib.crc32(str(frame.names.get(code, code)).encode()) * bool(code) for code in codes.tolist()]
+    hashes = [zlib.crc32(str((frame.names or {}).get(code, code)).encode()) * bool(code) for code in codes.tolist()]
     return Image.fromarray(
         np.array(hashes, "<u4").view(np.uint8).reshape(-1, 4)[:, :3][positions.reshape(values.shape)]
     )

@@ -1,21 +1,25 @@
 """The back ends by name, and the workers that run them."""
 
 import os
-import subprocess
+import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from sim_assets.errors import BrokenEnvironment, SimAssetsError
+from sim_assets.errors import SimAssetsError
+from sim_assets.settings import load_settings
+from sim_assets.simulation import readiness
 from sim_assets.simulation.builtin.tasks import FAMILIES
 from sim_assets.simulation.options import Simulator
-from sim_assets.simulation.profiles import MujocoProfile, Profile
+from sim_assets.simulation.profiles import MujocoProfile, OvrtxProfile, Profile, RtxProfile
+from sim_assets.simulation.protocol import DEPTH, KINDS, RGB
 from sim_assets.simulation.workers import Host, Worker
+from sim_assets.store.home import Home
 from sim_assets.textfiles import validate
+
+_NO_TELEMETRY = {"OMNI_TELEMETRY_DISABLE_ANONYMOUS_DATA": "1", "NVIDIA_OMNIVERSE_PRODUCT_TELEMETRY_DISABLED": "1"}
 
 
 class NoSimulator(SimAssetsError):
@@ -26,12 +30,22 @@ class NoSimulator(SimAssetsError):
 class Backend:
     name: str
     service: str
-    """The module whose `start()` gives the `protocol.Service`."""
+    """The module in `sim_assets.simulation` whose `start()` gives the `protocol.Service`."""
     distributions: tuple[str, ...]
-    revision: int
-    """Raise it when the same input gives other pixels or states, so that what was made from them is redone."""
     profile: type[Profile]
+    can: tuple[str, ...]
+    kinds: tuple[str, ...] = KINDS
     families: tuple[str, ...] = ()
+    opens_usd: bool = False
+    timeout_s: float = 1800
+    """An RTX renderer's first start compiles its shaders."""
+    revision: int = 1
+    """Raise it when the same input gives other pixels or states, so that what was made from them is redone."""
+
+    def require(self, ability: str) -> None:
+        if ability not in self.can:
+            able = ", ".join(name for name, each in BACKENDS.items() if ability in each.can)
+            raise NoSimulator(f"The back end `{self.name}` cannot {ability}. These can: {able}.")
 
     def require_able(self, profile: Profile) -> None:
         if not isinstance(profile, self.profile):
@@ -41,15 +55,33 @@ class Backend:
             )
 
 
+COLLECT, RENDER, REPLAY, VIEW = "collect", "render", "replay", "give debug views"
+BUILT_IN = Backend(
+    "mujoco",
+    "builtin.service",
+    ("mujoco-core", "mujoco"),
+    MujocoProfile,
+    (COLLECT, RENDER, REPLAY, VIEW),
+    families=FAMILIES,
+    timeout_s=300,
+)
 BACKENDS = {
-    "mujoco": Backend(
-        "mujoco", "sim_assets.simulation.builtin.service", ("mujoco-core", "mujoco"), 1, MujocoProfile, FAMILIES
+    each.name: each
+    for each in (
+        BUILT_IN,
+        Backend("isaacsim", "rtx.isaac", ("isaacsim",), RtxProfile, (COLLECT, RENDER, REPLAY), opens_usd=True),
+        Backend("ovrtx", "rtx.ovrtx_service", ("ovrtx",), OvrtxProfile, (RENDER, VIEW), (RGB, DEPTH), opens_usd=True),
+        Backend("maniguard", "rtx.upstream", ("maniguard",), RtxProfile, (RENDER,), (RGB,)),
+        Backend("robolab", "rtx.upstream", ("robolab", "isaaclab"), RtxProfile, (REPLAY,), ()),
     )
 }
-_TITLES = {"omnigibson": "OmniGibson", "isaaclab": "Isaac Lab (Isaac Sim)", "robolab": "RoboLab (Isaac Sim)"}
-_TITLES |= dict.fromkeys(("maniguard-raw", "maniguard-teleop"), "OmniGibson") | dict.fromkeys(
-    ("libero", "robomimic"), "robosuite"
-)
+_RECORDERS = {
+    "omnigibson": ("OmniGibson", "maniguard"),
+    "isaaclab": ("Isaac Lab (Isaac Sim)", "isaacsim"),
+    "isaacsim": ("Isaac Sim", "isaacsim"),
+    "robolab": ("RoboLab (Isaac Sim)", "robolab"),
+    "mujoco": ("MuJoCo", "mujoco"),
+}
 
 
 def backend_named(name: str) -> Backend:
@@ -58,64 +90,74 @@ def backend_named(name: str) -> Backend:
     return BACKENDS[name]
 
 
-def backend_for(simulator: str, where: object = None) -> Backend:
-    """The back end that can restore what `simulator` recorded."""
-    if simulator not in BACKENDS:
-        needs = f"{where}: needs" if where else "Needs"
-        raise NoSimulator(f"{needs} {_TITLES.get(simulator, simulator)}, which recorded it and is not configured.")
-    return BACKENDS[simulator]
-
-
-_VERSION_SCRIPT = """import sys, importlib.metadata as m
-print(next(each.version for name in sys.argv[1:] for each in m.distributions(name=name)))"""
-
-
-@cache
-def installed_version(python: str, distributions: tuple[str, ...]) -> str:
-    """Of the first of `distributions` that is there. Nothing of it is imported."""
-    if python == sys.executable and (
-        found := [each.version for name in distributions for each in metadata.distributions(name=name)]
-    ):
-        return found[0]
-    try:
-        asked = subprocess.run(
-            [python, "-c", _VERSION_SCRIPT, *distributions], capture_output=True, text=True, timeout=60
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise BrokenEnvironment(f"{python}: cannot be run ({error}). Correct it under `simulators`.") from None
-    if asked.returncode:
-        raise BrokenEnvironment(f"{python}: lacks `{distributions[0]}`. Install it there, with dagster-pipes.")
-    return asked.stdout.strip()
-
-
 class Simulators:
     """One worker per back end, from its first use until `close`."""
 
     def __init__(self, settings: Mapping[str, Simulator], relative_to: Path = Path()) -> None:
-        for name in settings:
-            backend_named(name)
-        self._settings, self._root = settings, relative_to.absolute()
+        self._settings = {backend_named(name).name: each.under(relative_to) for name, each in settings.items()}
         self._workers: dict[str, Worker] = {}
         self.host = Host()
 
     @classmethod
-    def standalone(cls, options: Mapping[str, Any] | None) -> "Simulators":
-        """For a command, whose options go for whichever back end it needs."""
-        plain = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in (options or {}).items()}
-        plain["asset_dirs"] = [os.fspath(folder) for folder in plain.get("asset_dirs") or ()]
-        return cls(dict.fromkeys(BACKENDS, validate(Simulator, plain, "simulator")))
+    def standalone(
+        cls, options: Mapping[str, Any] | None, backend: str | None = None, home: Home | None = None
+    ) -> "Simulators":
+        """For a command: the home's `simulators` if there is a home, and `options` for `backend` or else for any."""
+        home = home or Home.locate()
+        stated = {name: each.under(home.root) for name, each in load_settings(home.settings_path).simulators.items()}
+        plain = {
+            key: [*map(os.fspath, value)]
+            if key == "asset_dirs"
+            else os.fspath(value)
+            if isinstance(value, Path)
+            else value
+            for key, value in (options or {}).items()
+            if value is not None
+        }
+        given = validate(Simulator, plain, "simulator").under(Path()).model_dump(include=set(plain))
+        for name in BACKENDS:
+            own = given if backend in (None, name) else {key: given[key] for key in given.keys() & {"asset_dirs"}}
+            stated[name] = stated.get(name, Simulator()).model_copy(update=own)
+        return cls(stated)
+
+    def settings(self, backend: Backend) -> Simulator:
+        return self._settings.get(backend.name, Simulator())
+
+    def is_configured(self, backend: Backend) -> bool:
+        return backend == BUILT_IN or self.settings(backend).python is not None
+
+    def for_recorder(self, simulator: str, where: object = None) -> Backend:
+        """The back end that can restore what `simulator` recorded."""
+        title, name = _RECORDERS.get(simulator, (simulator, ""))
+        if not name or not self.is_configured(BACKENDS[name]):
+            needs, remedy = f"{where}: needs" if where else "Needs", f" Set `simulators.{name}.python`." * bool(name)
+            raise NoSimulator(f"{needs} {title}, which recorded it and is not configured.{remedy}")
+        return BACKENDS[name]
 
     def version(self, backend: Backend) -> str:
         """Loads no simulator."""
-        return f"{installed_version(self._python(backend), backend.distributions)}+{backend.revision}"
+        found = readiness.installed(backend.name, self._python(backend), backend.distributions)
+        return f"{found.version}+{backend.revision}"
 
-    def asset_dirs(self, backend: Backend) -> list[Path]:
-        return [self._root / os.path.expanduser(folder) for folder in self._of(backend).asset_dirs]
+    def require_ready(self, backend: Backend) -> None:
+        """Refuses quickly, and without importing anything of the vendor's."""
+        python, settings = self._python(backend), self.settings(backend)
+        readiness.installed(backend.name, python, backend.distributions)
+        if backend != BUILT_IN:
+            readiness.require_rtx(
+                backend.name, python, settings, self._environment(backend).get("CUDA_VISIBLE_DEVICES")
+            )
 
     def worker(self, backend: Backend) -> Worker:
         if backend.name not in self._workers:
+            self.require_ready(backend)
             self._workers[backend.name] = Worker(
-                backend.name, backend.service, self._python(backend), self._of(backend).timeout_s, self.host
+                backend.name,
+                f"sim_assets.simulation.{backend.service}",
+                self._python(backend),
+                self.settings(backend).timeout_s or backend.timeout_s,
+                self.host,
+                self._environment(backend),
             )
         return self._workers[backend.name]
 
@@ -123,9 +165,22 @@ class Simulators:
         while self._workers:
             self._workers.popitem()[1].close()
 
-    def _of(self, backend: Backend) -> Simulator:
-        return self._settings.get(backend.name, Simulator())
-
     def _python(self, backend: Backend) -> str:
-        named = self._of(backend).python or sys.executable
-        return str(self._root / os.path.expanduser(named)) if "/" in named else named
+        if not self.is_configured(backend):
+            raise NoSimulator(
+                f"`{backend.name}` has no interpreter. Set `simulators.{backend.name}.python` (--python)."
+            )
+        return self.settings(backend).python or sys.executable
+
+    def _environment(self, backend: Backend) -> dict[str, str]:
+        environment, gpu = _NO_TELEMETRY | dict(os.environ), self.settings(backend).gpu
+        if gpu is not None:
+            environment["CUDA_VISIBLE_DEVICES"] = str(gpu)
+        if (card := environment.get("CUDA_VISIBLE_DEVICES", "")).isdigit() and shutil.which("nvidia-smi"):
+            # Neither EGL nor OmniGibson's renderer follows that variable. The order is that of nvidia-smi.
+            environment = {
+                "MUJOCO_EGL_DEVICE_ID": card,
+                "OMNIGIBSON_GPU_ID": card,
+                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            } | environment
+        return environment

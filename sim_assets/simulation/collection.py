@@ -17,7 +17,7 @@ from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.channel import Message
-from sim_assets.simulation.draws import Draw, draws
+from sim_assets.simulation.draws import Draw, command_stream, draws
 from sim_assets.simulation.options import DEFAULT_MAX_BYTES, Collection
 from sim_assets.store.publish import remove, write_file
 from sim_assets.textfiles import json_bytes, validate
@@ -47,11 +47,12 @@ def collect(
     tasks: int = 1,
     attempts: int = 3,
     seed: int = 0,
-    profile: Path | str = "mujoco",
+    profile: Path | str | None = None,
     backend: str = "mujoco",
     max_bytes: int = DEFAULT_MAX_BYTES,
     scene: Path | str | None = None,
     controller: Path | str | None = None,
+    commands: Path | str | None = None,
     cameras: Sequence[str] | None = None,
     resolution: Sequence[int] | None = None,
     provenance: Path | str | None = None,
@@ -59,7 +60,13 @@ def collect(
     progress: Progress = silent,
 ) -> list[Collected]:
     """Records `attempts` attempts of each task under `output/<family>/task_*`. Finished ones are kept."""
-    files = {"profile": profile, "scene": scene, "controller": controller, "provenance": provenance}
+    files = {
+        "profile": profile,
+        "scene": scene,
+        "controller": controller,
+        "provenance": provenance,
+        "commands": commands,
+    }
     chosen = {key: str(value) for key, value in files.items() if value is not None} | {
         "family": family or (scene and Path(scene).stem),
         "tasks": tasks,
@@ -72,7 +79,7 @@ def collect(
     }
     collection = validate(Collection, chosen, "collect")
     wanted, results = list(draws(collection)), list[Collected]()
-    with closing(Simulators.standalone(simulator)) as simulators:
+    with closing(Simulators.standalone(simulator, backend)) as simulators:
         for draw in wanted:
             progress("Collecting", len(results), len(wanted))
             results.append(
@@ -145,8 +152,9 @@ def _require_same_request(folder: Path, draw: Draw) -> None:
 
 def _record(draw: Draw, folder: Path, simulators: Simulators) -> None:
     profile, scene = draw.profile, draw.scene and draw.scene.located()
+    script = draw.script | ({"commands": command_stream(draw)} if draw.commands else {})
     with simulators.worker(draw.backend).stream(
-        "attempt", scene=scene, profile=profile.model_dump(), script=draw.script
+        "attempt", scene=scene, profile=profile.model_dump(), script=script
     ) as items:
         start = next(items)
         described = start["manifest"]
@@ -165,13 +173,14 @@ def _record(draw: Draw, folder: Path, simulators: Simulators) -> None:
                 "profile_overrides": draw.overrides,
                 "episode_seed": draw.collection.seed,
                 "provenance": draw.provenance,
-                "scene": described["scene"] | {"scene_file": MJCF_SCENE, "attempt": draw.attempt},
-                "scene_assets": draw.scene.assets if draw.scene else {},
+                "scene": described["scene"] | {"scene_file": start["scene"] and MJCF_SCENE, "attempt": draw.attempt},
+                **(draw.scene.stored() if draw.scene else {}),
                 "configuration": described["configuration"] | draw.configuration,
             },
         ) as recorder:
             try:
-                recorder.add_file(MJCF_SCENE, start["scene"].encode())
+                if start["scene"]:
+                    recorder.add_file(MJCF_SCENE, start["scene"].encode())
                 write_file(folder / ENV_CONFIG, json_bytes(start["env_config"]))
                 encoded = ordered_map(partial(_with_jpegs, profile.rgb_encoding.quality), items)
                 recorder.finish(draw.attempt | _transcribe(encoded, recorder))

@@ -12,12 +12,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sim_assets.errors import SimAssetsError
-from sim_assets.simulation.backends import Simulators
+from sim_assets.simulation.backends import VIEW, Simulators, backend_named
 from sim_assets.simulation.channel import Message
-from sim_assets.simulation.profiles import Profile
 from sim_assets.simulation.protocol import RGB, VIEWS
-from sim_assets.simulation.recorded import States, one_episode, states_of
-from sim_assets.simulation.rendering import evenly_spaced, rendered
+from sim_assets.simulation.recorded import States, in_batches, one_episode, states_of
+from sim_assets.simulation.rendering import evenly_spaced
+from sim_assets.simulation.usd.converting import rendered_by
 from sim_assets.store.publish import refuse_inside, staged_file, write_file
 
 SHEET, REPORT = "debug_views.png", "debug_views.json"
@@ -44,6 +44,7 @@ def debug_views(
     camera: str | None = None,
     observation: int | None = None,
     number: int | None = None,
+    backend: str | None = None,
     profile: Path | str | None = None,
     simulator: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
@@ -55,9 +56,8 @@ def debug_views(
             raise SimAssetsError(f"{path}: is a folder. Give --png and --rrd a file name.")
     if rrd and importlib.util.find_spec("rerun") is None:
         raise SimAssetsError("--rrd needs Rerun. Install it with: pip install 'sim-assets[rerun]'")
-    states = states_of(location)
-    with closing(Simulators.standalone(simulator)) as simulators:
-        made = make_views(states, states.choose_profile(profile), simulators, views, camera, observation)
+    with closing(Simulators.standalone(simulator, backend)) as simulators:
+        made = make_views(states_of(location, simulators), simulators, backend, profile, views, camera, observation)
     if png:
         write_file(Path(png), contact_sheet(made))
     if rrd:
@@ -67,8 +67,9 @@ def debug_views(
 
 def make_views(
     states: States,
-    profile: Profile,
     simulators: Simulators,
+    backend: str | None = None,
+    named_profile: Path | str | None = None,
     views: Sequence[str] | None = None,
     camera: str | None = None,
     observation: int | None = None,
@@ -79,11 +80,16 @@ def make_views(
         raise SimAssetsError(
             f"{states.where}: has no snapshot of observation {observation}. Its last is {states.ids[-1]}."
         )
+    chosen = backend_named(backend) if backend else states.backend
+    chosen.require(VIEW)
+    profile = states.choose_profile(named_profile, backend=chosen)
     first = _liveliest(states) if observation is None else states.ids.index(observation)
     ids, camera = states.ids[first : first + MOTION_FRAMES + 1], camera or profile.camera_keys[0]
-    worker, opened = states.open(simulators, profile.with_cameras([camera]))
+    profile = profile.with_cameras([camera])
+    states = rendered_by(chosen, states, simulators, profile)
+    worker, opened = states.open(simulators, profile)
     snapshots = list(states.snapshots(ids))
-    (ordinary,) = rendered(worker, iter(snapshots[:1]), [RGB])
+    (ordinary,) = in_batches(worker, "render", iter(snapshots[:1]), kinds=[RGB])
     with worker.stream("debug_views", snapshots=snapshots, views=list(dict.fromkeys(views or VIEWS))) as items:
         *pictures, end = items
     if not pictures:

@@ -1,7 +1,7 @@
 """An episode's states after each action, under RoboLab's field names, from any file that holds them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ class Motion:
     fields: dict[str, np.ndarray]
     """Such as `rigid_object/banana/root_pose`, a row per step. Quaternions are w x y z."""
     actions: np.ndarray | None = None
+    start: dict[str, np.ndarray] = field(default_factory=dict)
+    """A demo's state before its first action."""
 
     @classmethod
     def of_snapshots(
@@ -63,15 +65,21 @@ def read_motion(path: Path, number: int | None = None, flag: str = "--episode", 
     path = demo_file(path)
     with hdf5.opened(path) as file:
         root = choose_demo(file, number, flag, default)
-        fields = {
-            name.removeprefix(f"{root}/states/"): hdf5.column(file, name, node.ndim)
-            for name, node in hdf5.datasets_under(file, f"{root}/states")
-            if node.shape and node.size
-        }
-        if np.any(file.attrs.get("format_version", 0)):
-            fields |= {name: rows[:, _WXYZ] for name, rows in fields.items() if is_pose(name, rows)}
+        fields, start = (_fields_under(file, f"{root}/{group}") for group in ("states", "initial_state"))
         actions = hdf5.column(file, f"{root}/actions", 2) if hdf5.find(file, f"{root}/actions") is not None else None
-    return Motion(f"{path} ({root.removeprefix('data/')})", fields, actions)
+    return Motion(
+        f"{path} ({root.removeprefix('data/')})", fields, actions, {name: rows[0] for name, rows in start.items()}
+    )
+
+
+def _fields_under(file: h5py.File, group: str) -> dict[str, np.ndarray]:
+    fields = {
+        name.removeprefix(f"{group}/"): hdf5.column(file, name, node.ndim)
+        for name, node in hdf5.datasets_under(file, group)
+        if node.shape and node.size
+    }
+    xyzw = np.any(file.attrs.get("format_version", 0))
+    return {name: rows[:, _WXYZ] if xyzw and is_pose(name, rows) else rows for name, rows in fields.items()}
 
 
 def is_pose(name: str, rows: np.ndarray) -> bool:

@@ -1,8 +1,10 @@
 """What users can set of simulation: sections of the settings, and the flags of the commands."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from sim_assets.sections import Amount, CameraNames, Count, FolderName, Section, Text, Whole
 
@@ -13,8 +15,46 @@ Kind = Literal["rgb", "distance_to_image_plane", "semantic_segmentation"]
 
 class Simulator(Section):
     python: Text | None = None
-    timeout_s: Annotated[Amount, Field(gt=0, le=1e6)] = 300
+    timeout_s: Annotated[Amount, Field(gt=0, le=1e6)] | None = None
+    gpu: Whole | None = None
     asset_dirs: list[Text] = []
+    checkout: Text | None = None
+    accept_nvidia_licence: StrictBool = False
+
+    def under(self, folder: Path) -> "Simulator":
+        """With its paths absolute."""
+
+        def absolute(path: str) -> str:
+            return os.path.abspath(folder / os.path.expanduser(path))
+
+        paths = {
+            "python": absolute(self.python) if self.python and "/" in self.python else self.python,
+            "checkout": self.checkout and absolute(self.checkout),
+            "asset_dirs": list(map(absolute, self.asset_dirs)),
+        }
+        return self.model_copy(update=paths)
+
+
+class Gripper(Section):
+    joints: Annotated[list[Text], Field(min_length=1)]
+    open: float
+    closed: float = 0
+    open_command: float = 1
+    close_command: float = -1
+
+
+class Stage(Section):
+    """A USD stage, and what a recording's names are in it."""
+
+    usd: Text
+    cameras: Annotated[dict[FolderName, Text], Field(min_length=1)]
+    articulations: dict[Text, Text] = {}
+    objects: dict[Text, Text] = {}
+    joints: list[Text] = []
+    gripper: Gripper | None = None
+    targets: Text = "actions"
+    physics_hz: Count = 120
+    action_hz: Count | None = None
 
 
 class Collection(Section):
@@ -22,11 +62,12 @@ class Collection(Section):
     tasks: Count = 1
     attempts: Count = 3
     seed: Whole = 0
-    profile: Text = "mujoco"
+    profile: Text | None = None
     backend: Text = "mujoco"
     max_bytes: Count = DEFAULT_MAX_BYTES
     scene: Text | None = None
     controller: Text | None = None
+    commands: Text | None = None
     cameras: CameraNames | None = None
     resolution: Annotated[list[Count], Field(min_length=2, max_length=2)] | None = None
     provenance: Text | None = None
@@ -41,6 +82,8 @@ class MovedLight(Section):
 class Renders(Section):
     enabled: bool = True
     samples: Count = 8
+    backend: Text | None = None
+    profile: Text | None = None
     kinds: list[Kind] = ["rgb", "distance_to_image_plane", "semantic_segmentation"]
     moved_lights: list[MovedLight] = []
 
@@ -70,3 +113,4 @@ class Replays(Section):
 class DebugViews(Section):
     episodes: Whole = 1
     camera: Text | None = None
+    backend: Text | None = None

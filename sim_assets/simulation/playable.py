@@ -8,18 +8,21 @@ import h5py
 import numpy as np
 
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.demos.alignment import Demo
+from sim_assets.episodes.demos.flavours import ROBOLAB, ROBOSUITE_FAMILY
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.hdf5 import Breach, require
-from sim_assets.episodes.model import Location
+from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.episodes.records import DamagedRecord, decode_record, encode_record
 from sim_assets.episodes.source.manifest import ENV_CONFIG, MANIFEST
 from sim_assets.episodes.source.recording import Recording
-from sim_assets.errors import RejectedEpisode, SimAssetsError
-from sim_assets.simulation.backends import backend_for
+from sim_assets.errors import RejectedEpisode
+from sim_assets.simulation.backends import REPLAY, NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
-from sim_assets.simulation.motion import Motion, choose_demo, demo_file, read_motion
+from sim_assets.simulation.motion import Motion, demo_file, read_motion
 from sim_assets.simulation.recorded import States, one_episode, states_of
-from sim_assets.simulation.scenes import recorded_scene
+from sim_assets.simulation.scenes import Scene, recorded_scene
+from sim_assets.simulation.usd.scenes import OwnStage
 from sim_assets.store.manifest import require_version
 
 RECORD = "sim_assets_record"
@@ -47,8 +50,8 @@ class Playable:
         states = self.states
         described = {
             "format_version": FORMAT_VERSION,
-            "scene": states.scene.text,
-            "scene_assets": states.scene.assets,
+            "scene": getattr(states.scene, "text", None),
+            **(states.scene.stored() if isinstance(states.scene, Scene | OwnStage) else {}),
             "start": next(states.snapshots([0])),
             "changes": self.changes,
             "script": self.script,
@@ -58,18 +61,56 @@ class Playable:
         return np.frombuffer(encode_record(described), np.uint8)
 
 
-def open_playable(path: Path, number: int | None) -> Playable:
-    if path.is_dir() and ((path / MANIFEST).exists() or not any([*path.glob("*.hdf5"), *path.glob("*/run_*.hdf5")])):
-        if number:
-            raise SimAssetsError(f"{path}: --episode chooses a demo of an HDF5 file. Name the attempt's folder alone.")
-        return of_source_episode(one_episode(path))
-    path = demo_file(path)
-    with hdf5.opened(path) as file:
-        return _of_demo(path, file, choose_demo(file, number, "--episode"))
+def locate_playable(path: Path, number: int | None) -> Location:
+    """`path` may also be the folder of a replay."""
+    is_replay = path.is_dir() and not (path / MANIFEST).exists() and any(path.glob("*/run_*.hdf5"))
+    path = demo_file(path) if is_replay or not path.exists() else path
+    numbers = [each.group for each in find_episodes(path)]
+    return one_episode(path, 0 if number is None and "demo_0" in numbers else number)
 
 
-def of_source_episode(location: Location) -> Playable:
-    states, recording, motion = states_of(location), Recording(location.path), read_motion(location.path)
+def is_own_replay(location: Location) -> bool:
+    with hdf5.opened(location.path) as file:
+        return hdf5.find(file, f"data/{location.group}/{RECORD}") is not None
+
+
+def playable_of(location: Location, simulators: Simulators, stage: OwnStage | None = None) -> Playable:
+    if location.group is None:
+        return _of_source_episode(location, simulators)
+    if location.format in ROBOSUITE_FAMILY:
+        raise NoSimulator(f"{location}: only robosuite's own controllers can apply its actions.")
+    number = int(location.group.removeprefix("demo_"))
+    if is_own_replay(location):
+        with hdf5.opened(location.path) as file:
+            return _of_replay(location.path, file, f"data/{location.group}", simulators)
+    states = states_of(location, simulators, stage)
+    assert stage
+    if states.ids[0] or not stage.stage.joints or "robot" not in stage.stage.articulations:
+        raise NoSimulator(f"{location}: a replay needs its `initial_state`, and `joints` and a `robot` in its `stage`.")
+    with hdf5.opened(location.path) as file:
+        demo = Demo(file, location, ReadOptions())
+        targets, count = demo.rows(stage.stage.targets).astype(np.float32), len(file["data"])
+    script = {"controller": None, "action_hz": states.fps}
+    motion = replace(read_motion(location.path, number), actions=None)
+    envs = count if location.format == ROBOLAB else 1
+    return Playable(
+        states,
+        motion,
+        targets,
+        [],
+        script,
+        demo.success,
+        location.path.with_name(ENV_CONFIG),
+        location.task,
+        number,
+        envs,
+    )
+
+
+def _of_source_episode(location: Location, simulators: Simulators) -> Playable:
+    states = states_of(location, simulators)
+    states.backend.require(REPLAY)
+    recording, motion = Recording(location.path), read_motion(location.path)
     manifest, configuration = recording.manifest, recording.manifest.configuration or {}
     if motion.actions is None:
         raise RejectedEpisode(f"{location.path}: holds no command to replay.")
@@ -92,15 +133,17 @@ def of_source_episode(location: Location) -> Playable:
     )
 
 
-def _of_demo(path: Path, file: h5py.File, root: str) -> Playable:
-    if hdf5.find(file, f"{root}/{RECORD}") is None:
-        backend_for(find_episodes(path)[0].format, path)
+def _of_replay(path: Path, file: h5py.File, root: str, simulators: Simulators) -> Playable:
     number, where = int(root.rpartition("_")[2]), f"{path} ({root.removeprefix('data/')})"
     try:
         record = decode_record(hdf5.column(file, f"{root}/{RECORD}", 1, "u").tobytes())
         require_version(record["format_version"], FORMAT_VERSION, path)
-        scene = recorded_scene(record["scene"], record["scene_assets"], where)
-        backend, start = backend_for(record["runtime"]["simulator"], path), record["start"]
+        backend, start = simulators.for_recorder(record["runtime"]["simulator"], path), record["start"]
+        scene = (
+            OwnStage.recorded(record, where)
+            if backend.opens_usd
+            else recorded_scene(record["scene"], record["scene_assets"], where)
+        )
         states = States(where, backend, scene, [0], lambda ids: iter([start]), record["script"]["action_hz"])
         states, changes = replace(states, profile=record["profile"], runtime=record["runtime"]), record["changes"]
     except (DamagedRecord, KeyError, TypeError) as error:

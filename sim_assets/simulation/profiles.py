@@ -56,7 +56,12 @@ class Profile(Section):
             )
 
     def with_cameras(self, cameras: list[str] | None) -> "Profile":
-        return validate(type(self), self.model_dump() | {"camera_keys": cameras}, "--cameras") if cameras else self
+        """A profile's own limits on its cameras are for what it records, not for what is asked of one render."""
+        if not cameras:
+            return self
+        return self.model_copy(
+            update={"camera_keys": validate(MujocoProfile, {"camera_keys": cameras}, "--cameras").camera_keys}
+        )
 
 
 class MujocoProfile(Profile):
@@ -96,10 +101,21 @@ class RtxProfile(Profile):
             )
 
 
+class OvrtxProfile(Profile):
+    needs = "ovrtx"
+
+    name: Annotated[str, BeforeValidator(str)] = "ovrtx"
+    renderer: Literal["RealTimePathTracing"] = "RealTimePathTracing"
+    resolution: Annotated[list[Side], Field(min_length=2, max_length=2)] = [640, 640]
+    camera_keys: Annotated[list[str], AfterValidator(check_cameras)] = list(STANDARD_CAMERAS)
+    warmup_frames: Count = 2
+
+
 BUILT_IN: dict[str, Profile] = {
     "mujoco": MujocoProfile(),
     "preview": MujocoProfile(name="preview", resolution=[256, 256], shadow_size=1024, antialiasing_samples=0),
     "high_fidelity": RtxProfile(),
+    "ovrtx": OvrtxProfile(),
 }
 
 
@@ -107,8 +123,9 @@ def _kind_of(document: Any, default: type[Profile]) -> type[Profile]:
     if not isinstance(document, dict):
         return default
     if document.get("renderer"):
-        return MujocoProfile if document["renderer"] == "mujoco" else RtxProfile
-    kinds: tuple[type[Profile], ...] = (MujocoProfile, RtxProfile)
+        named: dict[str, type[Profile]] = {"mujoco": MujocoProfile, "RealTimePathTracing": OvrtxProfile}
+        return named.get(str(document["renderer"]), RtxProfile)
+    kinds: tuple[type[Profile], ...] = (MujocoProfile, RtxProfile, OvrtxProfile)
     for kind in kinds:
         if (
             document.get("name") == kind().name
@@ -130,7 +147,7 @@ def resolve_profile(selection: str, default: type[Profile] = MujocoProfile, rela
         raise SimAssetsError(f"There is no render profile `{selection}`, and no such file. {choices}")
     document = read_yaml(path)
     kind = _kind_of(document, default)
-    if isinstance(document, dict) and kind is MujocoProfile:
+    if isinstance(document, dict) and kind is not RtxProfile:
         document.setdefault("name", path.stem)
     return validate(kind, document, path)
 

@@ -23,7 +23,9 @@ VIEWS = (
 
 
 class Service(Protocol):
-    """A `scene` has `text`, `assets` (name to file) and `where`; a `profile` is a resolved render profile.
+    """A `scene` has what its `located` gives, and a `profile` is a resolved render profile.
+
+    A back end has the calls that its `Backend.can` needs. Those of `maniguard` and `robolab` are in `rtx/upstream.py`.
 
     A `script` has `family`, `task`, `draw`, `seed` and `controller` (`file` and `name`, or None for the back
     end's own). Only the back end looks inside a `snapshot`, apart from its `fields`: RoboLab's state datasets.
@@ -41,7 +43,7 @@ class Service(Protocol):
 
     def render(self, snapshots: list[Message], kinds: list[str]) -> Stream:
         """An item per snapshot, by kind and then camera: upright RGB, metres (+inf for no hit), or indices
-        into `labels`. Physics is not stepped."""
+        into `labels`. Physics is not stepped: it returns `physics_steps`, which must be 0."""
 
     def settle(self, frames: int, seconds_per_frame: float) -> Stream:
         """A `snapshot` per frame, from the scene's initial state and with its initial controls."""

@@ -1,9 +1,8 @@
 """Rendering recorded states again with physics frozen, and previewing a scene that has no episode."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 from xml.etree import ElementTree
@@ -16,25 +15,26 @@ from sim_assets.errors import SimAssetsError
 from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 from sim_assets.simulation import capture_files
-from sim_assets.simulation.backends import Simulators, backend_named
+from sim_assets.simulation.backends import BUILT_IN, RENDER, Simulators, backend_named
 from sim_assets.simulation.capture_files import CaptureWriter
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.drift import measure_drift
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.options import DriftTolerances, MovedLight, Renders
 from sim_assets.simulation.preview_video import PreviewVideo, side_by_side
-from sim_assets.simulation.profiles import Profile, overrides
-from sim_assets.simulation.protocol import KINDS, RGB
-from sim_assets.simulation.recorded import States, one_episode, states_of
-from sim_assets.simulation.scenes import load_scene
-from sim_assets.simulation.workers import Worker
+from sim_assets.simulation.profiles import MujocoProfile, Profile, overrides
+from sim_assets.simulation.protocol import RGB
+from sim_assets.simulation.recorded import States, in_batches, one_episode, states_of
+from sim_assets.simulation.scenes import Scene, load_scene
+from sim_assets.simulation.upstream_tools import maniguard_previews
+from sim_assets.simulation.usd.converting import rendered_by
+from sim_assets.simulation.usd.scenes import OwnStage
 from sim_assets.store.publish import refuse_inside, require_replaceable, staged_directory
 from sim_assets.textfiles import json_bytes, validate
 
 REPORT = "render_report.json"
 PREVIEW = "preview.mp4"
 FORMAT_VERSION = 1
-_BATCH = 64
 _SAMPLE_FPS = 4
 _SCENE_FPS = 30
 
@@ -54,6 +54,7 @@ def render(
     cameras: Sequence[str] | None = None,
     resolution: Sequence[int] | None = None,
     number: int | None = None,
+    stage: Path | str | None = None,
     kinds: Sequence[str] | None = None,
     mode: Literal["frozen", "idle_step"] | None = None,
     frames: int = 30,
@@ -66,33 +67,46 @@ def render(
     """
     source, output = Path(episode).resolve(), Path(output).resolve()
     chosen_kinds = validate(Renders, {"kinds": kinds or None}, "render").kinds
-    chosen_backend = backend_named(backend or "mujoco")
     require_replaceable(output, REPORT, (PREVIEW, "qa_report.*", *capture_files.PATTERNS))
-    with closing(Simulators.standalone(simulator)) as simulators:
+    with closing(Simulators.standalone(simulator, backend)) as simulators:
+        wanted, facts = backend_named(backend) if backend else None, Message()
         if source.suffix.lower() in (".xml", ".mjcf"):
-            states = States(str(source), chosen_backend, load_scene(source), [], lambda ids: iter(()), _SCENE_FPS)
-            states = replace(states, profile=chosen_backend.profile().model_dump())
-            used = states.choose_profile(profile, cameras or (None if profile else _cameras_in(states)), resolution)
-            states, facts = _idle(states, simulators, used, mode or "frozen", frames)
+            defaults = MujocoProfile().model_dump()
+            states = States(
+                str(source),
+                BUILT_IN,
+                scene := load_scene(source),
+                [],
+                lambda ids: iter(()),
+                _SCENE_FPS,
+                profile=defaults,
+            )
+            used = states.choose_profile(
+                profile, cameras or (None if profile else _cameras_in(scene)), resolution, wanted
+            )
+            states, facts = _idle(
+                states, simulators, MujocoProfile().with_cameras(used.camera_keys), mode or "frozen", frames
+            )
         else:
             if mode == "idle_step":
                 raise SimAssetsError("--mode idle_step previews a scene. Name an MJCF file, or use `replay`.")
             location = one_episode(source, number)
             refuse_inside(output, location.path)
-            states, facts = states_of(location), {}
-            used = states.choose_profile(profile, cameras, resolution)
+            states = states_of(location, simulators, OwnStage.load(Path(stage)) if stage else None)
+            used = states.choose_profile(profile, cameras, resolution, wanted)
+        states = rendered_by(wanted or states.backend, states, simulators, used)
         chosen = sorted(set(observations or states.ids))
         return render_states(states, output, chosen, used, chosen_kinds, simulators, facts=facts, progress=progress)
 
 
-def _cameras_in(states: States) -> list[str]:
-    world = ElementTree.fromstring(states.scene.text).iterfind("worldbody//camera")
+def _cameras_in(scene: Scene) -> list[str]:
+    world = ElementTree.fromstring(scene.text).iterfind("worldbody//camera")
     return [name for camera in world if (name := camera.get("name"))]
 
 
 def _idle(states: States, simulators: Simulators, profile: Profile, mode: str, frames: int) -> tuple[States, Message]:
-    if frames < 1 or mode not in ("frozen", "idle_step"):
-        raise SimAssetsError("A scene's preview needs --frames of at least 1, and --mode frozen or idle_step.")
+    if frames < 1 + (mode == "idle_step") or mode not in ("frozen", "idle_step"):
+        raise SimAssetsError("A scene's preview needs --mode frozen with a frame, or idle_step with at least 2.")
     worker, _ = states.open(simulators, profile)
     with worker.stream("settle", frames=frames, seconds_per_frame=(mode == "idle_step") / _SCENE_FPS) as items:
         *frames_seen, end = items
@@ -106,13 +120,6 @@ def _idle(states: States, simulators: Simulators, profile: Profile, mode: str, f
         moved = measure_drift(still, poses, DriftTolerances()).report if poses.fields else {"diverged": False}
         facts |= {"stable": not moved["diverged"] and "error" not in end, "motion": moved, "error": end.get("error")}
     return replace(states, ids=list(range(len(snapshots))), snapshots=lambda ids: (snapshots[at] for at in ids)), facts
-
-
-def rendered(worker: Worker, snapshots: Iterator[Message], kinds: Sequence[str]) -> Generator[Message, None, None]:
-    """Each snapshot's frames, by kind and camera. Snapshots travel in batches, so memory stays flat."""
-    while batch := list(islice(snapshots, _BATCH)):
-        with worker.stream("render", snapshots=batch, kinds=list(kinds)) as items:
-            yield from (item for item in items if item.get("type") != "end")
 
 
 def render_states(
@@ -132,14 +139,16 @@ def render_states(
             f"{states.where}: has no snapshot of observation {missing[0]}. "
             f"Choose among its {len(states.ids)}, from {states.ids[0]} to {states.ids[-1]}."
         )
-    kinds = [kind for kind in KINDS if kind == RGB or kind in kinds]
-    worker, opened = states.open(simulators, profile, [each.model_dump() for each in moved_lights])
+    states.backend.require(RENDER)
+    kinds = [kind for kind in states.backend.kinds if kind == RGB or kind in kinds]
+    if states.scene is None:
+        opened, items = maniguard_previews(states, observations, profile, simulators)
+    else:
+        worker, opened = states.open(simulators, profile, [each.model_dump() for each in moved_lights])
+        items = in_batches(worker, "render", states.snapshots(observations), kinds=kinds)
     consecutive = observations[-1] - observations[0] == len(observations) - 1
     scale = 0.5 if profile.size[0] > 320 else 1
-    with (
-        staged_directory(output) as staging,
-        closing(rendered(worker, states.snapshots(observations), kinds)) as items,
-    ):
+    with staged_directory(output) as staging, closing(items):
         writer = CaptureWriter(staging, profile.camera_keys, kinds, opened["labels"])
 
         def write(numbered: tuple[int, Message]) -> av.VideoFrame:

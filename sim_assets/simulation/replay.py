@@ -2,48 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from sim_assets import __version__
+from sim_assets.episodes.demos.flavours import ROBOLAB
+from sim_assets.episodes.model import Location
 from sim_assets.errors import SimAssetsError
 from sim_assets.progress import Progress, silent
 from sim_assets.simulation import robolab_output
 from sim_assets.simulation.backends import NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.draws import resolve_controller
-from sim_assets.simulation.drift import describe_drift, measure_drift
-from sim_assets.simulation.drift_plot import plot_drift
 from sim_assets.simulation.env_config import Overlay, lay_over
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.options import DriftTolerances
-from sim_assets.simulation.playable import Playable, open_playable
+from sim_assets.simulation.playable import Playable, is_own_replay, locate_playable, playable_of
 from sim_assets.simulation.preview_video import PreviewVideo, side_by_side
+from sim_assets.simulation.replay_report import PLOT, REPORT, Choices, Played, store_report
 from sim_assets.simulation.robolab_output import Rollout
-from sim_assets.simulation.scenes import load_scene
+from sim_assets.simulation.scenes import Scene, load_scene
+from sim_assets.simulation.upstream_tools import robolab_replay
+from sim_assets.simulation.usd.scenes import OwnStage
 from sim_assets.simulation.workers import Worker
 from sim_assets.store.manifest import require_version
 from sim_assets.store.publish import refuse_inside, require_replaceable, staged_directory
-from sim_assets.textfiles import json_bytes, read_json_object
+from sim_assets.textfiles import read_json_object
 
-REPORT, PLOT = "replay_report.json", "drift.png"
-FORMAT_VERSION = 1
 # Raise when the same episode gives another replay or report, so that old ones are redone.
 VERSION = 1
-_OUTCOMES = {True: "a success", False: "a failure"}
-
-
-@dataclass(frozen=True)
-class Choices:
-    env_config: str = "recorded"
-    tolerances: DriftTolerances | float | None = field(default_factory=DriftTolerances)
-    """None for no measuring of drift."""
-    controller: Message | None = None
-    cameras: Sequence[str] | None = None
-    profile: Path | str | None = None
-    num_envs: int = 1
-    subtasks: bool = True
 
 
 def replay(
@@ -55,6 +42,7 @@ def replay(
     validate_states: bool = False,
     tolerance: float | None = None,
     scene: Path | str | None = None,
+    stage: Path | str | None = None,
     controller: Path | str | None = None,
     cameras: Sequence[str] | None = None,
     profile: Path | str | None = None,
@@ -63,29 +51,43 @@ def replay(
     simulator: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Replays a source episode, or demo `number` of an earlier replay. Returns the report that it stores."""
+    """Replays a source episode, or demo `number` of a file. Returns the report that it stores."""
     if env_config not in ("recorded", "current") or num_envs < 1 or not (tolerance or 0) >= 0:
         raise SimAssetsError("--env-config is recorded or current, --num_envs at least 1 and --tolerance at least 0.")
-    playable = open_playable(Path(episode).resolve(), number)
-    folder = playable.env_config.parent
-    name = f"playback_{folder.parent.name}_{folder.name}{f'_{playable.number}' if playable.number else ''}"
+    location = locate_playable(Path(episode).resolve(), number)
+    folder, number = location.path, int((location.group or "demo_0").removeprefix("demo_"))
+    named_by = folder.parent if location.group else folder
+    name = f"playback_{named_by.parent.name}_{named_by.name}{f'_{number}' if number else ''}"
     output = Path(output or Path("output", name)).resolve()
     refuse_inside(output, folder)
     if folder.is_relative_to(output):
         raise SimAssetsError(f"{output}: holds the recording, which is only ever read. Choose another --output.")
     require_replaceable(output, REPORT, (PLOT, *robolab_output.PATTERNS))
-    if scene:
-        playable = replace(playable, states=replace(playable.states, scene=load_scene(Path(scene))))
     tolerances = tolerance if tolerance is not None else DriftTolerances() if validate_states else None
     named = resolve_controller(str(controller)) if controller else None
     choices = Choices(env_config, tolerances, named, cameras, profile, num_envs, subtasks)
     with closing(Simulators.standalone(simulator)) as simulators:
-        return {"output": str(output)} | replay_episode(playable, output, choices, simulators, progress)
+        own_stage, other = OwnStage.load(Path(stage)) if stage else None, load_scene(Path(scene)) if scene else None
+        return {"output": str(output)} | replay_episode(
+            location, output, choices, simulators, own_stage, other, progress
+        )
 
 
 def replay_episode(
-    playable: Playable, output: Path, choices: Choices, simulators: Simulators, progress: Progress = silent
+    location: Location,
+    output: Path,
+    choices: Choices,
+    simulators: Simulators,
+    stage: OwnStage | None = None,
+    scene: Scene | None = None,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
+    if location.format == ROBOLAB and not stage and not is_own_replay(location):
+        simulators.for_recorder(ROBOLAB, location.path)
+        return robolab_replay(location, output, choices, simulators)
+    playable = playable_of(location, simulators, stage)
+    if scene:
+        playable = replace(playable, states=replace(playable.states, scene=scene))
     states, warnings = playable.states, list[str]()
     script = playable.script | {"controller": _controller(playable, choices.controller, warnings)}
     profile = states.choose_profile(choices.profile, choices.cameras)
@@ -101,38 +103,20 @@ def replay_episode(
             rollouts.append(_play(worker, playable, overlay.configuration, choices.subtasks, video, progress))
         robolab_output.write_run(folder, playable, rollouts, overlay.configuration, opened["runtime"])
 
-        outcome, drift = rollouts[0].outcome, None
-        if choices.tolerances is not None:
-            replayed = replace(rollouts[0].motion, where=str(output / folder.name / f"run_{playable.number}.hdf5"))
-            measured = measure_drift(playable.motion, replayed, choices.tolerances)
-            (staging / PLOT).write_bytes(plot_drift(measured.curves))
-            drift = measured.report
-        failures = [outcome["error"]] if "error" in outcome else []
-        if {playable.success, outcome["success"]} == {True, False}:
-            recorded, now = (_OUTCOMES[bool(each)] for each in (playable.success, outcome["success"]))
-            failures.append(f"It was recorded as {recorded} and replays as {now}.")
-        failures += [describe_drift(drift)] if drift and drift["diverged"] else []
-        report = {
-            "format_version": FORMAT_VERSION,
-            "code_version": __version__,
-            "episode": states.where,
-            "recording": f"{folder.name}/run_{playable.number}.hdf5",
-            "video": f"{folder.name}/video_{playable.number}.mp4",
-            "steps": len(rollouts[0].done),
-            "passed": not failures,
-            "failures": failures,
-            "recorded_success": playable.success,
-            "replayed_success": outcome["success"],
-            "subtasks": outcome["subtasks"],
-            "hazards": outcome["hazards"],
-            "env_config": {"mode": choices.env_config, "changed": overlay.changed, "skipped": overlay.skipped},
-            "runtime": opened["runtime"],
-            "recorded_runtime": states.runtime,
-            "warnings": warnings + _notices(playable, opened["runtime"], choices.num_envs),
-            "drift": drift,
-        }
-        (staging / REPORT).write_bytes(json_bytes(report, indent=2))
-    return report
+        played = Played(
+            states.where,
+            f"{folder.name}/run_{playable.number}.hdf5",
+            f"{folder.name}/video_{playable.number}.mp4",
+            playable.motion,
+            rollouts[0].motion,
+            playable.success,
+            rollouts[0].outcome,
+            opened["runtime"],
+            states.runtime,
+            playable.num_envs,
+        )
+        overlaid = {"mode": choices.env_config, "changed": overlay.changed, "skipped": overlay.skipped}
+        return store_report(staging, output, played, choices, overlaid, warnings)
 
 
 def _controller(playable: Playable, given: Message | None, warnings: list[str]) -> Message | None:
@@ -164,21 +148,6 @@ def _overlay(playable: Playable, current: Message, mode: str, warnings: list[str
         listed = "; ".join(f"{key} ({reason})" for key, reason in list(overlay.skipped.items())[:8])
         warnings.append(f"{path} is not fully in effect. Fields skipped, {len(overlay.skipped)} in all: {listed}.")
     return overlay
-
-
-def _notices(playable: Playable, runtime: Message, num_envs: int) -> list[str]:
-    def facts(described: Message, environments: int) -> Message:
-        return {
-            "simulator version": (described.get("packages") or {}).get(runtime["simulator"]),
-            "GPU": (described.get("renderer") or {}).get("device"),
-            "graphics driver": (described.get("renderer") or {}).get("driver"),
-            "number of environments": environments,
-        }
-
-    then, now = facts(playable.states.runtime or {}, playable.num_envs), facts(runtime, num_envs)
-    return [
-        f"The {key} was {then[key] or 'not recorded'} and is now {now[key]}." for key in now if then[key] != now[key]
-    ]
 
 
 def _play(

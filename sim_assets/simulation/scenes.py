@@ -31,6 +31,9 @@ class Scene:
     def digest(self) -> str:
         return digest(self.text, {name: asset["sha256"] for name, asset in self.assets.items()})
 
+    def stored(self) -> dict[str, Any]:
+        return {"scene_assets": self.assets}
+
     def located(self, asset_dirs: Sequence[Path] = ()) -> dict[str, Any]:
         """The scene as a worker takes it. Each asset is found, where it was or under `asset_dirs`, and checked."""
         files = {name: str(self._find(asset, asset_dirs)) for name, asset in self.assets.items()}

@@ -3,7 +3,6 @@
 It is started by file name, in any Python from 3.10 that has NumPy, `dagster-pipes` and the simulator.
 """
 
-import ctypes
 import importlib
 import importlib.util
 import os
@@ -19,8 +18,6 @@ from queue import Queue
 from threading import Thread
 from typing import Any
 
-_SIGNAL_AT_PARENT_DEATH = 1
-
 
 def _import_package() -> None:
     """Putting its parent on the path would also expose the platform's other packages to this interpreter."""
@@ -30,7 +27,7 @@ def _import_package() -> None:
     spec.loader.exec_module(sys.modules.setdefault("sim_assets", importlib.util.module_from_spec(spec)))
 
 
-def _serve(connection: socket.socket, service_name: str, pipes: Any) -> None:
+def _serve(connection: socket.socket, service_name: str, pipes: Any) -> Any:
     from sim_assets.errors import SimAssetsError
     from sim_assets.simulation import channel
 
@@ -58,7 +55,7 @@ def _serve(connection: socket.socket, service_name: str, pipes: Any) -> None:
         try:
             request = channel.receive(connection)
         except (EOFError, OSError):
-            return
+            return service
         if request["op"] == "stop":
             continue
         try:
@@ -78,12 +75,21 @@ def _serve(connection: socket.socket, service_name: str, pipes: Any) -> None:
             pipes.log.debug(f"{request['op']}: {failure or 'done'}")
 
 
+def _end_with_platform(channel: int, lifeline: int) -> None:
+    """Forks a process that kills this whole group once the platform's end of `lifeline` closes, however it died."""
+    if not os.fork():
+        os.close(channel)
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+    os.close(lifeline)
+
+
 def main() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_SIGNAL_AT_PARENT_DEATH, signal.SIGKILL)
+    channel, lifeline, service_name = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    _end_with_platform(channel, lifeline)
     sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
     _import_package()
-    connection = socket.socket(fileno=int(sys.argv[1]))
+    connection = socket.socket(fileno=channel)
     connection.set_inheritable(False)
     session: Any = nullcontext()
     if "DAGSTER_PIPES_CONTEXT" in os.environ:
@@ -92,8 +98,10 @@ def main() -> None:
         session = open_dagster_pipes()
     with session as pipes:
         if pipes:
-            pipes.log.info(f"Worker {os.getpid()} runs {sys.argv[2]} on Python {sys.version.split()[0]}.")
-        _serve(connection, sys.argv[2], pipes)
+            pipes.log.info(f"Worker {os.getpid()} runs {service_name} on Python {sys.version.split()[0]}.")
+        service = _serve(connection, service_name, pipes)
+    if hasattr(service, "close"):  # last, since this may end the process
+        service.close()
     os._exit(0)  # simulators are known to crash or hang while the interpreter shuts down
 
 

@@ -40,15 +40,18 @@ class Host:
 class Worker:
     """Starts at the first call, and again after a failure. Its messages decide, never its exit code."""
 
-    def __init__(self, name: str, service: str, python: str, timeout_s: float, host: Host) -> None:
+    def __init__(
+        self, name: str, service: str, python: str, timeout_s: float, host: Host, environment: Mapping[str, str]
+    ) -> None:
         self.name, self._service, self._python, self._timeout_s, self._host = name, service, python, timeout_s, host
+        self._environment = environment
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()
         self._last_words = ""
 
     def call(self, op: str, **arguments: Any) -> Message:
         with self.stream(op, **arguments) as items:
-            (end,) = items
+            *_, end = items
         return end
 
     @contextmanager
@@ -88,14 +91,15 @@ class Worker:
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 8 << 20)
         with theirs, ExitStack() as resources:
             self._output, self._forwarded = resources.enter_context(tempfile.TemporaryFile()), 0
-            environment = {**os.environ, **resources.enter_context(self._host.session())}
+            environment = {**self._environment, **resources.enter_context(self._host.session())}
+            lifeline, _ = (resources.enter_context(end) for end in socket.socketpair())
             try:
                 self._process = subprocess.Popen(
-                    [self._python, "-u", _MAIN, str(theirs.fileno()), self._service],
+                    [self._python, "-u", _MAIN, str(theirs.fileno()), str(lifeline.fileno()), self._service],
                     stdin=subprocess.DEVNULL,
                     stdout=self._output,
                     stderr=subprocess.STDOUT,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[theirs.fileno(), lifeline.fileno()],
                     env=environment,
                     start_new_session=True,
                 )
@@ -107,6 +111,9 @@ class Worker:
             self._resources = resources.pop_all()
         try:
             self.call("start")
+        except BrokenEnvironment:
+            self.close()
+            raise
         except SimulationFailed as error:
             self.close()
             raise BrokenEnvironment(

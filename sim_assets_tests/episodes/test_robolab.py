@@ -85,6 +85,20 @@ def test_a_video_that_does_not_fit_is_never_paired(success, problem):
         only(folder)
 
 
+def test_sidecars_that_do_not_belong_to_the_demo_are_not_believed():
+    folder = write_robolab("run", {0: (5, None)}, suffix="_1__2_0")
+    assert len(only(folder).cameras) == 2
+    line = {"env_name": "Bowl", "run": 0, "success": True, "episode_step": 300}
+    (folder.parent / "episode_results.jsonl").write_text(json.dumps(line))
+    assert only(folder).outcome.success is None
+    edit_json(folder / "env_cfg.json", scene={name: {"width": 128, "height": 128} for name in ("wrist", "front")})
+    with pytest.raises(InvalidEpisode, match="cannot hold the cameras wrist, front"):
+        only(folder)
+    write_robolab("run", {0: (5, True)}, file="data.hdf5", suffix="_1__2_0")
+    with pytest.raises(InvalidEpisode, match=r"could show run_0\.hdf5 just as well"):
+        only(folder / "data.hdf5")
+
+
 def test_the_sample_files(samples):
     isaac, *robolab = (
         read_episode(each)

@@ -94,6 +94,33 @@ def test_a_jpeg_equals_the_picture_that_it_was_made_from(tmp_path):
     assert qa("new", golden="golden")["frame_metrics"][0]["checks"]["local_difference"] == 0
 
 
+def test_what_a_blur_a_recompression_or_many_good_cameras_could_hide_fails(tmp_path):
+    fine, flat = scene(360, 640), scene(360, 640)
+    fine[10:34, 30:54], flat[10:34, 30:54] = np.indices((24, 24, 1)).sum(axis=0) % 2 * 255, 128
+    assert marks(qa(capture(tmp_path / "a", {0: flat}), golden=capture(tmp_path / "b", {0: fine}))) == [
+        (0, "local_change")
+    ]
+    Image.fromarray(fine).save(tmp_path / "rgb_0.jpg", quality=1)
+    (tmp_path / "rgb_0.jpg").replace(capture(tmp_path / "c", {0: fine}) / "front/rgb/rgb_0.png")
+    assert qa("c", golden="b")["verdict"] == "FAIL"
+    capture(tmp_path / "many", {0: scene()}, map(str, range(24)))
+    assert qa(capture(tmp_path / "many", {0: scene() * 0}))["verdict"] == "FAIL"
+
+
+def test_a_frame_within_tolerance_of_its_golden_passes_whatever_its_brightness(tmp_path):
+    dim = np.tile(np.uint8([[[10] * 3, [51] * 3]]), (32, 16, 1))
+    assert (
+        qa(capture(tmp_path / "new", {0: dim - 1}), golden=capture(tmp_path / "golden", {0: dim}))["verdict"] == "PASS"
+    )
+
+
+def test_a_trigger_that_fired_once_counts_by_its_second_number(tmp_path):
+    assert marks(qa(capture(tmp_path / "new", {"0_0000": scene(), "0_0007": patched(scene())}))) == [
+        (0, None),
+        (7, None),
+    ]
+
+
 def test_sixteen_bits_are_scaled_and_a_change_in_the_lowest_shows(tmp_path):
     deep = scene().astype(np.uint16) * 257
     capture(tmp_path / "golden", {0: scene(), 1: scene()})

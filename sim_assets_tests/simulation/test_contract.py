@@ -1,4 +1,4 @@
-"""What every back end must do, on a scene whose geometry is known.
+"""The whole protocol, for the back ends that run here, on a scene whose geometry is known.
 
 A camera 2 m above a floor looks straight down with a 90° lens, so at 64 × 64 pixels one pixel is 1/32 of the depth.
 A box, 0.5 m on a side, slides along x with its top at 0.75 m; a ball of radius 0.4 m lies at (-1, 1).
@@ -60,7 +60,7 @@ class Rig:
         return [self.seen[step]["snapshot"] for step in steps]
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
+@pytest.fixture(scope="module", params=SCENES)
 def rig(request, tmp_path_factory):
     with closing(Simulators({})) as simulators:
         yield Rig(request.param, simulators.worker(BACKENDS[request.param]), tmp_path_factory.mktemp("rig"))

@@ -142,14 +142,14 @@ def test_trouble_in_the_worker_costs_one_attempt_and_leaves_no_process(push, tmp
 
 
 def test_a_worker_dies_with_its_parent(push, tmp_path, profile):
-    push(TROUBLE.replace('open("pids", "a").write(f"{sub', "#") % "open('waiting', 'w'); time.sleep(600)")
+    push(TROUBLE % "open('waiting', 'w'); time.sleep(600)")
     command = ["collect", "out", "--scene", "push.xml", "--controller", "push.py", "--cameras", "front"]
     with subprocess.Popen([sys.executable, "-m", "sim_assets", *command, "--source-profile", profile]) as parent:
         while not (tmp_path / "waiting").exists():
             assert parent.poll() is None
             time.sleep(0.05)
         parent.kill()
-    assert ends_soon((tmp_path / "pids").read_text().split()[-1])
+    assert all(map(ends_soon, (tmp_path / "pids").read_text().split()))
 
 
 def test_physics_that_diverges_is_a_failed_recording(push):

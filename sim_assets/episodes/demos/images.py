@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -17,16 +18,21 @@ from sim_assets.episodes.model import Camera
 from sim_assets.names import safe_name
 
 _BATCH_BYTES = 16 << 20
+_NO_PHOTOGRAPH = re.compile(r"(?:^|_)(?:segmentation|seg|depth|normals?|mask)(?:_|$)")
 
 
 def find_images(demo: Demo, *, after: bool = False, upside_down: bool = False, spare: int = 0) -> list[Pictures]:
     """Anywhere under `obs`. Each may have up to `spare` frames more than there are actions."""
     obs, nodes = f"{demo.root}/obs", {}
     for path, node in hdf5.datasets_under(demo.file, obs):
-        if node.ndim != 4 or min(node.shape[1:3]) <= 4:  # stacks of 4 × 4 poses are no pictures
+        if node.ndim not in (3, 4) or sorted(node.shape[1:])[-2] < 8:  # such as stacks of 4 × 4 poses
             continue
-        if node.dtype != np.uint8 or node.shape[3] not in (3, 4):
-            demo.warnings.append(f"`obs{path.removeprefix(obs)}` is left out: it is not 8-bit colour.")
+        if (
+            node.dtype != np.uint8
+            or node.shape[3:] not in ((3,), (4,))
+            or _NO_PHOTOGRAPH.search(path.rpartition("/")[2])
+        ):
+            demo.warnings.append(f"`obs{path.removeprefix(obs)}` is left out: it is no 8-bit H × W × 3 colour picture.")
             continue
         require(0 <= len(node) - demo.steps <= spare, f"`{path}` has {len(node)} frames for {demo.steps} actions")
         require(max(node.shape[1:3]) <= hdf5.MAX_IMAGE_SIDE, f"`{path}` is over {hdf5.MAX_IMAGE_SIDE} pixels")

@@ -21,9 +21,15 @@ from sim_assets.textfiles import UnreadableText, parse_json, read_json_object, r
 
 ACCEPT = alignment.ACCEPT
 _RESULTS = ("episode_results.jsonl", "episode_results.json")
-_VIDEO = re.compile(
-    r"(?P<title>.*?)_(?P<run>\d+)(?:_env(?P<env>\d+))?(?:_(?P<viewport>viewport)|__(?P<camera>[^_].*))?\.mp4", re.DOTALL
-)
+# A title may itself hold `_1__`, so the forms are tried in this order, and each takes the longest title.
+_VIDEOS = [
+    re.compile(rf"(?P<title>.*)_(?P<run>\d+){ending}\.mp4", re.DOTALL)
+    for ending in (
+        r"_env(?P<env>\d+)(?:_(?P<viewport>viewport)|__(?P<camera>[^_].*))?",
+        r"(?P<env>)__(?P<camera>(?!.*_\d(?:_viewport)?\.mp4)[^_].*)(?P<viewport>)",
+        r"(?P<env>)(?:_(?P<viewport>viewport))?(?P<camera>)",
+    )
+]
 
 
 def files(location: Location) -> list[Path]:
@@ -37,6 +43,9 @@ def read(location: Location, options: ReadOptions) -> Episode:
     config, result = _config(path, stamp([path])), _result_of(location)
     with hdf5.opened(location.path) as file:
         demo, data = Demo(file, location, options), file["data"]
+        # A rerun replaces the demo at once, but adds its line only at the end.
+        if abs(_number(result.get("episode_step", result.get("step")), demo.steps) - demo.steps) > 1:
+            result = {}
         if demo.success is None and isinstance(result.get("success"), bool):
             demo.success = result["success"]
         instruction = next(
@@ -73,6 +82,10 @@ def _at(document: Any, *keys: str) -> Any:
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document
+
+
+def _number(value: Any, default: int) -> int:
+    return value if type(value) is int else default
 
 
 def _cameras_of(config: dict[str, Any], group: str) -> list[str]:
@@ -141,7 +154,7 @@ def _results(path: Path, version: str) -> dict[str, list[dict[str, Any]]]:
 @lru_cache(maxsize=32)
 def _videos_among(names: tuple[str, ...]) -> dict[tuple[int, int | None], list[re.Match[str]]]:
     found: dict[tuple[int, int | None], list[re.Match[str]]] = {}
-    for match in filter(None, map(_VIDEO.fullmatch, names)):
+    for match in filter(None, (next(filter(None, (form.fullmatch(name) for form in _VIDEOS)), None) for name in names)):
         found.setdefault((int(match["run"]), int(match["env"]) if match["env"] else None), []).append(match)
     return found
 
@@ -167,6 +180,11 @@ def _filmed(demo: Demo, config: dict[str, Any], instruction: str | None, policy_
                 f"{folder}: holds videos of {demo.location.name} under several titles. Remove the old ones."
             )
 
+    run, number = _place(demo.location)
+    twin = folder / (f"run_{number}.hdf5" if run is None else "data.hdf5")
+    if twin.exists() and twin != demo.location.path and any(not match["env"] for match in matches):
+        raise InvalidEpisode(f"{folder / matches[0].string}: could show {twin.name} just as well. Move one file away.")
+
     def pictures(name: str, match: re.Match[str], left: float = 0, right: float = 1) -> Pictures:
         path = folder / match.string
         height, width = videos.size_of(path, demo.steps)
@@ -186,8 +204,16 @@ def _filmed(demo: Demo, config: dict[str, Any], instruction: str | None, policy_
             sizes = [(_at(config, "scene", name, "width"), _at(config, "scene", name, "height")) for name in names]
             known = all(type(side) is int and side > 0 for size in sizes for side in size)
             shares = [width / height if known else 1 for width, height in sizes]
+            height, width = videos.size_of(folder / match.string, demo.steps)
+            if known and abs(width / height / sum(shares) - 1) > 0.1:
+                raise InvalidEpisode(
+                    f"{folder / match.string}: at {width} × {height} it cannot hold the cameras {', '.join(names)} "
+                    f"side by side. Restore the {ENV_CONFIG} of this run."
+                )
             edges = [sum(shares[:count]) / sum(shares) for count in range(len(names) + 1)]
             found = [pictures(name, match, *edges[at : at + 2]) for at, name in enumerate(names)]
+        if not found and _cameras_of(config, "image_obs"):
+            demo.warnings.append(f"{ENV_CONFIG} names cameras, but no video of the demo is beside it.")
     if options.viewport or VIEWPORT in (options.cameras or ()):
         found += [pictures(VIEWPORT, match) for match in matches if match["viewport"]]
     return found

@@ -40,7 +40,8 @@ class NoModel(SimAssetsError):
 
 
 def files(location: Location) -> list[Path]:
-    return [location.path]
+    folder, model = location.path.parent, f"model_{str(location.group).removeprefix('demo_')}.xml"
+    return [location.path, folder / "models", folder / "models" / model, folder / model]
 
 
 def read(location: Location, options: ReadOptions) -> Episode:
@@ -49,8 +50,7 @@ def read(location: Location, options: ReadOptions) -> Episode:
         demo, data = Demo(file, location, options), file["data"]
         demo.require_declared_length()
         env_args = json_attribute(data, "env_args")
-        settings = env_args.get("env_kwargs") or json_attribute(data, "env_info")
-        require(isinstance(settings, dict), "`env_kwargs` is not a JSON object")
+        settings = settings_of(data)
         why_unknown = _judge(demo, libero, bool(settings.get("reward_shaping")))
         chosen = options.state or _usual_state(demo)
         convention = plain(data.attrs.get("macros_image_convention"))
@@ -83,6 +83,12 @@ def read(location: Location, options: ReadOptions) -> Episode:
                 "lineage": {"splits": splits} if splits else {},
             },
         )
+
+
+def settings_of(data: h5py.Group) -> dict[str, Any]:
+    settings = json_attribute(data, "env_args").get("env_kwargs") or json_attribute(data, "env_info")
+    require(isinstance(settings, dict), "`env_kwargs` is not a JSON object")
+    return settings
 
 
 def model_of(file: h5py.File, location: Location) -> str:

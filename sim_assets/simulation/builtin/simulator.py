@@ -15,6 +15,7 @@ from sim_assets.simulation.builtin.cameras import Cameras
 from sim_assets.simulation.builtin.configuration import configure, describe
 from sim_assets.simulation.builtin.driver import Driver, blaming, make_controller
 from sim_assets.simulation.builtin.gbuffer import STATIC_VIEWS, GBuffer
+from sim_assets.simulation.builtin.geometry import describe_geometry, transforms
 from sim_assets.simulation.builtin.opengl import describe_context
 from sim_assets.simulation.builtin.pick_and_place import PickAndPlace
 from sim_assets.simulation.builtin.world import Diverged, World
@@ -67,7 +68,7 @@ class Mujoco:
             del self._cameras
         self._world, self._cameras = world, Cameras(world, profile)
         model = world.model
-        classes = [
+        self._classes = classes = [
             world.body_name(model.body_rootid[body]) if body else model.geom(geom).name or "UNLABELLED"
             for geom, body in enumerate(model.geom_bodyid)
         ]
@@ -76,17 +77,31 @@ class Mujoco:
         return {"runtime": self._runtime, "changes": changes, "labels": labels}
 
     def render(self, snapshots: list[Message], kinds: list[str]) -> Stream:
+        elapsed = []
+
         def restored() -> Iterator[Message]:
             for snapshot in snapshots:
                 self._world.restore(snapshot)
+                started = self._world.data.time
                 passes = {name: self._cameras.geoms(name) for name in self._cameras.indices if kinds != [RGB]}
                 yield {
                     DEPTH: {name: depth for name, (_, depth) in passes.items()},
                     SEGMENTATION: {name: self._label_of[geoms] for name, (geoms, _) in passes.items()},
                 }
+                elapsed.append(self._world.data.time - started)
 
         for others, pictures in self._cameras.render_each(restored()):
             yield {kind: frames for kind, frames in (others | {RGB: pictures}).items() if kind in kinds}
+        return {"physics_steps": round(sum(elapsed) / self._world.model.opt.timestep)}
+
+    def geometry(self, snapshot: Message) -> Message:
+        self._world.restore(snapshot)
+        return describe_geometry(self._world, self._cameras, self._classes)
+
+    def poses(self, snapshots: list[Message]) -> Stream:
+        for snapshot in snapshots:
+            self._world.restore(snapshot)
+            yield {"transforms": transforms(self._world, self._cameras)}
         return {}
 
     def settle(self, frames: int, seconds_per_frame: float) -> Stream:
@@ -107,6 +122,7 @@ class Mujoco:
     def prepare(self, script: Message, start: Message) -> Message:
         self._script, controller = script, make_controller(script)
         controller.pictures = {}
+        self._world.restore(start)  # first, to name a scene that does not fit before the controller trips over it
         if script["controller"] and not script["controller"]["file"]:
             controller.action_hz, controller.joints = script["action_hz"], script["joints"]
         with blaming(script, SimAssetsError):

@@ -1,0 +1,91 @@
+"""The scenes of the back ends that open USD: a user's own stage, or one written from a MuJoCo scene."""
+
+import importlib.util
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sim_assets.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
+from sim_assets.simulation.options import Stage
+from sim_assets.store.fingerprint import digest, file_sha256
+from sim_assets.textfiles import read_yaml, validate
+
+
+def require_usd() -> None:
+    if importlib.util.find_spec("pxr") is None:
+        raise BrokenEnvironment("USD stages need usd-core. Install it with: pip install 'sim-assets[usd]'")
+
+
+@dataclass(frozen=True)
+class OwnStage:
+    stage: Stage
+    """Its `usd` is absolute."""
+    where: str
+    sha256: str | None = None
+    """Of the root file, when an episode was recorded in it."""
+
+    @classmethod
+    def of(cls, stage: Stage, where: object, relative_to: Path) -> "OwnStage":
+        return cls(
+            stage.model_copy(update={"usd": str(relative_to.absolute() / Path(stage.usd).expanduser())}), str(where)
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "OwnStage":
+        if not path.is_file():
+            raise SimAssetsError(f"{path}: no such stage description. Name a YAML file with `usd` and `cameras`.")
+        if path.suffix.startswith(".usd"):
+            raise SimAssetsError(f"{path}: is the stage itself. Name a YAML file with its `usd`, `cameras` and prims.")
+        return cls.of(validate(Stage, read_yaml(path), path), path, path.parent)
+
+    @classmethod
+    def recorded(cls, stored: Any, where: object) -> "OwnStage":
+        stored = stored if isinstance(stored, dict) else {}
+        return cls(validate(Stage, stored.get("stage"), f"{where}, `stage`"), str(where), stored.get("stage_sha256"))
+
+    @property
+    def digest(self) -> str:
+        return digest(self.stage.model_dump(exclude={"usd"}), self._present_sha256())
+
+    def stored(self) -> dict[str, Any]:
+        return {"stage": self.stage.model_dump(), "stage_sha256": self.sha256 or self._present_sha256()}
+
+    def located(self, asset_dirs: Sequence[Path] = ()) -> dict[str, Any]:
+        require_usd()
+        from sim_assets.simulation.usd.checks import check_stage
+
+        check_stage(Path(self.stage.usd), self.stage, self.where)
+        if self.sha256 not in (None, self._present_sha256()):
+            raise SimulationFailed(f"{self.stage.usd}: has changed since {self.where} was recorded in it. Restore it.")
+        labels = {path: name for name, path in (self.stage.articulations | self.stage.objects).items()}
+        return self.stage.model_dump() | {"where": self.where, "labels": labels, "moving": []}
+
+    def require_cameras(self, names: Iterable[str]) -> None:
+        if missing := [name for name in names if name not in self.stage.cameras]:
+            raise SimAssetsError(
+                f"{self.where}: the profile needs the camera `{missing[0]}`. Add its prim to `cameras`."
+            )
+
+    def require_prims(self, fields: Iterable[str]) -> None:
+        """A recorded body with no prim would silently stand still."""
+        for kind, name, *_ in (field.split("/") for field in fields):
+            key = {"articulation": "articulations", "rigid_object": "objects"}.get(kind)
+            if key is None:
+                raise SimAssetsError(f"{self.where}: the recording has the {kind} `{name}`, which cannot be restored.")
+            if name not in getattr(self.stage, key):
+                raise SimAssetsError(f"{self.where}: the recording has `{name}`. Add its prim to `{key}`.")
+
+    def _present_sha256(self) -> str | None:
+        return file_sha256(Path(self.stage.usd)) if Path(self.stage.usd).is_file() else None
+
+
+@dataclass(frozen=True)
+class WrittenStage:
+    described: dict[str, Any]
+    folder: TemporaryDirectory[str]
+    """Holds the file for as long as this lives."""
+
+    def located(self, asset_dirs: Sequence[Path] = ()) -> dict[str, Any]:
+        return {"articulations": {}, "objects": {}} | self.described
