@@ -32,6 +32,7 @@ class Result:
 
     @property
     def json(self):
+        assert self.out, self.err
         return json.loads(self.out)
 
 

@@ -10,7 +10,7 @@ def cast(stage, camera_path, size, time=None, stride=1):
     camera = UsdGeom.Camera(stage.GetPrimAtPath(camera_path)).GetCamera(time)
     window, to_camera = camera.frustum.window, np.linalg.inv(camera.transform)
     rows, columns = np.meshgrid(*((np.arange(0, side, stride) + 0.5) / side for side in size), indexing="ij")
-    x, y = window.min[0] + columns * window.size[0], window.max[1] - rows * window.size[1]
+    x, y = window.min[0] + columns * window.GetSize()[0], window.max[1] - rows * window.GetSize()[1]
     rays = np.stack([x, y, -np.ones_like(x)], axis=-1).reshape(-1, 3)
     depth, colour, seen = np.full(len(rays), np.inf), np.zeros((len(rays), 3)), np.full(len(rays), "", object)
     for mesh in map(UsdGeom.Mesh, (prim for prim in stage.Traverse() if prim.IsA(UsdGeom.Mesh))):

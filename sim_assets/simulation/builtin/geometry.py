@@ -34,7 +34,7 @@ def _turned(outline: list[tuple[float, float]]) -> Mesh:
 def _rounded(radius: float, half_length: float) -> Mesh:
     quarter = np.linspace(0, np.pi / 2, _STACKS // 2 + 1)
     top = [(radius * np.cos(angle), half_length + radius * np.sin(angle)) for angle in quarter]
-    return _turned([(across, -height) for across, height in reversed(top)] + top[half_length == 0 :])
+    return _turned([(across, -height) for across, height in reversed(top)] + top[0 if half_length else 1 :])
 
 
 def _mesh(world: World, geom: int) -> Mesh:
