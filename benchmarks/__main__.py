@@ -7,21 +7,16 @@ from pathlib import Path
 
 import av
 
-from benchmarks import conversion, faults, footage, rendering, visual
+from benchmarks import conversion, faults, footage, rendering, scale, visual
 from benchmarks.measuring import ALL_CORES
 
+_ON_FOOTAGE = (
+    *(conversion.speed, conversion.cores, conversion.append, conversion.memory, conversion.large_demo),
+    *(scale.overhead, scale.latency),
+)
 BENCHMARKS = {
     each.__name__: each
-    for each in (
-        conversion.speed,
-        conversion.cores,
-        conversion.append,
-        conversion.memory,
-        conversion.large_demo,
-        rendering.render,
-        visual.qa,
-        faults.causes,
-    )
+    for each in (*_ON_FOOTAGE, rendering.render, visual.qa, faults.causes, scale.sensor, scale.growth)
 }
 
 
@@ -39,7 +34,7 @@ def main() -> None:
         print(f"{len(ALL_CORES)} cores, Python {sys.version.split()[0]}, av {av.__version__}\n")
         print("| Measure | Measured | Target | |\n|---|---|---|---|")
         for name in arguments.names or BENCHMARKS:
-            if BENCHMARKS[name].__module__ == conversion.__name__:
+            if BENCHMARKS[name] in _ON_FOOTAGE:
                 footage.record(recordings)
             with tempfile.TemporaryDirectory(dir=recordings.parent) as work:
                 for figure in BENCHMARKS[name](recordings, Path(work)):

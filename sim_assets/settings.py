@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
+from sim_assets.pipeline.options import Automation, Cluster
 from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
 from sim_assets.sections import Amount, CameraNames, Count, FolderName, JqExpression, Section, Text, distinct
 from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator, Stage
@@ -97,6 +98,8 @@ class Settings(Section):
     captures: list[WatchedCaptures] = []
     qa: Tolerances = Tolerances()
     gifs: Gifs = Gifs()
+    automation: Automation = Automation()
+    cluster: Cluster | None = None
 
 
 def read_options(settings: Settings, source: Source) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,17 +25,17 @@ from sim_assets.cli.console import (
 from sim_assets.errors import SimAssetsError
 
 if TYPE_CHECKING:
-    from sim_assets.defs.runner import Outcome
+    from sim_assets.defs.runner import Outcome, Selection
     from sim_assets.store.home import Home
 
 
-def _bring_up_to_date(home: "Home") -> "Outcome":
+def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Outcome":
     with progress_bar() as progress:
-        from sim_assets.defs.runner import bring_up_to_date
+        from sim_assets.defs import runner
         from sim_assets.pipeline.context import Context
 
         context = Context(home, progress)
-        outcome = bring_up_to_date(context)
+        outcome = runner.bring_up_to_date(context, selection or runner.Selection())
     absent = [
         f"{path}: holds no capture run. Mount it, or remove it from `captures`." for path in context.captures.absent
     ]
@@ -58,7 +59,7 @@ def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
         "Recording six pick-and-place attempts with MuJoCo, then building their datasets, replays and QA reports.\n"
         f"One regression is planted on purpose: a light is moved when {PLANTED_EPISODE} is rendered again.\n"
     )
-    outcome = _bring_up_to_date(located)
+    outcome = bring_up_to_date(located)
     found = Status(located)
     surprises = demo_surprises(found)
     if as_json:
@@ -86,9 +87,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
-    from sim_assets.cli import summary
     from sim_assets.pipeline.sources import add_sources, watch_captures
-    from sim_assets.pipeline.status import Status
     from sim_assets.store.home import Home
 
     located, families = Home.locate(home), None
@@ -105,14 +104,22 @@ def run(
     elif located.settings_path.exists():
         located.create()
     located.require()
-    outcome = _bring_up_to_date(located)
-    found = Status(located, families, captures=bool(captures or not sources))
+    report(located, bring_up_to_date(located), as_json, families, captures=bool(captures or not sources))
+
+
+def report(
+    home: "Home", outcome: "Outcome", as_json: bool, families: set[str] | None = None, captures: bool = True
+) -> None:
+    from sim_assets.cli import summary
+    from sim_assets.pipeline.status import Status
+
+    found = Status(home, families, captures)
     if as_json:
         print_json(found.document() | {"runs": outcome.runs, "redone": outcome.redone})
     else:
         summary.print_status(found)
         summary.print_work(outcome.runs, outcome.redone)
-        summary.print_next_steps(located)
+        summary.print_next_steps(home)
     finish(not outcome.postponed and all(fault.warning for fault in found.faults()))
 
 
@@ -129,8 +136,9 @@ def status(home: HomeOption = None, as_json: AsJson = False) -> None:
 
 
 def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
-    """Start Dagster's webserver and daemon, on loopback."""
+    """Start Dagster's webserver and daemon, on loopback. They keep the home current."""
     from sim_assets.defs.instance import open_instance
+    from sim_assets.defs.liveness import end_orphans
     from sim_assets.defs.registry import register_partitions
     from sim_assets.pipeline.context import Context
     from sim_assets.store.home import HOME_VARIABLE, Home
@@ -144,7 +152,8 @@ def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=655
     located.create()
     context = Context(located)
     with open_instance(located) as instance:
-        register_partitions(instance, context)
+        end_orphans(instance, located)
+        register_partitions(instance, context, time.monotonic() + 5)  # the sensor does the rest
     say(f"Starting the UI for {located.root} at http://127.0.0.1:{port} (Ctrl-C stops it).")
     os.chdir(located.dagster)
     # A shell ignores SIGINT in background jobs, and Dagster would then ignore SIGTERM as well.

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, doctor, goldens, home, qa, simulation, steps
+from sim_assets.cli import datasets, doctor, goldens, home, operations, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.errors import SimAssetsError
 
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(home.demo, home.run, home.ui, home.status),
+    *(home.demo, home.run, home.ui, home.status, operations.backfill, operations.verify, operations.worker),
     *(steps.export, datasets.to_lerobot, datasets.trace, steps.validate),
     *(simulation.collect, simulation.render, simulation.replay, simulation.drift, simulation.debug_views),
     *(qa.qa, qa.diff_gifs, doctor.to_usd, doctor.doctor),

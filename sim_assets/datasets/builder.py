@@ -40,6 +40,8 @@ class Target:
     home: Path | None = None
     refuse_misfits: bool = False
     """Refuse the whole build over an episode that does not fit, instead of leaving it out."""
+    anew: bool = False
+    """Read and write everything again, trusting nothing of the version before."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Previous:
 
 def choose(target: Target, candidates: Sequence[Candidate], previous: Sequence[Previous]) -> Selection:
     """`previous` has the newest version of each dataset that the candidates are shared among."""
-    cache = load_cache(target.versions.folder / "cache.npz")
+    cache = {} if target.anew else load_cache(target.versions.folder / "cache.npz")
     selection = select(
         candidates,
         earlier=[entry for each in previous for entry in each.entries],
@@ -142,7 +144,13 @@ def _publish(target: Target, chosen: Chosen, previous: Previous, left_out: Mappi
     fingerprint = digest(layout, target.repo_id, episodes)
 
     shared = 0
-    if previous.path and previous.record and previous.record.layout == layout and lineage.is_intact(previous.path):
+    if (
+        not target.anew
+        and previous.path
+        and previous.record
+        and previous.record.layout == layout
+        and lineage.is_intact(previous.path)
+    ):
         if previous.record.fingerprint == fingerprint:
             return previous.path, len(entries)
         for old, new in zip(previous.entries, entries, strict=False):
@@ -167,7 +175,7 @@ def _publish(target: Target, chosen: Chosen, previous: Previous, left_out: Mappi
         code_version=f"{__version__}+dataset.{VERSION}",
     )
     described = target.versions.folder / "statistics.npz"
-    known = load_statistics(described, previous.record.fingerprint, shared) if previous.record else {}
+    known = load_statistics(described, previous.record.fingerprint, shared) if previous.record and shared else {}
     summary, columns = _summarise(features, chosen, known)
     with staged_directory(path) as root:
         files = _link_videos(root, record, features, chosen)

@@ -1,16 +1,37 @@
 """The asset graph. Every asset has the same body: bring its partition up to date, then describe it."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
+from sim_assets.defs.executor import QUEUE_TAG
+from sim_assets.defs.liveness import alive
 from sim_assets.defs.partitions import CAPTURE_RUNS, FAMILIES, GRID, partition_of
 from sim_assets.errors import SimAssetsError
 from sim_assets.pipeline.checks import CHECKS
+from sim_assets.progress import Progress
 from sim_assets.store.manifest import WHOLE
 
 GPU_POOL = "gpu"
+FORCE_TAG, SAMPLE_TAG = "sim_assets/force", "sim_assets/sample"
+_CANCEL_POLL_S = 5
+
+
+def _obeying(context: dg.AssetExecutionContext, progress: Progress) -> Progress:
+    """Stops between episodes once the run has ended. A cancel does not reach a step on a Celery worker."""
+    asked_at = time.monotonic()
+
+    def report(label: str, done: int, total: int) -> None:
+        nonlocal asked_at
+        progress(label, done, total)
+        if time.monotonic() - asked_at > _CANCEL_POLL_S:
+            asked_at, run = time.monotonic(), context.instance.get_run_by_id(context.run.run_id)
+            if run and run.status != dg.DagsterRunStatus.STARTED:
+                raise dg.DagsterExecutionInterruptedError("The run has been ended.")
+
+    return report
 
 
 def _asset(
@@ -36,6 +57,7 @@ def _asset(
         deps=deps,
         partitions_def=partitions,
         pool=pool,
+        op_tags={QUEUE_TAG: "gpu" if pool else "cpu"},
         check_specs=specs,
     )
     def materialize(context: dg.AssetExecutionContext, home: dg.ResourceParam[Any]) -> Iterator[dg.MaterializeResult]:
@@ -43,12 +65,18 @@ def _asset(
         from sim_assets.defs.pipes import pipes_host
         from sim_assets.pipeline.stages import STAGES
 
+        tags, progress = context.run.tags, home.progress
+        home.forced = [name] if {"true", name} & set(tags.get(FORCE_TAG, "").replace(" ", "").split(",")) else []
+        home.sample = int(tags[SAMPLE_TAG]) if tags.get(SAMPLE_TAG, "").isdecimal() else None
+        home.simulators.host, home.progress = pipes_host(context), _obeying(context, progress)
         try:
             home.home.create()
-            home.simulators.host = pipes_host(context)
-            update = STAGES[name].update(home, partition_of(context.partition_key) if partitions else WHOLE)
+            with alive(home.home, context.run.run_id, name):
+                update = STAGES[name].update(home, partition_of(context.partition_key) if partitions else WHOLE)
         except SimAssetsError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
+        finally:
+            home.forced, home.progress = [], progress
         for reason in update.postponed:
             context.log.warning(reason)
         yield dg.MaterializeResult(

@@ -3,17 +3,19 @@
 import dagster as dg
 
 from sim_assets.defs.assets import ASSETS
+from sim_assets.defs.executor import home_executor
 from sim_assets.defs.jobs import JOBS
 from sim_assets.defs.resources import HomeResource
-from sim_assets.defs.sensors import discover_partitions
+from sim_assets.defs.schedules import nightly_regression, weekly_verification
+from sim_assets.defs.sensors import keep_current, report_failures
 
 
 def build_definitions() -> dg.Definitions:
     return dg.Definitions(
         assets=ASSETS,
         jobs=JOBS,
-        sensors=[discover_partitions],
+        sensors=[keep_current, report_failures],
+        schedules=[nightly_regression, weekly_verification],
         resources={"home": HomeResource()},
-        # Each step already uses every core, and a process per step would cost seconds of imports.
-        executor=dg.in_process_executor,
+        executor=home_executor,
     )

@@ -1,5 +1,8 @@
 """Keeping Dagster's partitions in step with the home."""
 
+import math
+import time
+from functools import cache, partial
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -9,12 +12,13 @@ from dagster._core.definitions.data_version import DATA_VERSION_TAG
 from sim_assets.defs.assets import ASSETS
 from sim_assets.defs.partitions import GRID, key_of
 from sim_assets.names import natural_key
+from sim_assets.pipeline.jobs import JOB_ASSETS
 from sim_assets.store.manifest import WHOLE, Manifest, Partition
 
 if TYPE_CHECKING:
     from sim_assets.pipeline.context import Context
 
-EMPTY_VERSION = Manifest().data_version
+_EMPTY = {DATA_VERSION_TAG: Manifest().data_version}
 
 
 def recorded_versions(instance: dg.DagsterInstance, asset: str) -> dict[str, str]:
@@ -29,43 +33,50 @@ def recorded_versions(instance: dg.DagsterInstance, asset: str) -> dict[str, str
     return {key: found[DATA_VERSION_TAG] for key, found in tags.items()}
 
 
-def register_partitions(instance: dg.DagsterInstance, context: "Context") -> int:
-    """Adds new families and tasks, and returns how many.
+class Currency:
+    """Whether a job's partition is current, both on disk and as Dagster knew it when first asked."""
+
+    def __init__(self, instance: dg.DagsterInstance, context: "Context") -> None:
+        self._context, self._recorded = context, cache(partial(recorded_versions, instance))
+
+    def __call__(self, job: str, partition: Partition) -> bool:
+        return all(self.of_asset(asset, partition) for asset in JOB_ASSETS[job])
+
+    def of_asset(self, asset: str, partition: Partition) -> bool:
+        from sim_assets.pipeline.stages import STAGES
+
+        known, stage = self._recorded(asset).get(key_of(partition)), STAGES[asset]
+        if known is None and asset in ("collected_episodes", "golden_sets"):  # it is yet to be reported as empty
+            known = _EMPTY[DATA_VERSION_TAG]
+        return known == stage.manifest(self._context, partition).data_version and stage.is_current(
+            self._context, partition
+        )
+
+
+def register_partitions(instance: dg.DagsterInstance, context: "Context", deadline: float = math.inf) -> bool:
+    """Adds new families, tasks and capture runs. Returns whether it finished before `deadline`.
 
     The grid is a cross product, so most families lack some task, and most tasks are not collected here. Such
     cells are reported as materialized and empty: that costs no run, and they do not look like unfinished work.
     """
-    cells, added = context.partitions(), 0
-    dimensions = []
-    for name in ("family", "task"):
+    cells, keys = context.partitions(), {}
+    wanted = {name: {getattr(cell, name) for cell in cells} for name in ("family", "task")}
+    for name, names in (wanted | {"capture": {run.family for run in context.partitions_of("captures")}}).items():
         known = instance.get_dynamic_partitions(name)
-        if new := sorted({getattr(cell, name) for cell in cells} - set(known), key=natural_key):
+        if new := sorted(names - set(known), key=natural_key):
             instance.add_dynamic_partitions(name, new)
-        dimensions.append([*known, *new])
-        added += len(new)
-
-    runs = {run.family for run in context.partitions_of("captures")}
-    if new := sorted(runs - set(instance.get_dynamic_partitions("capture")), key=natural_key):
-        instance.add_dynamic_partitions("capture", new)
-        added += len(new)
-
-    grid = [Partition(*cell) for cell in product(*dimensions)]
-    for asset in (each.key.to_user_string() for each in ASSETS if each.partitions_def == GRID):
-        busy = context.draws if asset == "collected_episodes" else cells
-        recorded = recorded_versions(instance, asset)
-        for cell in grid:
-            if cell not in busy and key_of(cell) not in recorded:
-                event = dg.AssetMaterialization(
-                    asset,
-                    partition=key_of(cell),
-                    description="Nothing is collected for this task."
-                    if cell in cells
-                    else "This family has no such task.",
-                    metadata={"episodes": 0},
-                    tags={DATA_VERSION_TAG: EMPTY_VERSION},
-                )
-                instance.report_runless_asset_event(event)
+        keys[name] = [*known, *new]
     if not recorded_versions(instance, "golden_sets"):
-        tags = {DATA_VERSION_TAG: EMPTY_VERSION}
-        instance.report_runless_asset_event(dg.AssetMaterialization("golden_sets", "Nothing is promoted.", tags=tags))
-    return added
+        instance.report_runless_asset_event(dg.AssetMaterialization("golden_sets", "Nothing is promoted.", tags=_EMPTY))
+
+    grid = [Partition(*cell) for cell in product(keys["family"], keys["task"])]
+    for asset in (each.key.to_user_string() for each in ASSETS if each.partitions_def == GRID):
+        busy, recorded = context.draws if asset == "collected_episodes" else cells, recorded_versions(instance, asset)
+        for cell in (cell for cell in grid if cell not in busy and key_of(cell) not in recorded):
+            if time.monotonic() > deadline:
+                return False
+            why = "Nothing is collected for this task." if cell in cells else "This family has no such task."
+            instance.report_runless_asset_event(
+                dg.AssetMaterialization(asset, why, {"episodes": 0}, key_of(cell), _EMPTY)
+            )
+    return True

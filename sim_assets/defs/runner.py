@@ -1,29 +1,35 @@
 """Bringing a home up to date through Dagster, in this process and with no server."""
 
+import uuid
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 import dagster as dg
 
 from sim_assets.definitions import defs
+from sim_assets.defs.assets import FORCE_TAG
 from sim_assets.defs.instance import open_instance
-from sim_assets.defs.jobs import JOB_ASSETS
+from sim_assets.defs.liveness import alive, end_orphans
 from sim_assets.defs.partitions import key_of
-from sim_assets.defs.registry import recorded_versions, register_partitions
+from sim_assets.defs.registry import Currency, register_partitions
+from sim_assets.errors import SimAssetsError
+from sim_assets.names import names_episode
 from sim_assets.pipeline.context import Context
+from sim_assets.pipeline.jobs import JOB_ASSETS, job_partitions
 from sim_assets.pipeline.stages import STAGES
 from sim_assets.store.manifest import Partition
 
-_LAUNCHED_BY = {"sim_assets/launched_by": "command"}
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-_UNFINISHED = [
-    dg.DagsterRunStatus.NOT_STARTED,
-    dg.DagsterRunStatus.STARTING,
-    dg.DagsterRunStatus.STARTED,
-    dg.DagsterRunStatus.CANCELING,
-]
+
+
+@dataclass(frozen=True)
+class Selection:
+    assets: Collection[str] = tuple(STAGES)
+    partitions: str = "*"
+    force: bool = False
 
 
 @dataclass
@@ -36,37 +42,51 @@ class Outcome:
     """Why runs failed."""
 
 
-def bring_up_to_date(context: Context) -> Outcome:
+def bring_up_to_date(context: Context, selection: Selection) -> Outcome:
     """Launches one run per job and partition that has work to do. A failed run does not stop the others."""
-    outcome = Outcome()
+    if unknown := set(selection.assets) - STAGES.keys():
+        raise SimAssetsError(f"There is no asset `{min(unknown)}`. Choose among: {', '.join(STAGES)}.")
+    outcome, forced = Outcome(), set[tuple[str, Partition]]()
     with context.home.lock("run"), open_instance(context.home) as instance:
-        _end_orphans(instance)
+        end_orphans(instance, context.home)
         register_partitions(instance, context)
-        for job, assets in JOB_ASSETS.items():
-            recorded = {asset: recorded_versions(instance, asset) for asset in assets}
-            for partition in context.partitions_of(assets[0]):
-                if job == "render_images" and not context.rerenders(partition):
-                    continue
-                if not all(_is_current(context, asset, partition, recorded[asset]) for asset in assets):
-                    _launch(instance, context, job, partition, outcome)
+        tasks = [task for task in job_partitions(context) if set(JOB_ASSETS[task[0]]) & set(selection.assets)]
+        tasks = [task for task in tasks if names_episode(selection.partitions, str(task[1]))]
+        if not tasks and selection.partitions != "*":
+            raise SimAssetsError(f"No partition of those assets is `{selection.partitions}`. Check --partition.")
+        for job, own in groupby(tasks, lambda task: task[0]):
+            currency, assets = (
+                Currency(instance, context),
+                [name for name in JOB_ASSETS[job] if name in selection.assets],
+            )
+            for _, partition in own:
+                anew = [name for name in assets if selection.force and (name, partition) not in forced]
+                if anew or not all(currency.of_asset(name, partition) for name in assets):
+                    _launch(instance, context, job, partition, assets, anew, outcome)
+                    forced.update((name, partition) for name in anew)
     return outcome
 
 
-def _is_current(context: Context, asset: str, partition: Partition, recorded: dict[str, str]) -> bool:
-    stage = STAGES[asset]
-    known_to_dagster = recorded.get(key_of(partition)) == stage.manifest(context, partition).data_version
-    return known_to_dagster and stage.is_current(context, partition)
-
-
-def _launch(instance: dg.DagsterInstance, context: Context, job: str, partition: Partition, outcome: Outcome) -> None:
-    result = defs.resolve_job_def(job).execute_in_process(
-        _QUIET,
-        instance=instance,
-        partition_key=None if job == "index_goldens" else key_of(partition),
-        resources={"home": context},
-        tags=_LAUNCHED_BY,
-        raise_on_error=False,
-    )
+def _launch(
+    instance: dg.DagsterInstance,
+    context: Context,
+    job: str,
+    partition: Partition,
+    assets: list[str],
+    forced: list[str],
+    outcome: Outcome,
+) -> None:
+    with alive(context.home, run_id := str(uuid.uuid4())):
+        result = defs.resolve_job_def(job).execute_in_process(
+            _QUIET,
+            instance=instance,
+            partition_key=None if job == "index_goldens" else key_of(partition),
+            asset_selection=list(map(dg.AssetKey, assets)) if len(assets) < len(JOB_ASSETS[job]) else None,
+            resources={"home": context},
+            run_id=run_id,
+            tags={FORCE_TAG: ",".join(forced)} if forced else None,
+            raise_on_error=False,
+        )
     outcome.runs += 1
     for event in result.get_asset_materialization_events():
         metadata: Mapping[str, Any] = event.materialization.metadata
@@ -83,10 +103,3 @@ def _launch(instance: dg.DagsterInstance, context: Context, job: str, partition:
         )
     if not result.success and not result.get_step_failure_events():
         outcome.errors.append(f"The run of `{job}` for {partition} did not finish. `sim-assets ui` shows its log.")
-
-
-def _end_orphans(instance: dg.DagsterInstance) -> None:
-    """The caller holds the lock that such runs are made under, so any that is unfinished was killed."""
-    for run in instance.get_runs(dg.RunsFilter(tags=_LAUNCHED_BY, statuses=_UNFINISHED)):
-        instance.report_run_failed(run, "The command that was executing this run ended without finishing it.")
-        instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)

@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from sim_assets.episodes import raw
@@ -18,14 +19,34 @@ from sim_assets.textfiles import UnreadableText, read_json_object
 _HDF5_SUFFIXES = (".hdf5", ".h5")
 
 
+@dataclass(frozen=True)
+class Attempts:
+    """Source episodes side by side in one folder. A large collection has far too many to make a `Location` of each."""
+
+    folder: Path
+    family: str
+    task: str
+    names: list[str]
+
+
+def locations_of(item: Location | Attempts) -> list[Location]:
+    if isinstance(item, Location):
+        return [item]
+    return [Location(source_reader.FORMAT, item.folder / name, item.family, item.task) for name in item.names]
+
+
 @dataclass
 class Found:
-    locations: list[Location] = field(default_factory=list)
+    items: list[Location | Attempts] = field(default_factory=list)
     unreadable: dict[Path, str] = field(default_factory=dict)
     """Paths that cannot be looked into just now, with the reason. They may well hold episodes."""
     ignored: dict[Path, str] = field(default_factory=dict)
     """What might be taken for a recording but is none, with the reason."""
     exports: list[Path] = field(default_factory=list)
+
+    @cached_property
+    def locations(self) -> list[Location]:
+        return [location for item in self.items for location in locations_of(item)]
 
     def notes(self) -> list[str]:
         return [*self.unreadable.values(), *(f"{path} is ignored: {why}." for path, why in self.ignored.items())]
@@ -43,9 +64,12 @@ class _Walk:
         return len(self.visited) > known
 
 
-def search(root: Path) -> Found:
-    """Links are followed last, so that an episode which one also leads to keeps its real family and task."""
-    walk = _Walk(links=deque([root]))
+def search(root: Path, visited: set[str] | None = None) -> Found:
+    """Links are followed last, so that an episode which one also leads to keeps its real family and task.
+
+    What an earlier search with the same `visited` found is passed over.
+    """
+    walk = _Walk(deque([root]), visited=set() if visited is None else visited)
     while walk.links:
         path = walk.links.popleft()
         if not path.is_file():
@@ -87,18 +111,26 @@ def _visit_folder(folder: Path, walk: _Walk) -> None:
         found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
         return
     if entries.keys() & {MANIFEST, TRAJECTORY, STARTUP_FAILURE}:
-        found.locations.append(source_location(folder))
+        found.items.append(source_location(folder))
     elif entries.keys() >= {"traj.hdf5", "meta.json"} or "sim_assets.json" in entries:
         found.exports.append(folder)
         if "sim_assets.json" not in entries and _is_raw(folder):
-            found.locations.append(replace(source_location(folder), format=raw.FORMAT))
+            found.items.append(replace(source_location(folder), format=raw.FORMAT))
         else:
             found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
     elif MARKER not in entries:
+        real, attempts = os.path.realpath(folder), None
         for name in sorted(entries, key=natural_key):
             entry = entries[name]
             if entry.is_symlink():
                 walk.links.append(folder / name)
+            elif entry.is_dir() and os.access(f"{entry.path}/{MANIFEST}", os.F_OK):
+                if f"{real}/{name}" not in walk.visited:
+                    walk.visited.add(f"{real}/{name}")
+                    if attempts is None or found.items[-1] is not attempts:
+                        first = source_location(folder / name)
+                        found.items.append(attempts := Attempts(folder, first.family, first.task, []))
+                    attempts.names.append(name)
             elif entry.is_dir():
                 _visit_folder(folder / name, walk)
             elif name.lower().endswith(_HDF5_SUFFIXES):
@@ -125,13 +157,13 @@ def _visit_file(path: Path, walk: _Walk) -> None:
     if not walk.is_new(path):
         return
     if path.name in (MANIFEST, TRAJECTORY):
-        found.locations.append(source_location(path.parent))
+        found.items.append(source_location(path.parent))
         return
     if not path.name.lower().endswith(_HDF5_SUFFIXES):
         found.ignored[path] = "it is not an HDF5 file"
         return
     try:
-        found.locations += flavours.locate(path)
+        found.items += flavours.locate(path)
     except flavours.OtherFormat as other:
         found.ignored[path] = str(other)
     except (SourceUnavailable, IncompleteEpisode) as error:
@@ -139,4 +171,4 @@ def _visit_file(path: Path, walk: _Walk) -> None:
     except InvalidEpisode:
         # The whole file becomes one invalid episode, so that it shows in the graph with its reason.
         family = flavours.family_of(path)
-        found.locations.append(Location(flavours.ISAACLAB, path, family, family))
+        found.items.append(Location(flavours.ISAACLAB, path, family, family))

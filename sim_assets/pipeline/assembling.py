@@ -52,7 +52,7 @@ class DatasetStage:
                 # An export that is being replaced must not be mistaken for one that was withdrawn.
                 for cell in _cells(context, families):
                     locks.enter_context(context.home.lock(exporting.ASSET, *cell))
-                if not _is_current(context, name, families):
+                if ASSET in context.forced or not _is_current(context, name, families):
                     context.progress(f"Building the dataset {name}", 0, 1)
                     try:
                         redone += _build(context, name, families)
@@ -79,7 +79,7 @@ def _trigger(context: Context, families: list[str]) -> str:
 
 def _is_current(context: Context, name: str, families: list[str]) -> bool:
     summary = context.home.manifest(ASSET, Partition(name)).summary
-    if summary.get("trigger") != _trigger(context, families):
+    if summary.get("damaged") or summary.get("trigger") != _trigger(context, families):
         return False
     for dataset in summary["datasets"]:
         versions, path = (Versions(context.home.outputs(ASSET) / dataset["name"]), context.home.root / dataset["path"])
@@ -138,7 +138,10 @@ def _build(context: Context, name: str, families: list[str]) -> int:
     home, settings = context.home, context.settings.datasets
     candidates, dropped = _gather(context, families)
     versions = Versions(home.outputs(ASSET) / name)
-    target = Target(versions, settings.format, settings.names, keep_versions=settings.keep_versions, home=home.root)
+    anew = ASSET in context.forced or "damaged" in home.manifest(ASSET, Partition(name)).summary
+    target = Target(
+        versions, settings.format, settings.names, keep_versions=settings.keep_versions, home=home.root, anew=anew
+    )
     builds = build_split(target, candidates, dropped, settings.validation)
     earlier = {each["path"]: each for each in home.manifest(ASSET, Partition(name)).summary.get("datasets", [])}
 

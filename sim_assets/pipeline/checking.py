@@ -78,7 +78,9 @@ def _plan_reports(context: Context, partition: Partition, earlier: Manifest) -> 
         if each.render.details.get("of") and not golden_fingerprint(context, each.name):
             plan.append(skipped(each.render, "Its render is its only pictures, so there is nothing to compare."))
             continue
-        upstream = [row and [row.fingerprint, row.outcome] for row in (each.render, each.export, each.replay)]
+        upstream = [
+            row and [row.fingerprint, row.outcome, row.checksum] for row in (each.render, each.export, each.replay)
+        ]
         options = [context.settings.qa.stated(), context.settings.gifs.amplify, context.settings.gifs.fps]
         row = planned(
             each.render, report.VERSION, upstream, each.render.details, options, golden_fingerprint(context, each.name)

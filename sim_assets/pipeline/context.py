@@ -1,11 +1,12 @@
 """A home with its settings and one look at its sources: all that a stage needs."""
 
 from collections import ChainMap, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from sim_assets.episodes.discovery import search
+from sim_assets.episodes.discovery import Attempts, locations_of, search
 from sim_assets.episodes.model import Location
 from sim_assets.names import natural_key, safe_name, short_hash
 from sim_assets.progress import Progress, silent
@@ -19,7 +20,9 @@ from sim_assets.store.manifest import WHOLE, Partition
 
 @dataclass
 class Scan:
-    episodes: defaultdict[Partition, dict[Location, Source]] = field(default_factory=lambda: defaultdict(dict))
+    items: defaultdict[Partition, list[tuple[Location | Attempts, Source]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     unavailable: list[Path] = field(default_factory=list)
     """Nothing is known about what lies under these, so nothing under them is withdrawn."""
     absent_sources: set[str] = field(default_factory=set)
@@ -38,34 +41,38 @@ class Context:
     def __init__(self, home: Home, progress: Progress = silent) -> None:
         self.home, self.progress = home, progress
         self.settings: Settings = load_settings(home.settings_path)
+        self.forced: Collection[str] = ()
+        """The assets to rebuild although they are current."""
+        self.sample: int | None = None
+        """How many episodes of a partition that goes for; by default all."""
         self.simulators = Simulators(self.settings.simulators, home.root)
 
     @cached_property
     def scan(self) -> Scan:
-        scan, claimed = Scan(), dict[Location, Source]()
+        scan, visited = Scan(), set[str]()
         roots = [(self.home.resolve(source.path).resolve(), source) for source in self.settings.sources]
-        # Where sources overlap, each setting comes from the innermost one that states it.
-        roots.sort(key=lambda item: len(item[0].parts))
+        # Where sources overlap, an episode belongs to the innermost, which takes what it does not state from outside.
+        roots.sort(key=lambda item: -len(item[0].parts))
+        holding: list[Path] = []
         for root, own in roots:
             stated = [
                 {key: value for key, value in each if value is not None}
                 for outer, each in roots
                 if root.is_relative_to(outer)
             ]
-            source = own.model_copy(update=dict(ChainMap({"path": own.path}, *reversed(stated))))
-            found = search(root)
-            for location in found.locations:
-                claimed[location] = source
+            source = own.model_copy(update=dict(ChainMap({"path": own.path}, *stated)))
+            found = search(root, visited)
+            for item in found.items:
+                named = replace(item, family=source.family) if source.family else item
+                scan.items[Partition(named.family, named.task)].append((named, source))
             scan.unavailable += found.unreadable
             scan.notes += found.notes()
-            if not found.locations:
+            holding += [root] * bool(found.items)
+            if not any(each.is_relative_to(root) for each in holding):
                 scan.absent_sources.add(source.path)
-            if not found.locations and not found.unreadable:  # an empty mount point looks just like this
-                scan.unavailable.append(root)
-                scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
-        for location, source in claimed.items():
-            named = replace(location, family=source.family or location.family)
-            scan.episodes[Partition(named.family, named.task)][named] = source
+                if not found.unreadable:  # an empty mount point looks just like this
+                    scan.unavailable.append(root)
+                    scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
         return scan
 
     @cached_property
@@ -101,19 +108,21 @@ class Context:
 
     def rerenders(self, partition: Partition) -> bool:
         """Whether its dataset waits for rendered pictures."""
-        return any(source.rerender for source in self.scan.episodes.get(partition, {}).values())
+        return any(source.rerender for _, source in self.scan.items.get(partition, ()))
 
     def episodes(self, partition: Partition) -> dict[Location, Source]:
         """Collected episodes are looked for afresh, since an earlier step may just have recorded them."""
         folder = self.home.outputs("collected_episodes", partition)
         collected = dict.fromkeys(search(folder).locations, Source(path=self.home.stored(folder)))
-        return collected | self.scan.episodes.get(partition, {})
+        return collected | {
+            location: source for item, source in self.scan.items.get(partition, ()) for location in locations_of(item)
+        }
 
     def partitions(self) -> set[Partition]:
         """The cells of the grid that have episodes, are to get some, or had some."""
         collected = self.home.outputs("collected_episodes").glob("*/task_*/")
         return {
-            *self.scan.episodes,
+            *self.scan.items,
             *self.draws,
             *(Partition(folder.parent.name, folder.name) for folder in collected),
             *self.home.partitions("source_episodes"),

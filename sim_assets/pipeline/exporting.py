@@ -27,7 +27,7 @@ ASSET = "accepted_exports"
 def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
     settings, plan = context.settings, []
     sources = context.home.manifest(inspecting.ASSET, partition)
-    keys = sources.by_key()
+    keys, damaged = sources.by_key(), {row.key for row in earlier.rows if row.details.get("damaged")}
     for source in sources.rows:
         if source.outcome != "accepted":
             plan.append(skipped(source))
@@ -37,8 +37,9 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
             name = f"{name}_{short_hash(source.key)}"
         fingerprint = export_fingerprint(source.fingerprint, settings.export)
         row = Row(source.key, source.name, "", fingerprint=fingerprint, trigger=digest(fingerprint, settings.screen))
+        anew = ASSET in context.forced or source.key in damaged
         plan.append(
-            Work(row, partial(_export, context, partition, source, context.home.outputs(ASSET, partition) / name))
+            Work(row, partial(_export, context, partition, source, context.home.outputs(ASSET, partition) / name, anew))
         )
     return plan
 
@@ -69,9 +70,9 @@ def _rendered(context: Context, partition: Partition, source: Row) -> Path:
     raise SourceUnavailable(f"{partition}/{source.name}: waits for its rendered pictures. {why}")
 
 
-def _export(context: Context, partition: Partition, source: Row, folder: Path, row: Row) -> Row:
+def _export(context: Context, partition: Partition, source: Row, folder: Path, anew: bool, row: Row) -> Row:
     settings = context.settings
-    record = _intact_record(folder)
+    record = None if anew else _intact_record(folder)
     if record and record.fingerprint == row.fingerprint:  # after a kill, or with new screen settings
         require_passing(record, settings.screen)
     else:
@@ -86,7 +87,7 @@ def _export(context: Context, partition: Partition, source: Row, folder: Path, r
         "prompt": source.details["prompt"],
         "written_ns": (folder / layout.RECORD).stat().st_mtime_ns,
     }
-    return with_outputs(replace(row, details=details, warnings=flags(record)), context, folder, "exported")
+    return with_outputs(replace(row, details=details, warnings=flags(record)), context, folder, "exported", checksum="")
 
 
 STAGE = EpisodeStage(ASSET, "Exporting", _plan, is_intact=_is_intact, delivered="exported")

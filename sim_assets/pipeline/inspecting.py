@@ -111,12 +111,13 @@ def _work(context: Context, location: Location, source: Source, key: str, earlie
     }
     rule = source.accept or context.settings.accept
     before = earlier.details if earlier else {}
+    known = ASSET not in context.forced and all(before.get(key) == details[key] for key in ("stamp", "options"))
     trigger = _trigger(details, rule, _is_excluded(context, location, before.get("episode_id")))
     # Until it has been read, its fingerprint is only where it lies: that is all a damaged episode ever has.
     row = Row(
         key, location.name, "", fingerprint=digest(details["path"], location.group), trigger=trigger, details=details
     )
-    content = before.get("content") if all(before.get(key) == details[key] for key in ("stamp", "options")) else None
+    content = before.get("content") if known else None
     return Work(row, partial(_inspect, context, location, rule, content))
 
 

@@ -26,8 +26,8 @@ def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> 
         if root == home.root:
             raise SimAssetsError(f"{root}: is both the source and the home. Name another folder with --home.")
         locations = require_episodes(root).locations
-        for location in locations:
-            refuse_inside(home.root, location.path)
+        for path in {location.path for location in locations} & {home.root, *home.root.parents}:
+            refuse_inside(home.root, path)
         source = validate(Source, (known.get(root) or Source(path=str(root))).model_dump() | dict(given), "run")
         _require_usable(locations, ReadOptions(**read_options(settings, source)))
         partitions |= {Partition(source.family or location.family, location.task) for location in locations}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,8 +19,9 @@ from sim_assets.errors import (
 )
 from sim_assets.parallel import ordered_map
 from sim_assets.pipeline.context import Context
+from sim_assets.qa.goldens import Goldens
 from sim_assets.simulation.backends import NoSimulator
-from sim_assets.store.fingerprint import digest
+from sim_assets.store.fingerprint import digest, folder_checksum
 from sim_assets.store.manifest import Manifest, Partition, Row
 from sim_assets.store.publish import file_sizes, has_files, remove, remove_if_empty
 
@@ -71,7 +73,9 @@ def skipped(upstream: Row, reason: str | None = None) -> Work:
 
 
 def with_outputs(row: Row, context: Context, folder: Path, outcome: str, **fields: Any) -> Row:
-    return replace(row, outcome=outcome, folder=context.home.stored(folder), files=file_sizes(folder), **fields)
+    files = file_sizes(folder)
+    fields = fields if "checksum" in fields else fields | {"checksum": folder_checksum(folder, files)}
+    return replace(row, outcome=outcome, folder=context.home.stored(folder), files=files, **fields)
 
 
 def has_outputs(context: Context, row: Row) -> bool:
@@ -106,7 +110,8 @@ class EpisodeStage:
         with context.home.lock(self.asset, *partition), closing(context.simulators):
             earlier = self.manifest(context, partition)
             plan, rows = self.plan(context, partition, earlier), earlier.by_key()
-            todo = [work for work in plan if not self._is_done(context, work, rows)]
+            forced = self._forced(context, partition, plan)
+            todo = [work for work in plan if work.row.key in forced or not self._is_done(context, work, rows)]
             postponed, unsuitable, saved_at = [], {}, time.monotonic()
 
             def save() -> Manifest:
@@ -135,6 +140,14 @@ class EpisodeStage:
             if self.owns_outputs:
                 self._sweep(context, partition, manifest)
         return Update(manifest, sum(work.run is not None for work in todo) - len(postponed), postponed)
+
+    def _forced(self, context: Context, partition: Partition, plan: list[Work]) -> set[str]:
+        """A sample takes those with a golden set first, and others from day to day."""
+        keys = [work.row.key for work in plan if work.run and self.asset in context.forced]
+        goldens, today = Goldens(context.home), date.today().isoformat()
+        if context.sample:
+            keys.sort(key=lambda key: (not goldens.current_version(f"{partition}/{key}"), digest(today, key)))
+        return set(keys[: context.sample])
 
     def _refuse_slip(self, context: Context, rows: list[Row], unsuitable: dict[str, Row]) -> None:
         """A mistyped camera or rule must not delete hours of encoding."""

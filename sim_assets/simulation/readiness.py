@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ versions = [each.version for name in sys.argv[1:] for each in m.distributions(na
 isaac = u.find_spec("isaacsim")
 print(json.dumps([versions[0] if versions else None, list(isaac.submodule_search_locations or ()) if isaac else []]))"""
 _LICENCE_VARIABLE = "OMNI_KIT_ACCEPT_EULA"
+_REMEMBERED_S = 120
 _OLDEST_DRIVER = (550, 90, 7)
 _VERSIONS = {"isaacsim": "6.", "ovrtx": "0.6."}
 
@@ -27,9 +29,13 @@ class Installed(NamedTuple):
     isaac_folders: list[str]
 
 
-@lru_cache(maxsize=32)
 def installed(name: str, python: str, distributions: tuple[str, ...]) -> Installed:
-    """Of the first of `distributions` that the interpreter has."""
+    """Of the first of `distributions` that the interpreter has. The sensor lives long, so it asks anew now and then."""
+    return _installed(name, python, distributions, int(time.monotonic() // _REMEMBERED_S))
+
+
+@lru_cache(maxsize=32)
+def _installed(name: str, python: str, distributions: tuple[str, ...], period: int) -> Installed:
     if name == "mujoco" and python == sys.executable:
         return Installed(next(each.version for one in distributions for each in metadata.distributions(name=one)), [])
     remedy = f"Correct `simulators.{name}.python` (--python)."

@@ -46,16 +46,20 @@ def changed_file(folder: Path, files: Mapping[str, FileRecord], trusted_until: P
     return None
 
 
-def stamp(paths: Iterable[Path]) -> str:
+def stamp(paths: Iterable[Path | str]) -> str:
     """Changes whenever one of the files might have, without reading any.
 
     The change time is included because an edit can keep both the size and the modification time.
     """
-    marks: list[Any] = []
+    marks: list[object] = []
     for path in paths:
         try:
-            status = path.stat()
-            marks.append([status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+            status = os.stat(path)
+            marks += status.st_size, status.st_mtime_ns, status.st_ctime_ns
         except OSError as error:
-            marks.append(error.errno)
-    return digest(marks)
+            marks.append(f"error {error.errno}")
+    return hashlib.sha256(repr(marks).encode()).hexdigest()[:32]
+
+
+def folder_checksum(folder: Path, names: Iterable[str]) -> str:
+    return digest({name: file_sha256(folder / name) for name in names})

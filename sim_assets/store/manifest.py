@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +43,8 @@ class Row:
     """Where the outputs are, relative to the home."""
     files: dict[str, int] = field(default_factory=dict)
     """Each output's size, by its path within `folder`."""
+    checksum: str = ""
+    """Of those files, where they have no record of their own hashes."""
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -52,7 +55,7 @@ class Manifest:
     summary: dict[str, Any] = field(default_factory=dict)
     """What concerns the partition as a whole, such as a dataset's version."""
 
-    @property
+    @cached_property
     def data_version(self) -> str:
         return digest([[row.key, row.fingerprint, row.outcome] for row in self.rows])
 
@@ -78,6 +81,16 @@ def require_version(found: Any, supported: int, path: Path) -> None:
 def read_manifest(path: Path) -> Manifest:
     """A missing or damaged manifest reads as empty, so that its partition is simply made again."""
     try:
+        status = path.stat()
+    except OSError:
+        return _read_manifest.__wrapped__(path, None)
+    return _read_manifest(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=16)
+def _read_manifest(path: Path, version: object) -> Manifest:
+    """Each stage of a partition reads several of them."""
+    try:
         document = read_json_object(path)
         require_version(document["format_version"], FORMAT_VERSION, path)
         return Manifest([Row(**row) for row in document["rows"]], document["summary"])
@@ -92,4 +105,6 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         "summary": manifest.summary,
         "rows": [vars(row) for row in manifest.rows],
     }
-    write_file(path, json_bytes(document))
+    data = json_bytes(document)
+    if not path.is_file() or path.read_bytes() != data:  # the sensor takes a new file for a change
+        write_file(path, data)

@@ -5,12 +5,6 @@ import dagster as dg
 import pytest
 
 from sim_assets.definitions import defs
-from sim_assets.defs.instance import open_instance
-from sim_assets.defs.sensors import discover_partitions
-from sim_assets.pipeline.context import Context
-from sim_assets.pipeline.sources import add_sources
-from sim_assets.store.home import Home
-from sim_assets_tests.factories import record_attempt
 
 
 def test_the_shape_of_the_graph():
@@ -53,17 +47,3 @@ def test_layers_import_only_what_they_need(tmp_path, modules, unwanted):
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("[]\n", "")
     assert not list(tmp_path.iterdir())
-
-
-def test_the_sensor_adds_partitions_and_explains_idle_ticks(tmp_path):
-    home = Home(tmp_path / "home")
-
-    def tick(instance):
-        return discover_partitions(dg.build_sensor_context(instance=instance), home=Context(home)).skip_message
-
-    assert "no home" in tick(dg.DagsterInstance.ephemeral())
-    add_sources(home, [record_attempt(tmp_path / "in", 0)], {})
-    with open_instance(home) as instance:
-        assert not instance.telemetry_enabled and instance.run_monitoring_enabled
-        assert [tick(instance), tick(instance)] == ["Added 2 partition keys.", "No new family or task."]
-        assert instance.get_dynamic_partitions("task") == ["task_0000"]

@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -56,3 +57,10 @@ def wait_for(condition, timeout_s=180):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.5)
     return value
+
+
+def graphql(address, query):
+    request = urllib.request.Request(
+        f"{address}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    )
+    return json.load(urllib.request.urlopen(request, timeout=60))["data"]

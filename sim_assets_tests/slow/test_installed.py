@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sys
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ from sim_assets.pipeline.stages import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import record_attempt
-from sim_assets_tests.slow.processes import checked, serving, wait_for
+from sim_assets_tests.slow.processes import checked, graphql, serving, wait_for
 
 pytestmark = pytest.mark.slow
 TOOLS = Path(sys.executable).parent
@@ -27,13 +26,6 @@ def install(folder, requirement):
     constraints = CHECKOUT / "constraints/sim-assets.txt"
     checked(TOOLS / "uv", "pip", "install", "--compile-bytecode", "--python", folder, "-c", constraints, requirement)
     return folder / "bin/sim-assets"
-
-
-def graphql(address, query):
-    request = urllib.request.Request(
-        f"{address}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
-    )
-    return json.load(urllib.request.urlopen(request, timeout=60))["data"]
 
 
 def asset_names(address):
@@ -69,13 +61,12 @@ def demo_and_run(command, tmp_path):
     record_attempt("in", 1)
     checked(command, "run", "in")
     assert readback.marks(home / "datasets/jars") == [1]
-    return home
 
 
 def test_from_a_wheel(tmp_path):
     checked(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path / "dist", CHECKOUT)
     command = install(tmp_path / "env", next(tmp_path.glob("dist/*.whl")))
-    home = demo_and_run(command, tmp_path)
+    demo_and_run(command, tmp_path)
     with serving(command, "ui") as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1500, "height": 900})
@@ -92,11 +83,6 @@ def test_from_a_wheel(tmp_path):
         wait_for(lambda: preview.evaluate("image => image.naturalWidth") >= 160)
         page.goto(f"{address}/runs")
         expect(page.get_by_text("build_datasets").first).to_be_visible()
-
-        record_attempt("in", 2)
-        launch(address, "sim_assets.definitions", "export_episodes", "jars|task_0000")
-        launch(address, "sim_assets.definitions", "build_datasets", "jars")
-        assert readback.marks(home / "datasets/jars") == [1, 2]
 
 
 def test_from_a_git_url(tmp_path):

@@ -1,0 +1,78 @@
+"""The commands for a home that is left running."""
+
+import os
+from typing import Annotated, Literal
+
+import typer
+
+from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, progress_bar, say
+from sim_assets.cli.home import bring_up_to_date, report
+from sim_assets.errors import SimAssetsError
+
+
+def backfill(
+    assets: Annotated[list[str], typer.Argument(help="Such as accepted_exports.")],
+    partition: Annotated[str, typer.Option(metavar="PATTERN", help="A family, family/task or capture run.")] = "*",
+    force: Annotated[bool, typer.Option("--force", help="Rebuild what is current too.")] = False,
+    home: HomeOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Materialize those assets alone, with no server."""
+    from sim_assets.defs.runner import Selection
+    from sim_assets.store.home import Home
+
+    located = Home.locate(home)
+    located.require()
+    report(located, bring_up_to_date(located, Selection(assets, partition, force)), as_json)
+
+
+def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
+    """Check every stored output against its hash, and rebuild what is damaged."""
+    from sim_assets.pipeline.context import Context
+    from sim_assets.pipeline.verifying import verify_outputs
+    from sim_assets.store.home import Home
+
+    located = Home.locate(home)
+    located.require()
+    with progress_bar() as progress:
+        found = verify_outputs(Context(located, progress))
+    postponed = bring_up_to_date(located).postponed if any(each.rebuilt for each in found) else []
+    if as_json:
+        print_json({"damaged": found, "postponed": postponed})
+    else:
+        for damage in found:
+            say(f"{damage.path}: damaged; {'made again' if damage.rebuilt else 'restore it from a backup'}.")
+        say("Every stored output matches its hash." if not found else "Some of that has to wait." if postponed else "")
+    finish(not found)
+
+
+def worker(
+    queue: Annotated[Literal["cpu", "gpu"], typer.Argument(help="The steps that it takes.")],
+    gpu: Annotated[int | None, typer.Option(min=0, help="Its card, as nvidia-smi numbers them. Default: 0.")] = None,
+    home: HomeOption = None,
+) -> None:
+    """Serve one queue of a cluster until stopped."""
+    from filelock import Timeout
+
+    from sim_assets.defs.instance import open_instance
+    from sim_assets.settings import load_settings
+    from sim_assets.store.home import HOME_VARIABLE, Home
+
+    located = Home.locate(home)
+    located.require()
+    if not (cluster := load_settings(located.settings_path).cluster):
+        raise SimAssetsError(f"{located.settings_path}: has no `cluster`. Add its `redis` and `postgres` addresses.")
+    open_instance(located).dispose()
+    from sim_assets.defs.cluster import serve
+
+    os.environ.update({"DAGSTER_HOME": str(located.dagster), HOME_VARIABLE: str(located.root)})
+    name = f"gpu{gpu or 0}" if queue == "gpu" else f"cpu{os.getpid()}"
+    if queue == "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu or 0)
+    try:
+        with located.lock("workers", f"{os.uname().nodename}.{name}").acquire(timeout=0):
+            serve(cluster, queue, name)
+    except Timeout:
+        raise SimAssetsError(
+            f"Card {gpu or 0} of this machine has a worker already. Give another with --gpu."
+        ) from None

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+from sim_assets.api import validate
+from sim_assets_tests import readback
+from sim_assets_tests.factories import record_attempt
+
+HOME = Path("sim-assets-home")
+
+
+def test_a_backfill_does_just_what_it_names_and_can_be_forced(cli):
+    for task in (0, 1):
+        record_attempt("in", task, task=task)
+    cli("run", "in")
+    record_attempt("in", 2, task=1)
+    assert cli("backfill", "accepted_exports", "--json").json["runs"] == 0
+    done = cli(
+        "backfill", "source_episodes", "accepted_exports", "--partition", "jars/task_0001", "--force", "--json"
+    ).json
+    assert (done["runs"], done["redone"]) == (1, {"source_episodes": 2, "accepted_exports": 2})
+    assert readback.marks(HOME / "datasets/jars") == [0, 1]
+    versions = [
+        cli("backfill", "lerobot_datasets", "--force", "--json").json["datasets"][0]["path"][-5:] for _ in range(2)
+    ]
+    assert versions == ["v0002", "v0003"]
+    assert (
+        "Choose among" in cli("backfill", "exports").err
+        and "No partition" in cli("backfill", "qa_reports", "--partition", "x").err
+    )
+    assert "has no `cluster`" in cli("worker", "cpu").err
+
+
+def test_damage_that_keeps_size_and_time_is_found_and_rebuilt(cli):
+    record_attempt("in", 1)
+    cli("run", "in")
+    assert cli("verify").code == 0
+    video = next(HOME.glob("exports/*/*/*/image_left.mp4"))
+    status = video.stat()
+    video.write_bytes(video.read_bytes()[:-40] + bytes(40))
+    os.utime(video, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert cli("run", "--json").json["runs"] == 0
+    assert [each["rebuilt"] for each in cli("verify", "--json").json["damaged"]] == [True, True]
+    assert validate(HOME / "datasets/jars").findings == validate(HOME).findings == []
+    (old,) = cli("verify", "--json").json["damaged"]
+    assert "/v0001/" in old["path"] and not old["rebuilt"]
