@@ -56,8 +56,11 @@ def worker(
 
     from sim_assets.defs.instance import open_instance
     from sim_assets.settings import load_settings
+    from sim_assets.simulation.backends import WORKER_CARD_VARIABLE
     from sim_assets.store.home import HOME_VARIABLE, Home
 
+    if queue == "cpu" and gpu is not None:
+        raise SimAssetsError("A `cpu` worker uses no card. Leave --gpu out, or start `worker gpu`.")
     located = Home.locate(home)
     located.require()
     if not (cluster := load_settings(located.settings_path).cluster):
@@ -68,7 +71,7 @@ def worker(
     os.environ.update({"DAGSTER_HOME": str(located.dagster), HOME_VARIABLE: str(located.root)})
     name = f"gpu{gpu or 0}" if queue == "gpu" else f"cpu{os.getpid()}"
     if queue == "gpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu or 0)
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ[WORKER_CARD_VARIABLE] = str(gpu or 0)
     try:
         with located.lock("workers", f"{os.uname().nodename}.{name}").acquire(timeout=0):
             serve(cluster, queue, name)

@@ -17,6 +17,9 @@ class _Alive(dg.Executor):
     def __init__(self, inner: dg.Executor, home: Home) -> None:
         self._inner, self._home = inner, home
 
+    def __getattr__(self, name: str) -> Any:  # Celery's loop asks the run's executor for its settings
+        return getattr(self._inner, name)
+
     @property
     def retries(self) -> RetryMode:
         return self._inner.retries

@@ -19,6 +19,7 @@ MAX_IMAGE_SIDE = 16384
 RESTORE = "Restore the file from a good copy, or record the episode again."
 _MAX_DEPTH = 8
 _FEW_ITEMS = 4
+_PLAIN_TYPES = (h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM)
 _TRANSIENT = (errno.EACCES, errno.EPERM, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENOMEM, errno.ENOTCONN)
 
 
@@ -61,7 +62,7 @@ def opened(path: Path) -> Iterator[h5py.File]:
         try:
             with h5py.File(path, "r") as file:
                 yield file
-        except (KeyError, RuntimeError, UnicodeDecodeError) as error:  # h5py's words for damaged structure
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:  # h5py's words for damaged structure
             raise OSError(str(error)) from None
 
 
@@ -83,6 +84,15 @@ def find(group: h5py.Group, path: str) -> Any:
     if isinstance(node, h5py.Dataset):
         require(not (node.is_virtual or node.external), f"`{path}` keeps its data in another file")
     return node
+
+
+def attribute(node: h5py.HLObject, name: str, default: Any = None) -> Any:
+    """Text or numbers. Any other type is left unread, since a damaged one crashes the HDF5 library."""
+    if name not in node.attrs:
+        return default
+    kind = node.attrs.get_id(name).get_type().get_class()
+    require(kind in _PLAIN_TYPES, f"the attribute `{name}` of `{node.name}` is neither text nor a number")
+    return node.attrs[name]
 
 
 def members(group: h5py.Group, path: str) -> list[str]:

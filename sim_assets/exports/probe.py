@@ -28,9 +28,9 @@ class VideoFacts:
 def _opened(path: Path) -> Iterator[InputContainer]:
     try:
         # The format is fixed so that a playlist in disguise cannot lead to other files.
-        with av.open(str(path), format="mp4") as container:
-            if not container.streams.video:
-                raise InvalidEpisode(f"{path}: holds no video. Make the file again.")
+        with av.open(str(path), format="mp4", metadata_errors="ignore") as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise InvalidEpisode(f"{path}: holds no video that can be decoded. Make the file again.")
             container.streams.video[0].codec_context.thread_count = 1
             yield container
     except av.FFmpegError as error:

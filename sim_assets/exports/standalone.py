@@ -32,7 +32,7 @@ from sim_assets.names import counted, short_hash
 from sim_assets.parallel import ordered_map
 from sim_assets.progress import Progress, silent
 from sim_assets.settings import Export, Screen, Source
-from sim_assets.store.publish import refuse_inside, remove, write_file
+from sim_assets.store.publish import refuse_inside, withdraw, write_file
 from sim_assets.textfiles import UnreadableText, json_bytes, read_json_object, validate
 
 _FAILURES = ("invalid", "unavailable", "conflict", "damaged", "outdated", "withdrawn")
@@ -176,7 +176,7 @@ class _Job:
             and (_is_export_of(destination, episode) if episode else _has_origin(destination, location))
         ):
             if self.update:
-                remove(destination)
+                withdraw(destination)
                 reason += " Its earlier export is removed."
             else:
                 outcome = "withdrawn"

@@ -23,7 +23,7 @@ from sim_assets.qa.goldens import Goldens
 from sim_assets.simulation.backends import NoSimulator
 from sim_assets.store.fingerprint import digest, folder_checksum
 from sim_assets.store.manifest import Manifest, Partition, Row
-from sim_assets.store.publish import file_sizes, has_files, remove, remove_if_empty
+from sim_assets.store.publish import file_sizes, has_files, remove_if_empty, withdraw
 
 _CHECKPOINT_S = 5
 
@@ -168,7 +168,7 @@ class EpisodeStage:
         folder = context.home.outputs(self.asset, partition)
         wanted = {context.home.root / row.folder for row in manifest.rows if row.folder}
         for path in () if folder in wanted else set(folder.glob("*")) - wanted:
-            remove(path)
+            withdraw(path)
         remove_if_empty(folder)
         remove_if_empty(folder.parent)
 

@@ -30,6 +30,7 @@ Task = tuple[str, Partition]
 _ASKING_S = 20
 _AUDITING_S = 0.7
 _MAX_IN_FLIGHT = 8
+_WRITING = "still being written"
 _UPSTREAM = {
     "render_images": ("collect_episodes",),
     "export_episodes": ("collect_episodes", "render_images"),
@@ -110,7 +111,8 @@ class Watch:
                 tick.waiting[why] += 1
             if not (why or "").startswith(("failed", "to be tried")):
                 unsettled.add(task)
-                if job in _UPSTREAM["check_episodes"] and why != "still being written":
+                # A task that is being recorded must not hold back a dataset that the other tasks can add to.
+                if job in _UPSTREAM["check_episodes"] and (why != _WRITING or not self._has_exports(partition.family)):
                     busy_families.add(partition.family)
         audited = self._audit([task for task in tasks if task[0] != "build_datasets"], seen) if not unsettled else 0
         tick.memory = {
@@ -119,9 +121,12 @@ class Watch:
         }
         return tick
 
+    def _has_exports(self, family: str) -> bool:
+        return (self._context.home.root / "manifests/accepted_exports" / family).is_dir()
+
     def _hindrance(self, seen: _Seen, blocked: bool, overdue: bool, running: int, deadline: float) -> str | None:
         if self._now - seen.changed_at < self._context.settings.automation.quiet_s and not overdue:
-            return "still being written"
+            return _WRITING
         if blocked:
             return "waiting for an earlier step"
         return "waiting for a turn" if running >= _MAX_IN_FLIGHT or time.monotonic() > deadline else None
@@ -215,7 +220,7 @@ class Watch:
 
     @cached_property
     def _everywhere(self) -> str:
-        """The settings with the files that they name, the code and the simulators."""
+        """The settings, the code, the simulators and the files that `collect` names. The audit finds other edits."""
         context, versions = self._context, []
         for backend in filter(context.simulators.is_configured, BACKENDS.values()):
             try:

@@ -19,6 +19,8 @@ from sim_assets.simulation.workers import Host, Worker
 from sim_assets.store.home import Home
 from sim_assets.textfiles import validate
 
+WORKER_CARD_VARIABLE = "SIM_ASSETS_WORKER_GPU"
+"""Set in a cluster's GPU worker, whose own card goes before the one in the settings."""
 _NO_TELEMETRY = {"OMNI_TELEMETRY_DISABLE_ANONYMOUS_DATA": "1", "NVIDIA_OMNIVERSE_PRODUCT_TELEMETRY_DISABLED": "1"}
 
 
@@ -174,7 +176,7 @@ class Simulators:
 
     def _environment(self, backend: Backend) -> dict[str, str]:
         environment, gpu = _NO_TELEMETRY | dict(os.environ), self.settings(backend).gpu
-        if gpu is not None:
+        if gpu is not None and WORKER_CARD_VARIABLE not in environment:
             environment["CUDA_VISIBLE_DEVICES"] = str(gpu)
         if (card := environment.get("CUDA_VISIBLE_DEVICES", "")).isdigit() and shutil.which("nvidia-smi"):
             # Neither EGL nor OmniGibson's renderer follows that variable. The order is that of nvidia-smi.

@@ -19,7 +19,7 @@ from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.draws import Draw, command_stream, draws
 from sim_assets.simulation.options import DEFAULT_MAX_BYTES, Collection
-from sim_assets.store.publish import remove, write_file
+from sim_assets.store.publish import withdraw, write_file
 from sim_assets.textfiles import json_bytes, validate
 
 _RETRIED = "simulator_failed"
@@ -159,7 +159,7 @@ def _record(draw: Draw, folder: Path, simulators: Simulators) -> None:
         start = next(items)
         described = start["manifest"]
         profile.require_rates(described["physics_hz"], described["action_hz"])
-        remove(folder)
+        withdraw(folder)
         with Recorder(
             folder,
             resolution=profile.size,

@@ -78,7 +78,7 @@ def _fields_under(file: h5py.File, group: str) -> dict[str, np.ndarray]:
         for name, node in hdf5.datasets_under(file, group)
         if node.shape and node.size
     }
-    xyzw = np.any(file.attrs.get("format_version", 0))
+    xyzw = np.any(hdf5.attribute(file, "format_version", 0))
     return {name: rows[:, _WXYZ] if xyzw and is_pose(name, rows) else rows for name, rows in fields.items()}
 
 

@@ -148,7 +148,7 @@ def _of_replay(path: Path, file: h5py.File, root: str, simulators: Simulators) -
         states, changes = replace(states, profile=record["profile"], runtime=record["runtime"]), record["changes"]
     except (DamagedRecord, KeyError, TypeError) as error:
         raise Breach(f"`{root}/{RECORD}` is damaged ({error})") from None
-    success, actions = file[root].attrs.get("success"), hdf5.column(file, f"{root}/actions", 2)
+    success, actions = hdf5.attribute(file[root], "success"), hdf5.column(file, f"{root}/actions", 2)
     require(np.isfinite(actions).all(), f"`{root}/actions` holds NaN or infinity")
     return Playable(
         states,

@@ -20,6 +20,10 @@ isaac = u.find_spec("isaacsim")
 print(json.dumps([versions[0] if versions else None, list(isaac.submodule_search_locations or ()) if isaac else []]))"""
 _LICENCE_VARIABLE = "OMNI_KIT_ACCEPT_EULA"
 _REMEMBERED_S = 120
+_UNASKED = {
+    "maniguard": "OmniGibson accepts NVIDIA's Omniverse licence by itself when it starts",
+    "ovrtx": "ovstage treats any use as agreement to NVIDIA's licence",
+}
 _OLDEST_DRIVER = (550, 90, 7)
 _VERSIONS = {"isaacsim": "6.", "ovrtx": "0.6."}
 
@@ -58,10 +62,10 @@ def _installed(name: str, python: str, distributions: tuple[str, ...], period: i
 
 
 def require_rtx(name: str, python: str, settings: Simulator, visible: str | None) -> None:
-    if name == "maniguard" and not settings.accept_nvidia_licence:
+    if name in _UNASKED and not settings.accept_nvidia_licence:
         raise BrokenEnvironment(
-            "OmniGibson accepts NVIDIA's Omniverse licence by itself when it starts, so the back end `maniguard` needs "
-            "your consent. If you agree to that licence, set `simulators.maniguard.accept_nvidia_licence: true`."
+            f"{_UNASKED[name]}, so the back end `{name}` needs your consent. If you agree to that licence, set "
+            f"`simulators.{name}.accept_nvidia_licence: true`."
         )
     if name == "robolab" and not Path(settings.checkout or "/", "examples/run_recorded.py").is_file():
         raise BrokenEnvironment(

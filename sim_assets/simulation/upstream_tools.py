@@ -60,8 +60,8 @@ def robolab_replay(location: Location, output: Path, choices: Choices, simulator
     task = (read_json_object(sidecar, allow_nan=True) if sidecar.is_file() else {}).get("_task_name")
     task = task if is_plain_name(task) and not str(task).startswith("-") else location.path.parent.name
     with hdf5.opened(location.path) as file:
-        success, count = plain(file[f"data/{location.group}"].attrs.get("success")), len(file["data"])
-        version = plain(file["data"].attrs.get("isaacsim_version"))
+        success, count = plain(hdf5.attribute(file[f"data/{location.group}"], "success")), len(file["data"])
+        version = plain(hdf5.attribute(file["data"], "isaacsim_version"))
     flags = [
         "--env-config",
         choices.env_config,
@@ -86,7 +86,7 @@ def robolab_replay(location: Location, output: Path, choices: Choices, simulator
         try:
             replayed = read_motion(staging / name, 0)
             with hdf5.opened(staging / name) as file:
-                now = plain(file["data"].attrs.get("isaacsim_version"))
+                now = plain(hdf5.attribute(file["data"], "isaacsim_version"))
         except SimAssetsError as error:
             raise SimulationFailed(f"RoboLab's replay left no readable recording: {error}") from None
         warnings = (

@@ -102,6 +102,17 @@ def _unsynced(root: Path | str) -> Iterator[Path | str]:
     yield root
 
 
+def withdraw(path: Path) -> None:
+    """Removes a published output, which is whole for as long as it is visible."""
+    if path.name.startswith("."):
+        remove(path)
+        return
+    with _owning(workspace := path.with_name(f".{path.name}.staging")):
+        remove(workspace / "old")
+        if os.path.lexists(path):
+            path.rename(workspace / "old")
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)

@@ -18,6 +18,7 @@ from sim_assets.defs.partitions import FAMILIES, GRID
 from sim_assets.exports import writer
 from sim_assets.store.home import Home
 from sim_assets_tests import readback
+from sim_assets_tests.conftest import INTERRUPTIBLE
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
 from sim_assets_tests.simulation.conftest import TINY
 
@@ -131,10 +132,9 @@ def test_after_a_kill_the_next_run_takes_the_gpu_slot_and_finishes(home, cli, st
     (home.root / "tiny.yaml").write_text(TINY)
     home.settings_path.write_text("collect: [{attempts: 1, profile: tiny.yaml}]\nrenders: {samples: 2}")
     process = subprocess.Popen(
-        [sys.executable, "-m", "sim_assets", "run"],
+        [*INTERRUPTIBLE, sys.executable, "-m", "sim_assets", "run"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while not list(home.root.glob("collected/*/*/*/events.jsonl")):
         assert process.poll() is None

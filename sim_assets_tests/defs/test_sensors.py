@@ -38,8 +38,9 @@ class Daemon:
         self.home.settings_path.write_text(json.dumps({"sources": [{"path": "../in"}]} | settings))
 
     def evaluate(self, sensor):
-        context = dg.build_sensor_context(self.instance, self.cursors.get(sensor.name), definitions=defs)
-        result = sensor(context, home=Context(self.home))
+        cursor, resources = self.cursors.get(sensor.name), {"home": Context(self.home)}
+        context = dg.build_sensor_context(self.instance, cursor, definitions=defs, resources=resources)
+        result = sensor(context)
         self.cursors[sensor.name] = getattr(result, "cursor", None) or context.cursor
         return result
 

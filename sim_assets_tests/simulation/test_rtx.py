@@ -21,7 +21,7 @@ from sim_assets.defs.instance import open_instance
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.simulation.profiles import RtxProfile
 from sim_assets.store.home import Home
-from sim_assets_tests.conftest import CHECKOUT
+from sim_assets_tests.conftest import CHECKOUT, INTERRUPTIBLE
 from sim_assets_tests.factories import CAMERAS, picture, record_attempt, state_at
 from sim_assets_tests.recordings import write_robolab, write_teleop
 from sim_assets_tests.simulation import stand_ins
@@ -77,7 +77,7 @@ def robot_x(path):
 
 @pytest.mark.parametrize("backend", ["mujoco", "isaacsim", "ovrtx"])
 def test_the_self_test(configure, cli, backend):
-    configure(backend)
+    configure(backend, accept_nvidia_licence=backend == "ovrtx")
     report = cli("doctor", "--self-test", backend, "--json").json
     assert [row["passed"] for row in report["checks"]] == [True] * 4
 
@@ -112,8 +112,8 @@ def test_doctor_names_what_is_missing_and_imports_nothing(configure, cli):
     assert "cannot be run" in remedy("isaacsim", python="./none")
     assert "lacks `ovrtx`" in remedy("ovrtx", python=sys.executable)
     assert "H100 has no ray reconstruction" in remedy("isaacsim", gpu=1)
-    assert "shows none" in remedy("ovrtx", gpu=5)
-    assert "needs your consent" in remedy("maniguard")
+    assert "shows none" in remedy("ovrtx", gpu=5, accept_nvidia_licence=True)
+    assert "needs your consent" in remedy("maniguard") and "needs your consent" in remedy("ovrtx")
     assert "run_recorded.py" in remedy("robolab", checkout=".")
     (folder / "isaacsim/kit/EULA_ACCEPTED").unlink()
     assert "that decision is yours" in remedy("isaacsim") and not os.path.exists("imported")
@@ -130,7 +130,7 @@ def test_the_built_in_demo_is_rendered_through_usd(configure, cli, episode):
     (table,) = (ast.literal_eval(colour) for colour, label in labels.items() if label["class"] == "table")
     assert Image.open(next(Path("out").rglob("semantic*.png"))).getpixel((320, 620)) == table
 
-    configure("ovrtx")
+    configure("ovrtx", accept_nvidia_licence=True)
     (Path("small.yaml")).write_text("resolution: [160, 160]\nwarmup_frames: 2")
     report = cli("debug-views", episode, "--backend", "ovrtx", "--source-profile", "small.yaml", "--json").json
     assert (
@@ -237,9 +237,7 @@ def test_a_hang_or_a_cancel_leaves_no_process_and_no_output(configure, tmp_path,
     configure("maniguard", accept_nvidia_licence=True, timeout_s=6 if ending == "timeout" else 600)
     command = [sys.executable, "-m", "sim_assets", "render", "in/jars/task_0000/attempt_000001_g0", "out"]
     environment, pids = os.environ | {"FAULT": "hang", "PIDS": "pids"}, tmp_path / "pids"
-    with subprocess.Popen(
-        command, env=environment, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as parent:
+    with subprocess.Popen([*INTERRUPTIBLE, *command], env=environment) as parent:
         while not (pids.exists() and pids.read_text()):
             assert parent.poll() is None
             time.sleep(0.05)

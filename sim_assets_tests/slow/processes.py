@@ -2,13 +2,19 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import psutil
 import pytest
 
 from sim_assets_tests.conftest import CHECKOUT
+from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
+
+SIM_ASSETS = Path(sys.executable).with_name("sim-assets")
 
 
 def environment_python(name):
@@ -24,11 +30,45 @@ def checked(*command, **options):
     return result.stdout
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def kill_tree(pid):
+    """kill -9 of a process that the test started, and of all that it started in turn."""
+    with suppress(psutil.NoSuchProcess):
+        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def stalling_collection(stall, started):
+    """Settings for one attempt, whose simulator writes its process id to `started` and waits while `stall` exists."""
+    stall.touch()
+    waiting = f"""
+import os, pathlib, time
+if "worker_main" in open("/proc/self/cmdline").read() and os.path.exists({str(stall)!r}):
+    pathlib.Path("{started}.new").write_text(str(os.getpid()))
+    os.rename("{started}.new", {str(started)!r})
+    while os.path.exists({str(stall)!r}):
+        time.sleep(0.2)
+"""
+    files = {
+        "scene": ("push.xml", SCENE),
+        "controller": ("push.py", CONTROLLER + waiting),
+        "profile": ("tiny.yaml", TINY),
+    }
+    for name, text in files.values():
+        Path(name).write_text(text)
+    collection = {key: os.path.abspath(name) for key, (name, _) in files.items()}
+    return {"collect": [collection | {"attempts": 1, "cameras": ["front"]}], "renders": {"samples": 2}}
+
+
 @contextmanager
 def serving(*command, **options):
     """Runs a command that takes `--port`, and yields its address once Dagster answers there."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     process = subprocess.Popen([*map(str, command), "--port", str(port)], start_new_session=True, **options)
     address = f"http://127.0.0.1:{port}"
 
@@ -64,3 +104,13 @@ def graphql(address, query):
         f"{address}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
     )
     return json.load(urllib.request.urlopen(request, timeout=60))["data"]
+
+
+def runs(address):
+    """Newest first."""
+    query = "{runsOrError {... on Runs {results {id jobName status tags {key value}}}}}"
+    found = graphql(address, query)["runsOrError"]["results"]
+    tags = [{tag["key"].removeprefix("dagster/"): tag["value"] for tag in run["tags"]} for run in found]
+    return [
+        run | {key: own.get(key) for key in ("partition", "backfill")} for run, own in zip(found, tags, strict=True)
+    ]

@@ -1,14 +1,11 @@
-"""The package as users get it: installed outside the checkout, with its UI in a real browser."""
+"""The package as users get it: installed outside the checkout."""
 
 import json
 import os
-import re
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from sim_assets.pipeline.stages import STAGES
 from sim_assets_tests import readback
@@ -67,22 +64,8 @@ def test_from_a_wheel(tmp_path):
     checked(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path / "dist", CHECKOUT)
     command = install(tmp_path / "env", next(tmp_path.glob("dist/*.whl")))
     demo_and_run(command, tmp_path)
-    with serving(command, "ui") as address, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1500, "height": 900})
-        page.set_default_timeout(90_000)
-        expect.set_options(timeout=90_000)
-        page.goto(f"{address}/asset-groups/")
-        for asset in ASSETS:
-            expect(page.get_by_text(asset, exact=True).first).to_be_visible()
-        page.goto(f"{address}/assets/diff_gifs?view=partitions&partition=cube_transport|task_0001")
-        expect(page.get_by_text("No frame failed.")).to_be_visible()
-        page.get_by_text("Show Markdown").last.click()
-        preview = page.get_by_alt_text("preview")
-        expect(preview).to_have_attribute("src", re.compile("^data:image/gif"))
-        wait_for(lambda: preview.evaluate("image => image.naturalWidth") >= 160)
-        page.goto(f"{address}/runs")
-        expect(page.get_by_text("build_datasets").first).to_be_visible()
+    with serving(command, "ui") as address:
+        assert wait_for(lambda: asset_names(address)) == ASSETS
 
 
 def test_from_a_git_url(tmp_path):

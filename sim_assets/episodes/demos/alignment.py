@@ -72,7 +72,7 @@ class Demo:
             raise RejectedEpisode("Empty: the demo holds no actions.")
         self.actions = hdf5.column(self.file, f"{self.root}/{self.actions_name}", 2)
         self.steps = len(self.actions)
-        self.attributes = {name: plain(self.group.attrs.get(name)) for name in ("num_samples", "success", "seed")}
+        self.attributes = {name: plain(hdf5.attribute(self.group, name)) for name in ("num_samples", "success", "seed")}
         success = self.attributes["success"]
         self.success = bool(success) if success in (True, False) else None
         if (self.options.state_field, self.options.action_source) != (

@@ -38,7 +38,7 @@ def plain(value: Any) -> Any:
 def json_attribute(group: h5py.Group, name: str) -> dict[str, Any]:
     try:
         value = parse_json(
-            str(plain(group.attrs.get(name, "{}"))).removeprefix("\ufeff") or "{}", name, nan_as_null=True
+            str(plain(hdf5.attribute(group, name, "{}"))).removeprefix("\ufeff") or "{}", name, nan_as_null=True
         )
     except UnreadableText:
         raise Breach(f"the attribute `{name}` is not valid JSON") from None
@@ -72,7 +72,7 @@ def _survey(path: Path, version: str) -> tuple[str, str, list[str]]:
         if not demos:
             raise OtherFormat("it holds no demos")
         env_args = json_attribute(data, "env_args")
-        name = env_args.get("env_name") or plain(data.attrs.get("env_name")) or plain(data.attrs.get("env"))
+        name = env_args.get("env_name") or plain(hdf5.attribute(data, "env_name")) or plain(hdf5.attribute(data, "env"))
         return _flavour(data, demos, env_args), str(name or ""), demos
 
 

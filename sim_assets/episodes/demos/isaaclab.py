@@ -31,7 +31,7 @@ def read(location: Location, options: ReadOptions) -> Episode:
             **read_state(demo),
             action=demo.own_actions(f"isaaclab:{env_args.get('env_name') or 'unnamed'}"),
             pictures=find_images(demo),
-            metadata={"env_args": env_args, "format_version": plain(file.attrs.get("format_version", 0))},
+            metadata={"env_args": env_args, "format_version": plain(hdf5.attribute(file, "format_version", 0))},
             provenance={"simulator": "isaaclab", "runtime": env_args},
         )
 
@@ -45,7 +45,7 @@ def rate_of(timing: Any) -> float | None:
 
 def read_state(demo: Demo) -> dict[str, Any]:
     """The datasets that the user chose, or else the absolute joint positions."""
-    wxyz = not plain(demo.file.attrs.get("format_version", 0))
+    wxyz = not plain(hdf5.attribute(demo.file, "format_version", 0))
 
     def numbers(name: str) -> Numbers:
         start = f"initial_state/{name.removeprefix('states/')}" if name.startswith("states/") else None

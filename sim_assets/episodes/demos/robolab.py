@@ -57,7 +57,7 @@ def read(location: Location, options: ReadOptions) -> Episode:
             rate_of({"dt": result.get("dt"), "decimation": 1}),
             rate_of(json_attribute(data, "env_args").get("sim_args")),
         )
-        versions = {name: plain(data.attrs.get(name)) for name in ("isaaclab_version", "isaacsim_version")}
+        versions = {name: plain(hdf5.attribute(data, name)) for name in ("isaaclab_version", "isaacsim_version")}
         try:
             demo.require_declared_length()
             spectators = set(_cameras_of(config, "viewport_cam")) - set(options.cameras or ())

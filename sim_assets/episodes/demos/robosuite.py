@@ -53,7 +53,7 @@ def read(location: Location, options: ReadOptions) -> Episode:
         settings = settings_of(data)
         why_unknown = _judge(demo, libero, bool(settings.get("reward_shaping")))
         chosen = options.state or _usual_state(demo)
-        convention = plain(data.attrs.get("macros_image_convention"))
+        convention = plain(hdf5.attribute(data, "macros_image_convention"))
         if libero and convention not in ("opengl", "opencv"):
             demo.warnings.append("The file does not state its image convention, so its pictures are taken as upright.")
         splits = _splits(demo)
@@ -94,7 +94,7 @@ def settings_of(data: h5py.Group) -> dict[str, Any]:
 def model_of(file: h5py.File, location: Location) -> str:
     """The MJCF that the demo embeds. robosuite 1.0 only names a file, which it keeps in `models`."""
     root = f"data/{location.group}"
-    named = plain(hdf5.find(file, root).attrs.get("model_file"))
+    named = plain(hdf5.attribute(hdf5.find(file, root), "model_file"))
     if not isinstance(hdf5.find(file, f"{root}/states"), h5py.Dataset) or not isinstance(named, str):
         raise NoModel("It cannot be rendered: it lacks `states` or `model_file`.")
     if "<mujoco" in named:

@@ -24,7 +24,7 @@ def files(location: Location) -> list[Path]:
 def read(location: Location, options: ReadOptions) -> Episode:
     with hdf5.opened(location.path) as file:
         demo, data = Demo(file, location, options, "action"), file["data"]
-        stated = {name: plain(data.attrs.get(name)) for name in ("controller_mode", "action_source")}
+        stated = {name: plain(hdf5.attribute(data, name)) for name in ("controller_mode", "action_source")}
         for (name, value), known in zip(stated.items(), (_STATES, _ACTIONS), strict=True):
             require(value in known, f"its `{name}` is {value!r}, not one of {', '.join(known)}")
         meaning, source = _STATES[stated["controller_mode"]], _ACTIONS[stated["action_source"]]

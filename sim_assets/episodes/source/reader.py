@@ -124,10 +124,11 @@ def _read_rate(recording: Recording, times: np.ndarray, options: ReadOptions, wa
     steps = np.diff(times)
     recorded = recording.manifest.action_hz or round(1 / float(np.median(steps)))
     fps = choose_rate(recorded, recording.folder / MANIFEST, options, warnings)
-    worst = int(np.argmax(np.abs(steps - 1 / fps)))
+    period = 1 / recorded
+    worst = int(np.argmax(np.abs(steps - period)))
     require(
-        abs(steps[worst] - 1 / fps) <= 1e-7 + 1e-5 / fps,
-        f"step {worst} lasts {steps[worst]:.6g} s, but at {fps} steps per second each lasts {1 / fps:.6g} s",
+        abs(steps[worst] - period) <= 1e-7 + 1e-5 * period,
+        f"step {worst} lasts {steps[worst]:.6g} s, but at {recorded:g} steps per second each lasts {period:.6g} s",
     )
     return fps
 
