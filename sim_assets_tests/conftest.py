@@ -7,7 +7,7 @@ import pytest
 from sim_assets.cli.main import main
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-INTERRUPTIBLE = ("env", "--default-signal=INT")  # a shell's background jobs ignore Ctrl-C
+INTERRUPTIBLE = ("env", "--default-signal=INT,TERM")  # a shell's background jobs ignore Ctrl-C
 
 
 @pytest.fixture(autouse=True)

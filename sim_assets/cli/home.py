@@ -29,7 +29,14 @@ if TYPE_CHECKING:
     from sim_assets.store.home import Home
 
 
+def _stay_stoppable() -> None:
+    """A shell ignores SIGINT in background jobs, and Dagster would then ignore SIGTERM as well."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Outcome":
+    _stay_stoppable()
     with progress_bar() as progress:
         from sim_assets.defs import runner
         from sim_assets.pipeline.context import Context
@@ -156,8 +163,7 @@ def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=655
         register_partitions(instance, context, time.monotonic() + 5)  # the sensor does the rest
     say(f"Starting the UI for {located.root} at http://127.0.0.1:{port} (Ctrl-C stops it).")
     os.chdir(located.dagster)
-    # A shell ignores SIGINT in background jobs, and Dagster would then ignore SIGTERM as well.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _stay_stoppable()
     arguments = [
         "dev",
         "-m",

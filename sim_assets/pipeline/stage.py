@@ -1,5 +1,6 @@
 """The one mechanism that keeps a partition current: plan a row per episode, and redo the rows that changed."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -104,7 +105,8 @@ class EpisodeStage:
     def is_current(self, context: Context, partition: Partition) -> bool:
         earlier = self.manifest(context, partition)
         plan, rows = self.plan(context, partition, earlier), earlier.by_key()
-        return len(plan) == len(rows) and all(self._is_done(context, work, rows) for work in plan)
+        done = len(plan) == len(rows) and all(self._is_done(context, work, rows) for work in plan)
+        return done and not (self.owns_outputs and self._strays(context, partition, earlier))
 
     def update(self, context: Context, partition: Partition) -> Update:
         with context.home.lock(self.asset, *partition), closing(context.simulators):
@@ -164,10 +166,16 @@ class EpisodeStage:
             and self.is_intact(context, row)
         )
 
+    def _strays(self, context: Context, partition: Partition, manifest: Manifest) -> list[Path]:
+        """Outputs that no row names, such as those that a killed run had yet to delete."""
+        folder, wanted = context.home.outputs(self.asset, partition), {row.folder for row in manifest.rows}
+        if (stored := context.home.stored(folder)) in wanted or not folder.is_dir():
+            return []
+        return [folder / name for name in os.listdir(folder) if f"{stored}/{name}" not in wanted]
+
     def _sweep(self, context: Context, partition: Partition, manifest: Manifest) -> None:
         folder = context.home.outputs(self.asset, partition)
-        wanted = {context.home.root / row.folder for row in manifest.rows if row.folder}
-        for path in () if folder in wanted else set(folder.glob("*")) - wanted:
+        for path in self._strays(context, partition, manifest):
             withdraw(path)
         remove_if_empty(folder)
         remove_if_empty(folder.parent)

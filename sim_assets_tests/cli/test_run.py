@@ -18,7 +18,6 @@ from sim_assets.defs.partitions import FAMILIES, GRID
 from sim_assets.exports import writer
 from sim_assets.store.home import Home
 from sim_assets_tests import readback
-from sim_assets_tests.conftest import INTERRUPTIBLE
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
 from sim_assets_tests.simulation.conftest import TINY
 
@@ -126,13 +125,13 @@ def test_refusals_write_nothing(tmp_path, cli, arguments, cause):
     assert set(tmp_path.rglob("*")) == before
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_after_a_kill_the_next_run_takes_the_gpu_slot_and_finishes(home, cli, stop):
     home.create()
     (home.root / "tiny.yaml").write_text(TINY)
     home.settings_path.write_text("collect: [{attempts: 1, profile: tiny.yaml}]\nrenders: {samples: 2}")
     process = subprocess.Popen(
-        [*INTERRUPTIBLE, sys.executable, "-m", "sim_assets", "run"],
+        ["env", "--ignore-signal=INT", sys.executable, "-m", "sim_assets", "run"],  # as in a background job
         stderr=subprocess.PIPE,
         text=True,
     )

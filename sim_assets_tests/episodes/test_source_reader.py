@@ -207,5 +207,6 @@ def test_the_records_of_the_original_recorder_are_read(samples):
 
 
 def test_a_rate_that_is_not_whole_follows_fps(tmp_path):
-    episode = read_episode(record_episode(tmp_path / "episode", fps=29.97), ReadOptions(fps=30))
+    (location,) = find_episodes(record_episode(tmp_path / "episode", fps=29.97))
+    episode = read_episode(location, ReadOptions(fps=30))
     assert episode.fps == 30 and "29.97 is not whole" in episode.warnings[0]

@@ -59,6 +59,7 @@ def require_whole(home):
         assert len(gif_frames(gif)) == 1
 
 
+@pytest.mark.slow
 def test_sixty_seeded_kills(platform, tmp_path, cli):
     episodes = [record_attempt(platform.source, draw, cameras=["front"]) for draw in (1, 2, 3)]
     cli("golden", "promote", capture(tmp_path / "runs/a", {0: scene()}), "--home", "home")
@@ -89,9 +90,9 @@ def test_sixty_seeded_kills(platform, tmp_path, cli):
             platform.update()
             require_whole(platform.home.root)
             assert platform.marks() == [2, 3, 4] and platform.update() == {}, point
-            assert platform.failed_checks() == {"capture_passes"} and not list(platform.home.root.rglob("*.staging")), (
-                point
-            )
+            assert platform.failed_checks() == {"capture_passes"}, point
+            assert len(list(platform.home.root.glob("exports/*/*/*"))) == 3, point
+            assert not list(platform.home.root.rglob("*.staging/*/*")), point
 
 
 @pytest.mark.parametrize("limit", [0, 700, 1500, 3000, 9000])

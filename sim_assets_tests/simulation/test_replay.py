@@ -104,7 +104,7 @@ def test_refusals(episode, tmp_path, cli):
         ((episode, "--output", "mine"), "already holds other files"),
         (("-t", "none"), "no such file or folder"),
         ((write_demos("demos.hdf5", {0: (3, True)}),), "needs Isaac Lab"),
-        (("demos.hdf5", "--episode", 4), "no `demo_4`. With --episode, choose among: 0"),
+        (("demos.hdf5", "--episode", 4), "no `demo_4`. Name one, such as --episode 0"),
     ]:
         result = cli("replay", *arguments)
         assert result.code == 2 and cause in result.err

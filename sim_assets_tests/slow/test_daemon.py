@@ -94,7 +94,7 @@ def test_the_ui_in_a_browser(cli):
         page.goto(f"{address}/assets/lerobot_datasets?view=partitions")
         page.get_by_role("button", name="Materialize").first.click()
         page.get_by_text("Select a partition or create one").click()
-        page.get_by_text("cube_stack", exact=True).last.click()
+        page.get_by_text("cube_stack", exact=True).filter(visible=True).last.click()
         page.get_by_text("Launch runs to materialize").click()
         page.get_by_role("button", name="Launch 1 run").click()
         assert wait_for(lambda: finished(1))[0]["partition"] == "cube_stack"
