@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -62,9 +63,13 @@ def json_bytes(value: Any, *, indent: int | None = None) -> bytes:
 
 def read_yaml(path: Path) -> Any:
     """The document with its comments and line numbers; an empty file is an empty mapping."""
+    text = read_text(path)
     try:
-        document = YAML().load(read_text(path))
+        document = YAML().load(text)
     except MarkedYAMLError as error:
+        if found := re.search(r"(?m)(^ *-?|:)\xa0", text):
+            number = text.count("\n", 0, found.end()) + 1
+            raise UnreadableText(f"{path}, line {number}: has a no-break space. Type a plain space there.") from None
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UnreadableText(f"{path}{line}: not valid YAML: {error.problem}. Correct that line.") from None
     except (YAMLError, ValueError) as error:

@@ -16,7 +16,7 @@ from sim_assets.exports.measures import Measures, Meter
 from sim_assets.exports.probe import samples_of
 
 PRESET = "superfast"
-# docs/performance.md says what each of these buys.
+# docs/performance.md explains these.
 _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
     ":no-deblock=1:chromaloc=1"

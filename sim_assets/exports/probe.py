@@ -13,6 +13,9 @@ from av.video.plane import VideoPlane
 
 from sim_assets.errors import InvalidEpisode
 
+# Before version 19, av refuses a file whose tags are not UTF-8 unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
 
 @dataclass(frozen=True)
 class VideoFacts:
@@ -28,7 +31,7 @@ class VideoFacts:
 def _opened(path: Path) -> Iterator[InputContainer]:
     try:
         # The format is fixed so that a playlist in disguise cannot lead to other files.
-        with av.open(str(path), format="mp4", metadata_errors="ignore") as container:
+        with av.open(str(path), format="mp4", **_ANY_TAGS) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InvalidEpisode(f"{path}: holds no video that can be decoded. Make the file again.")
             container.streams.video[0].codec_context.thread_count = 1

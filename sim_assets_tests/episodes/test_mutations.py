@@ -42,7 +42,7 @@ def test_a_float_type_that_numpy_lacks(tmp_path):
         read(tmp_path / "a.hdf5")
 
 
-def test_a_video_with_an_unknown_codec_or_tags_that_are_not_text(tmp_path):
+def test_odd_codecs_and_tags(tmp_path):
     write_raw(tmp_path, 0, 3)
     video = next(tmp_path.rglob("*.mp4"))
     whole, frames = video.read_bytes(), len(probe(video).times_s)

@@ -55,6 +55,7 @@ def test_settings_read_the_same_however_they_were_saved(tmp_path, encoding, line
         (SETTINGS.replace("20", "true"), "line 5: `sources.0.fps` should be a number"),
         (SETTINGS + "accept: .a ==\n", "line 9: `accept` is not a jq expression"),
         (SETTINGS + "renders: {}\n", "line 9: not valid YAML"),
+        (SETTINGS.replace("  samples", "\xa0 samples:\xa0{a: 1}\n  b"), "line 8: has a no-break space"),
         (SETTINGS.replace("  samples", "\tsamples"), "line 8: not valid YAML"),
         (SETTINGS.replace("version: 1", "version: 2"), "line 1: `version` should be 1"),
         ("- a", "should be a mapping"),
