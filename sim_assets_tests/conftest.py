@@ -1,6 +1,8 @@
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -15,6 +17,8 @@ def _away_from_real_homes(monkeypatch, tmp_path):
     monkeypatch.delenv("SIM_ASSETS_HOME", raising=False)
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     monkeypatch.chdir(tmp_path)
+    with mock.patch.dict(os.environ):  # what a command sets must not reach the next test
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -68,12 +68,12 @@ def worker(
     open_instance(located).dispose()
     from sim_assets.defs.cluster import serve
 
-    os.environ.update({"DAGSTER_HOME": str(located.dagster), HOME_VARIABLE: str(located.root)})
     name = f"gpu{gpu or 0}" if queue == "gpu" else f"cpu{os.getpid()}"
-    if queue == "gpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ[WORKER_CARD_VARIABLE] = str(gpu or 0)
     try:
         with located.lock("workers", f"{os.uname().nodename}.{name}").acquire(timeout=0):
+            os.environ.update({"DAGSTER_HOME": str(located.dagster), HOME_VARIABLE: str(located.root)})
+            if queue == "gpu":
+                os.environ["CUDA_VISIBLE_DEVICES"] = os.environ[WORKER_CARD_VARIABLE] = str(gpu or 0)
             serve(cluster, queue, name)
     except Timeout:
         raise SimAssetsError(

@@ -85,7 +85,9 @@ def test_a_cluster_that_loses_a_worker_makes_the_dataset_that_one_machine_does(m
         with running("gpu.log", SIM_ASSETS, "worker", "gpu", "--gpu", "1"):
             wait_for(lambda: started.exists() or any(run["status"] == "FAILURE" for run in runs(address)))
             assert b"\0CUDA_VISIBLE_DEVICES=1\0" in b"\0" + Path("/proc", started.read_text(), "environ").read_bytes()
+            before = os.environ.get("CUDA_VISIBLE_DEVICES")
             assert "has a worker already" in cli("worker", "gpu", "--gpu", "1").err
+            assert os.environ.get("CUDA_VISIBLE_DEVICES") == before
         stall.unlink()
         stack.enter_context(running("gpu.log", SIM_ASSETS, "worker", "gpu"))
         wait_for(
