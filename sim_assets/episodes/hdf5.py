@@ -11,6 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.episodes.hdf5_heaps import read_text_attribute
 from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
 
 MAX_COLUMN_BYTES = 1 << 30
@@ -90,8 +91,10 @@ def attribute(node: h5py.HLObject, name: str, default: Any = None) -> Any:
     """Text or numbers. Any other type is left unread, since a damaged one crashes the HDF5 library."""
     if name not in node.attrs:
         return default
-    kind = node.attrs.get_id(name).get_type().get_class()
-    require(kind in _PLAIN_TYPES, f"the attribute `{name}` of `{node.name}` is neither text nor a number")
+    stored = node.attrs.get_id(name).get_type()
+    require(stored.get_class() in _PLAIN_TYPES, f"the attribute `{name}` of `{node.name}` is neither text nor a number")
+    if stored.get_class() == h5py.h5t.STRING and stored.is_variable_str():
+        return read_text_attribute(node, name)
     return node.attrs[name]
 
 

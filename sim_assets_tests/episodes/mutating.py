@@ -1,6 +1,9 @@
 """Reads recordings with a few bytes changed. Usage, to fuzz at length: python -m THIS_MODULE FIRST_SEED COUNT"""
 
+import multiprocessing
 import random
+import resource
+import signal
 import sys
 import tempfile
 import traceback
@@ -11,6 +14,7 @@ from sim_assets.episodes.acceptance import rejection
 from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.recordings import write_raw, write_robolab, write_robosuite, write_teleop
 
+_PATIENCE_S, _MAX_MB = 20, 600
 _JSON = [b"null", b"[]", b"{}", b'"x"', b"-1", b"0", b"1e999", b"true", b"[[1]]", b"99999999999999999999", b'"\\ud800"']
 
 
@@ -68,14 +72,30 @@ def read_mutated(files, seed):
         path.write_bytes(whole)
 
 
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
+def _fuzz(seed, end):
+    """Prints each seed that raises, or that takes much memory. One that takes too long kills this process."""
     with tempfile.TemporaryDirectory() as scratch:
         made = recordings(Path(scratch))
-        for number in range(first, first + count):
-            print(number, file=sys.stderr, flush=True)
+        while seed.value < end:
+            signal.alarm(_PATIENCE_S)
             try:
-                read_mutated(made, number)
+                read_mutated(made, seed.value)
             except Exception as error:
                 ours = [each for each in traceback.extract_tb(error.__traceback__) if "sim_assets/" in each.filename]
-                print(number, f"{ours[-1].filename}:{ours[-1].lineno}", repr(error)[:200], flush=True)
+                print(seed.value, f"{ours[-1].filename}:{ours[-1].lineno}", repr(error)[:200], flush=True)
+            if (peak_mb := resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10) > _MAX_MB:
+                print(seed.value, f"took {peak_mb} MB", flush=True)
+                return
+            seed.value += 1
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    current = multiprocessing.RawValue("q", first)
+    while current.value < first + count:
+        (child := multiprocessing.Process(target=_fuzz, args=(current, first + count))).start()
+        child.join()
+        if child.exitcode:
+            print(current.value, f"ended the process with {child.exitcode}", flush=True)
+        current.value += 1
+    print(f"Read {count:,} mutated files.")

@@ -1,5 +1,9 @@
 """Whatever bytes change, a recording reads or is refused with a message."""
 
+import re
+import subprocess
+import sys
+
 import h5py
 import numpy as np
 import pytest
@@ -28,6 +32,18 @@ def test_an_attribute_of_a_type_that_crashes_hdf5_when_damaged_is_left_unread(tm
         file["data"].attrs["controller_mode"] = ragged
     with pytest.raises(SimAssetsError, match=r"a\.hdf5.*neither text nor a number"):
         read(tmp_path / "a.hdf5")
+
+
+@pytest.mark.parametrize("length", [0, 9, 2**64 - 16])
+def test_a_wrong_length_of_stored_text_is_damage_and_no_endless_loop(tmp_path, length):
+    write_teleop(tmp_path / "a.hdf5", 0, 3)
+    data = bytearray((tmp_path / "a.hdf5").read_bytes())
+    at = data.index(b"GCOL") + 24
+    data[at : at + 8] = length.to_bytes(8, "little")
+    (tmp_path / "a.hdf5").write_bytes(data)
+    command = [sys.executable, "-m", "sim_assets", "export", "a.hdf5", "out", "--fps", "20"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)  # the loop ignores signals
+    assert re.search(r"a\.hdf5.*damaged.*wrong length", result.stdout + result.stderr)
 
 
 def test_a_float_type_that_numpy_lacks(tmp_path):
