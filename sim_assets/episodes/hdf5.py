@@ -11,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sim_assets.episodes.hdf5_heaps import read_text_attribute
+from sim_assets.episodes.hdf5_text import read_text_attribute
 from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
 
 MAX_COLUMN_BYTES = 1 << 30
@@ -77,10 +77,11 @@ def find(group: h5py.Group, path: str) -> Any:
     """The group or dataset at `path`, or None."""
     node = group
     for name in path.split("/"):
-        link = node.get(name, getlink=True) if isinstance(node, h5py.Group) else None
-        if link is None:
+        stored = name.encode(errors="surrogateescape")
+        if not (stored and isinstance(node, h5py.Group) and node.id.links.exists(stored)):
             return None
-        require(isinstance(link, h5py.HardLink), f"`{path}` is a link to another place, which is not followed")
+        is_hard = node.id.links.get_info(stored).type == h5py.h5l.TYPE_HARD
+        require(is_hard, f"`{path}` is a link to another place, which is not followed")
         node = node[name]
     if isinstance(node, h5py.Dataset):
         require(not (node.is_virtual or node.external), f"`{path}` keeps its data in another file")

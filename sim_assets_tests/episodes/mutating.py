@@ -14,7 +14,7 @@ from sim_assets.episodes.acceptance import rejection
 from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.recordings import write_raw, write_robolab, write_robosuite, write_teleop
 
-_PATIENCE_S, _MAX_MB = 20, 600
+_MAX_CPU_S, _MAX_MB = 20, 600
 _JSON = [b"null", b"[]", b"{}", b'"x"', b"-1", b"0", b"1e999", b"true", b"[[1]]", b"99999999999999999999", b'"\\ud800"']
 
 
@@ -77,7 +77,7 @@ def _fuzz(seed, end):
     with tempfile.TemporaryDirectory() as scratch:
         made = recordings(Path(scratch))
         while seed.value < end:
-            signal.alarm(_PATIENCE_S)
+            signal.setitimer(signal.ITIMER_PROF, _MAX_CPU_S)
             try:
                 read_mutated(made, seed.value)
             except Exception as error:

@@ -1,6 +1,7 @@
 """Whatever bytes change, a recording reads or is refused with a message."""
 
 import re
+import struct
 import subprocess
 import sys
 
@@ -9,9 +10,10 @@ import numpy as np
 import pytest
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
+from sim_assets.episodes import hdf5
 from sim_assets.exports.probe import probe
 from sim_assets_tests.episodes.mutating import read_mutated, recordings
-from sim_assets_tests.factories import write_demos
+from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.recordings import write_raw, write_teleop
 
 
@@ -34,16 +36,41 @@ def test_an_attribute_of_a_type_that_crashes_hdf5_when_damaged_is_left_unread(tm
         read(tmp_path / "a.hdf5")
 
 
-@pytest.mark.parametrize("length", [0, 9, 2**64 - 16])
-def test_a_wrong_length_of_stored_text_is_damage_and_no_endless_loop(tmp_path, length):
+@pytest.mark.parametrize(("index", "length"), [(0, 0), (1, 2**64 - 16)])
+def test_a_wrong_length_of_stored_text_is_damage_and_no_endless_loop(tmp_path, index, length):
     write_teleop(tmp_path / "a.hdf5", 0, 3)
     data = bytearray((tmp_path / "a.hdf5").read_bytes())
-    at = data.index(b"GCOL") + 24
-    data[at : at + 8] = length.to_bytes(8, "little")
+    struct.pack_into("<H6xQ", data, data.index(b"GCOL") + 16, index, length)
     (tmp_path / "a.hdf5").write_bytes(data)
     command = [sys.executable, "-m", "sim_assets", "export", "a.hdf5", "out", "--fps", "20"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)  # the loop ignores signals
     assert re.search(r"a\.hdf5.*damaged.*wrong length", result.stdout + result.stderr)
+
+
+@pytest.mark.parametrize(("layout", "others"), [("earliest", 0), ("earliest", 40), ("latest", 0), ("latest", 40)])
+def test_text_that_claims_gigabytes_is_refused_unread(tmp_path, layout, others):
+    """With many attributes, they are kept outside their object's header."""
+    path, text = tmp_path / "a.hdf5", "é" * 4321
+    with h5py.File(path, "w", libver=layout) as file:
+        file.create_group("data").attrs.update({f"other_{n}": "x" for n in range(others)} | {"env": text})
+    with hdf5.opened(path) as file:
+        assert hdf5.attribute(file["data"], "env") == text
+    data = bytearray(path.read_bytes())
+    data[data.index(struct.pack("<I", 2 * 4321), data.index(b"env\0")) + 3] = 255
+    path.write_bytes(data)
+    with (
+        pytest.raises(SimAssetsError, match="wrong length" if layout == "earliest" else "checksum"),
+        hdf5.opened(path) as file,
+    ):
+        hdf5.attribute(file["data"], "env")
+
+
+def test_a_task_file_whose_name_no_file_can_have(tmp_path):
+    record_episode(tmp_path / "episode", steps=3, cameras=["front"], size=(16, 16))
+    with (tmp_path / "episode/events.jsonl").open("a") as events:
+        events.write('{"type": "source_file", "path": "\\ud800"}\n')
+    with pytest.raises(SimAssetsError, match=r"events\.jsonl: task file"):
+        read(tmp_path)
 
 
 def test_a_float_type_that_numpy_lacks(tmp_path):

@@ -1,5 +1,6 @@
 """The file names of a source episode, and the keys of `episode.json` that are read."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -24,8 +25,8 @@ FILES = (MANIFEST, TRAJECTORY, SNAPSHOTS, EVENTS, "task_scene.json", "diagnostic
 
 
 def is_plain_name(name: Any) -> bool:
-    """Whether `name`, joined to a folder, stays directly inside it."""
-    return isinstance(name, str) and name not in ("", ".", "..") and not {"/", "\0"} & set(name)
+    """Whether `name` can be a file's, directly inside the folder that it is joined to."""
+    return isinstance(name, str) and name not in ("", ".", "..") and not re.search("[/\0\ud800-\udfff]", name)
 
 
 def check_cameras(names: list[str]) -> list[str]:

@@ -1,0 +1,78 @@
+"""Reading an HDF5 attribute of variable-length text.
+
+The HDF5 library trusts two things about such text. It takes as much memory as the attribute's stated length, up to
+4 GiB, and it loops for ever on a heap of texts whose entries do not add up. It will not say where either is stored, so
+it reads through a file object that sees both go by.
+"""
+
+import io
+import os
+import re
+import struct
+from typing import Any
+
+import h5py
+
+_SIGNATURE = b"GCOL\x01"
+_HEADER = 16
+"""The bytes before a heap's entries, and before each entry's data. The size starts at byte 8 of them."""
+_MESSAGE = 512
+"""More than an attribute takes up to the end of its stated length."""
+_VARIABLE_LENGTH = 9
+
+
+def _padded(size: int) -> int:
+    return (size + 7) // 8 * 8
+
+
+class _WatchedFile(io.FileIO):
+    def __init__(self, file: h5py.File) -> None:
+        super().__init__(file.filename)
+        self._size_bytes = file.id.get_create_plist().get_sizes()[1]
+        self._blocks: list[tuple[int, int]] = []
+
+    def readinto(self, buffer: Any) -> int | None:
+        start = self.tell()
+        if os.pread(self.fileno(), len(_SIGNATURE), start) == _SIGNATURE:
+            self._check_heap(start)
+        self._blocks.append((start, len(buffer)))
+        return super().readinto(buffer)
+
+    def check_length(self, name: str) -> None:
+        """Of each such attribute in what has been read: a header of three sizes, the name, type, shape and value."""
+        stored = name.encode() + b"\0"
+        sizes = re.escape(struct.pack("<H", len(stored)))
+        pattern = re.compile(rb"(?s)([\x01-\x03]).%b(....)[\x00\x01]?(?=%b)" % (sizes, re.escape(stored)))
+        for start, size in self._blocks:
+            block = os.pread(self.fileno(), size + _MESSAGE, start)
+            for found in pattern.finditer(block, 0, size + len(stored) + 9):
+                parts = [len(stored), *struct.unpack("<HH", found[2])]
+                parts = list(map(_padded, parts)) if found[1] == b"\x01" else parts
+                kind, value = (block[found.end() + sum(parts[:count]) :] for count in (1, 3))
+                length = int.from_bytes(value[:4], "little")
+                if kind and kind[0] & 15 == _VARIABLE_LENGTH and length > os.fstat(self.fileno()).st_size:
+                    raise OSError(f"the text of `{name}` has a wrong length")
+
+    def _header(self, at: int) -> tuple[bool, int]:
+        """Whether it is that of the free space, and the size that it states."""
+        header = os.pread(self.fileno(), _HEADER, at)
+        return not any(header[:2]), int.from_bytes(header[8 : 8 + self._size_bytes], "little")
+
+    def _check_heap(self, start: int) -> None:
+        at, end = start + _HEADER, start + self._header(start)[1]
+        while at + _HEADER <= end:
+            free, size = self._header(at)
+            step = size if free else _HEADER + _padded(size)
+            if not 0 < step <= end - at:
+                raise OSError(f"the text stored at byte {at} has a wrong length")
+            at += step
+
+
+def read_text_attribute(node: h5py.HLObject, name: str) -> Any:
+    """None unless it is a single text."""
+    with _WatchedFile(node.file) as watched, h5py.File(watched, "r") as file:
+        attributes = file[node.name].attrs
+        if attributes.get_id(name).shape not in ((), (1,)):
+            return None
+        watched.check_length(name)
+        return attributes[name]
