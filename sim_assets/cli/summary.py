@@ -17,15 +17,18 @@ _STATES = ("accepted", "rejected", "incomplete", "invalid")
 
 
 def print_status(status: Status, expected: Callable[[Fault], bool] = lambda fault: False) -> None:
-    episodes = status.episodes()
-    if not episodes and not status.captures():
-        say("No episodes yet. Add some with `sim-assets run SOURCE`.")
-    elif episodes:
-        states = Counter(episode["state"] for episode in episodes)
+    states, warnings, unusual = Counter[str](), Counter[str](), []
+    for each in status.standings():
+        states[each.state] += 1
+        warnings.update(each.warnings)
+        if each.reason:
+            unusual.append((each.state, str(each.partition), each.source.name, each.reason))
+    if states:
         say(f"Episodes: {', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])}")
-    unusual = sorted((each for each in episodes if each["reason"]), key=lambda each: -_STATES.index(each["state"]))
-    print_grouped((each["state"], "{family}/{task}/{name}".format(**each), each["reason"]) for each in unusual)
-    warnings = Counter(warning for episode in episodes for warning in episode["warnings"])
+    elif not status.captures():
+        say("No episodes yet. Add some with `sim-assets run SOURCE`.")
+    unusual.sort(key=lambda each: -_STATES.index(each[0]))
+    print_grouped((state, f"{partition}/{name}", reason) for state, partition, name, reason in unusual)
     for warning, count in warnings.most_common(_MAX_LINES):
         say(f"  warning for {counted(count, 'episode')}: {warning}")
     for warning in status.warnings()[:_MAX_LINES]:
@@ -46,11 +49,11 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
         for line in [f"{each['family']}: {text}" for each in datasets for text in each["warnings"]][:_MAX_LINES]:
             say(f"  warning for {line}")
     _print_qa(status)
-    if set(replays := status.outcomes("action_replays")) - {"skipped"}:
+    if set(replays := status.tally("action_replays").outcomes) - {"skipped"}:
         say(f"\nReplays: {_counts(replays)}")
-    if runs := status.outcomes("capture_qa_reports"):
+    if runs := status.tally("capture_qa_reports").outcomes:
         say(f"\nQA of capture runs: {_counts(runs)}")
-        judged = [row for manifest in status.manifests["capture_qa_reports"].values() for row in manifest.rows]
+        judged = [row for _, manifest in status.manifests("capture_qa_reports") for row in manifest.rows]
         if alone := [row.name for row in judged if row.folder and not row.details["golden"]]:
             say(
                 f"  {counted(len(alone), 'run')} had no golden set to be compared with, such as {alone[0]}. "
@@ -61,7 +64,7 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
     def label(fault: Fault) -> str:
         return "warning" if fault.warning else "planted" if expected(fault) else "FAILED"
 
-    told = {(f"{each['family']}/{each['task']}", each["reason"]) for each in unusual[:_MAX_LINES]}
+    told = {(partition, reason) for _, partition, _, reason in unusual[:_MAX_LINES]}
     faults = status.faults()
     if faults:
         say("\nFailed checks:")
@@ -80,24 +83,23 @@ def _counts(outcomes: Counter[str]) -> str:
 
 
 def _print_qa(status: Status) -> None:
-    reports = status.outcomes("qa_reports")
-    renders = [row for manifest in status.manifests["state_renders"].values() for row in manifest.rows]
-    if not renders:
+    renders = status.tally("state_renders")
+    if not renders.outcomes:
         return
-    say(f"\nQA of re-rendered frames: {_counts(reports)}")
-    for device in sorted({row.details["renderer"]["device"] for row in renders if "renderer" in row.details}):
+    say(f"\nQA of re-rendered frames: {_counts(status.tally('qa_reports').outcomes)}")
+    for device in sorted(renders.renderers):
         say(f"  rendered on {device}")
-    for reason, count in Counter(row.reason for row in renders if row.details.get("own_reason")).most_common(3):
+    for reason, count in renders.own_reasons.most_common(3):
         say(f"  {count:,} skipped: {reason}")
     _print_evidence(status, "qa_reports", "diff_gifs")
 
 
 def _print_evidence(status: Status, reports: str, animations: str) -> None:
-    failed = [row for manifest in status.manifests[reports].values() for row in manifest.having("failed", "flagged")]
-    for row in failed[:_MAX_LINES]:
+    for row in status.tally(reports).evidence[:_MAX_LINES]:
         say(f"  page: {status.home.root}/{row.folder}/qa_report.html")
-    for folder, gifs in list(status.gif_folders(animations).items())[:_MAX_LINES]:
-        say(f"  {counted(len(gifs), 'diff GIF')}, such as {folder}/{gifs[0]}")
+    for row in status.tally(animations).evidence[:_MAX_LINES]:
+        gifs = list(row.details["gifs"])
+        say(f"  {counted(len(gifs), 'diff GIF')}, such as {status.home.root}/{row.folder}/{gifs[0]}")
 
 
 def print_grouped(lines: Iterable[tuple[str, str, str]]) -> None:

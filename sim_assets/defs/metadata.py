@@ -10,6 +10,7 @@ from sim_assets import markdown
 from sim_assets.pipeline import previews
 from sim_assets.pipeline.checks import Check
 from sim_assets.pipeline.stage import Update
+from sim_assets.pipeline.status import renderer_of
 from sim_assets.pipeline.verdicts import PAGE
 from sim_assets.store.home import Home
 from sim_assets.store.manifest import Manifest, Row
@@ -19,20 +20,16 @@ _SUCCESS: dict[object, str] = {True: "success", False: "failure", None: "unknown
 _UNREMARKABLE = ("accepted", "exported", "included", "passed", "rendered", "successful", "tracked", "written")
 
 
-def _renderer(row: Row) -> Any:
-    return (row.details.get("renderer") or {}).get("device")
-
-
 def _detail(key: str, form: str = "{}") -> Callable[[Row], Any]:
     return lambda row: form.format(row.details[key]) if row.details.get(key) is not None else None
 
 
 _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
-    "collected_episodes": {"Steps": _detail("steps"), "Rendered on": _renderer},
+    "collected_episodes": {"Steps": _detail("steps"), "Rendered on": renderer_of},
     "source_episodes": {"Steps": _detail("steps")},
     "accepted_exports": {"Steps": _detail("steps"), "Cameras": _detail("cameras")},
     "lerobot_datasets": {"Dataset": _detail("dataset"), "Index": _detail("episode_index")},
-    "state_renders": {"Frames": _detail("frames"), "Rendered on": _renderer},
+    "state_renders": {"Frames": _detail("frames"), "Rendered on": renderer_of},
     "action_replays": {
         "Recorded": lambda row: _SUCCESS.get(row.details.get("recorded_success", "")),
         "Replayed": lambda row: _SUCCESS.get(row.details.get("replayed_success", "")),
@@ -40,7 +37,7 @@ _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
         "Largest drift": _detail("max_drift", "{:.4g}"),
         "In": _detail("max_drift_field"),
     },
-    "debug_views": {"Views": _detail("views"), "Not available": _detail("unavailable"), "Rendered on": _renderer},
+    "debug_views": {"Views": _detail("views"), "Not available": _detail("unavailable"), "Rendered on": renderer_of},
     "qa_reports": {
         "Golden": _detail("golden"),
         "Frames failed": _detail("frames_failed"),
@@ -51,7 +48,7 @@ _COLUMNS: dict[str, dict[str, Callable[[Row], Any]]] = {
     "golden_sets": {
         "Version": _detail("version"),
         "Frames": _detail("frames"),
-        "Rendered on": _renderer,
+        "Rendered on": renderer_of,
         "Origin": _detail("origin"),
     },
     "captures": {
@@ -73,7 +70,7 @@ def describe(asset: str, home: Home, update: Update) -> dict[str, Any]:
         described["preview"] = dg.MetadataValue.md(f"{markdown.text(preview.caption)}\n\n![preview]({source})")
     if prompts := sorted({row.details["prompt"] for row in manifest.rows if "prompt" in row.details}):
         described["instructions"] = "\n".join(prompts[:10])
-    if renderers := sorted(set(filter(None, map(_renderer, manifest.rows)))):
+    if renderers := sorted(set(filter(None, map(renderer_of, manifest.rows)))):
         described["rendered_on"] = ", ".join(renderers)
     if folder := next((row.folder for row in manifest.rows if row.folder), None):
         described["folder"] = dg.MetadataValue.path((home.root / folder).parent)
