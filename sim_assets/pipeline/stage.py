@@ -116,8 +116,11 @@ class EpisodeStage:
             todo = [work for work in plan if work.row.key in forced or not self._is_done(context, work, rows)]
             postponed, unsuitable, saved_at = [], {}, time.monotonic()
 
+            def in_order() -> list[Row]:
+                return [rows[work.row.key] for work in plan if work.row.key in rows]
+
             def save() -> Manifest:
-                manifest = Manifest([rows[work.row.key] for work in plan if work.row.key in rows])
+                manifest = Manifest(in_order())
                 context.home.save_manifest(self.asset, partition, manifest)
                 return manifest
 
@@ -135,7 +138,7 @@ class EpisodeStage:
                     if time.monotonic() - saved_at > _CHECKPOINT_S:  # so that a kill loses little
                         save()
                         saved_at = time.monotonic()
-                self._refuse_slip(context, [rows[work.row.key] for work in plan if work.row.key in rows], unsuitable)
+                self._refuse_slip(context, in_order(), unsuitable)
                 rows |= unsuitable
             finally:
                 manifest = save()

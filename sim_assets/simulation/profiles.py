@@ -26,6 +26,10 @@ def _all_five(names: list[str]) -> list[str]:
     return names
 
 
+_AnySize = Annotated[list[Side], Field(min_length=2, max_length=2)]
+_AnyCameras = Annotated[list[str], AfterValidator(check_cameras)]
+
+
 class JpegEncoding(Section):
     codec: Literal["jpeg"] = "jpeg"
     quality: Annotated[Count, Field(le=100)] = 95
@@ -69,8 +73,8 @@ class MujocoProfile(Profile):
 
     name: Annotated[str, BeforeValidator(str)] = "mujoco"
     renderer: Literal["mujoco"] = "mujoco"
-    resolution: Annotated[list[Side], Field(min_length=2, max_length=2)] = [640, 640]
-    camera_keys: Annotated[list[str], AfterValidator(check_cameras)] = list(STANDARD_CAMERAS)
+    resolution: _AnySize = [640, 640]
+    camera_keys: _AnyCameras = list(STANDARD_CAMERAS)
     shadow_size: Annotated[Whole, Field(le=8192)] = 2048
     """The side of the shadow map; 0 for no shadows."""
     antialiasing_samples: Literal[0, 2, 4] = 4
@@ -106,8 +110,8 @@ class OvrtxProfile(Profile):
 
     name: Annotated[str, BeforeValidator(str)] = "ovrtx"
     renderer: Literal["RealTimePathTracing"] = "RealTimePathTracing"
-    resolution: Annotated[list[Side], Field(min_length=2, max_length=2)] = [640, 640]
-    camera_keys: Annotated[list[str], AfterValidator(check_cameras)] = list(STANDARD_CAMERAS)
+    resolution: _AnySize = [640, 640]
+    camera_keys: _AnyCameras = list(STANDARD_CAMERAS)
     warmup_frames: Count = 2
 
 

@@ -3,13 +3,14 @@
 import importlib.util
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from sim_assets.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
 from sim_assets.simulation.options import Stage
-from sim_assets.store.fingerprint import digest, file_sha256
+from sim_assets.store.fingerprint import digest, file_sha256, stamp
 from sim_assets.textfiles import read_yaml, validate
 
 
@@ -78,7 +79,13 @@ class OwnStage:
                 raise SimAssetsError(f"{self.where}: the recording has `{name}`. Add its prim to `{key}`.")
 
     def _present_sha256(self) -> str | None:
-        return file_sha256(Path(self.stage.usd)) if Path(self.stage.usd).is_file() else None
+        return _sha256(self.stage.usd, stamp([self.stage.usd]))
+
+
+@lru_cache(maxsize=64)
+def _sha256(path: str, version: str) -> str | None:
+    """A stage can be gigabytes, and every episode's fingerprint covers it."""
+    return file_sha256(Path(path)) if Path(path).is_file() else None
 
 
 @dataclass(frozen=True)
