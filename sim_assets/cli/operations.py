@@ -29,14 +29,17 @@ def backfill(
 def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Check every stored output against its hash, and rebuild what is damaged."""
     from sim_assets.pipeline.context import Context
-    from sim_assets.pipeline.verifying import verify_outputs
+    from sim_assets.pipeline.verifying import after_rebuilding, verify_outputs
     from sim_assets.store.home import Home
 
     located = Home.locate(home)
     located.require()
     with progress_bar() as progress:
         found = verify_outputs(Context(located, progress))
-    postponed = bring_up_to_date(located).postponed if any(each.rebuilt for each in found) else []
+    postponed = []
+    if any(each.rebuilt for each in found):
+        postponed = bring_up_to_date(located).postponed
+        found = after_rebuilding(Context(located), found)
     if as_json:
         print_json({"damaged": found, "postponed": postponed})
     else:

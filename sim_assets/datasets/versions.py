@@ -1,19 +1,20 @@
 """A dataset's immutable versions. `<root>/<name>` is a link to the current one, in `<root>/.versions/<name>/`."""
 
 import re
-import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import BaseFileLock, FileLock
 
 from sim_assets.datasets import lineage
 from sim_assets.errors import SimAssetsError
 from sim_assets.names import natural_key
+from sim_assets.store.fingerprint import FileRecord
 from sim_assets.store.manifest import require_version
-from sim_assets.store.publish import remove, remove_if_empty, staged_file, write_file
+from sim_assets.store.publish import link_or_copy, remove_if_empty, staged_file, withdraw, write_file
 from sim_assets.textfiles import json_bytes, read_json_object
 
 FOLDER = ".versions"
@@ -24,6 +25,13 @@ GRACE = timedelta(days=7)
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class DamagedFile(NamedTuple):
+    version: Path
+    name: str
+    record: FileRecord | None
+    """What it should be, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -122,14 +130,47 @@ class Versions:
             if path != current and path.name not in history["pinned"] and self._last_current(path, history) < limit
         ]
 
-    def prune(self, keep: int | None) -> list[Path]:
-        """The caller holds the lock."""
-        pruned = self.prunable(keep)
-        for path in pruned:  # renamed first, so that no half-deleted version is ever visible
-            path.rename(self.folder / f".{uuid.uuid4().hex}.pruned")
-        for path in self.folder.glob(".*.pruned"):
-            remove(path)
-        return pruned
+    def prune(self, keep: int | None) -> None:
+        """Also deletes what a killed writer left. The caller holds the lock."""
+        for path in [*self.prunable(keep), *self.folder.glob(".v*.staging")]:
+            withdraw(path)
+
+    def mend(self) -> list[DamagedFile]:
+        """Replaces older versions' damaged files by the current one's with the same hash, and returns the rest.
+
+        An export that is made again normally has the very bytes that it had. The caller holds the lock.
+        """
+        damaged, current, sound = list(self._damaged_files()), self.current(), {}
+        if damaged and current and (current, lineage.FILES, None) not in damaged:
+            lost = {each.name for each in damaged if each.version == current}
+            sound = {record: current / name for name, record in lineage.read_files(current).items() if name not in lost}
+        left = []
+        for each in damaged:
+            if each.version != current and each.record in sound:
+                with staged_file(each.version / each.name) as staging:
+                    link_or_copy(sound[each.record], staging)
+            else:
+                left.append(each)
+        return left
+
+    def _damaged_files(self) -> Iterator[DamagedFile]:
+        """A file that versions share is read once."""
+        read: dict[int, FileRecord] = {}
+        for version in self.all():
+            try:
+                files = lineage.read_files(version)
+            except lineage.NoLineage:
+                yield DamagedFile(version, lineage.FILES, None)
+                continue
+            for name, record in files.items():
+                try:
+                    if (inode := (version / name).stat().st_ino) not in read:
+                        read[inode] = FileRecord.of(version / name)
+                    sound = read[inode] == record
+                except OSError:
+                    sound = False
+                if not sound:
+                    yield DamagedFile(version, name, record)
 
     def listing(self) -> list[dict[str, Any]]:
         history, current, rows = self._history(), self.current(), []

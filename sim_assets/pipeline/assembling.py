@@ -138,12 +138,16 @@ def _build(context: Context, name: str, families: list[str]) -> int:
     home, settings = context.home, context.settings.datasets
     candidates, dropped = _gather(context, families)
     versions = Versions(home.outputs(ASSET) / name)
-    anew = ASSET in context.forced or "damaged" in home.manifest(ASSET, Partition(name)).summary
+    before = home.manifest(ASSET, Partition(name)).summary
+    anew = ASSET in context.forced or "damaged" in before
     target = Target(
         versions, settings.format, settings.names, keep_versions=settings.keep_versions, home=home.root, anew=anew
     )
     builds = build_split(target, candidates, dropped, settings.validation)
-    earlier = {each["path"]: each for each in home.manifest(ASSET, Partition(name)).summary.get("datasets", [])}
+    earlier = {each["path"]: each for each in before.get("datasets", [])}
+    for dataset in builds if "damaged" in before else ():
+        with (rebuilt := Versions(home.outputs(ASSET) / dataset)).lock():
+            rebuilt.mend()
 
     by_key = {candidate.key: candidate for candidate in candidates}
     rows, datasets, written = [], [], 0

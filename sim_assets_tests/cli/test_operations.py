@@ -30,16 +30,31 @@ def test_a_backfill_does_just_what_it_names_and_can_be_forced(cli):
     assert "has no `cluster`" in cli("worker", "cpu").err
 
 
-def test_damage_that_keeps_size_and_time_is_found_and_rebuilt(cli):
+def rot(path):
+    status = path.stat()
+    path.write_bytes(path.read_bytes()[:-40] + bytes(40))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def test_damage_that_keeps_size_and_time_is_found_and_mended_in_every_version(cli):
+    for draw in (1, 2):
+        record_attempt("in", draw)
+        cli("run", "in")
+    assert cli("verify").code == 0
+    rot(min(HOME.glob("exports/*/*/*/image_left.mp4")))
+    assert cli("run", "--json").json["runs"] == 0
+    assert [each["rebuilt"] for each in cli("verify", "--json").json["damaged"]] == [True] * 3
+    versions = sorted(HOME.glob("datasets/.versions/jars/v*"))
+    assert [readback.marks(version) for version in versions] == [[1], [1, 2], [1, 2]]
+    assert not any(validate(path).findings for path in (HOME, *versions))
+    assert cli("verify").code == 0
+
+
+def test_a_damaged_file_that_comes_out_differently_is_not_called_rebuilt(cli):
     record_attempt("in", 1)
     cli("run", "in")
-    assert cli("verify").code == 0
-    video = next(HOME.glob("exports/*/*/*/image_left.mp4"))
-    status = video.stat()
-    video.write_bytes(video.read_bytes()[:-40] + bytes(40))
-    os.utime(video, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert cli("run", "--json").json["runs"] == 0
-    assert [each["rebuilt"] for each in cli("verify", "--json").json["damaged"]] == [True, True]
-    assert validate(HOME / "datasets/jars").findings == validate(HOME).findings == []
-    (old,) = cli("verify", "--json").json["damaged"]
-    assert "/v0001/" in old["path"] and not old["rebuilt"]
+    rot(HOME / "datasets/jars/README.md")
+    for _ in range(2):
+        (damage,) = cli("verify", "--json").json["damaged"]
+        assert damage["path"].endswith("/v0001/README.md") and not damage["rebuilt"]
+    assert (HOME / "datasets/jars").resolve().name == "v0002" and not validate(HOME / "datasets/jars").findings
