@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -114,28 +113,21 @@ def growth(recordings: Path, work: Path) -> Iterator[Figure]:
 
 
 def latency(recordings: Path, work: Path) -> Iterator[Figure]:
+    from sim_assets_tests.slow.processes import serving
+
     footage.repeat(recordings / "noisy", work / "waiting", 4)
     footage.repeat(recordings / "noisy", work / "in", 1)
     home = _home(work / "home", work / "in")
     measure(*SIM_ASSETS, "run", "--home", home.root)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command, link, times = (
-        [*SIM_ASSETS, "ui", "--home", str(home.root), "--port", str(port)],
-        home.root / "datasets" / footage.FAMILY,
-        [],
-    )
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as daemon:
-        try:
-            for draw in (1, 2, 3):
-                time.sleep(43)
-                before, started = link.resolve(), time.perf_counter()
-                footage.attempt_folder(work / "waiting", draw).rename(footage.attempt_folder(work / "in", draw))
-                while link.resolve() == before and time.perf_counter() - started < 300:
-                    time.sleep(0.2)
-                times.append(time.perf_counter() - started)
-        finally:
-            daemon.terminate()
+    link, times = home.root / "datasets" / footage.FAMILY, []
+    with serving(*SIM_ASSETS, "ui", "--home", home.root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        for draw in (1, 2, 3):
+            time.sleep(43)  # so that each arrives at another moment between the sensor's ticks
+            before, started = link.resolve(), time.perf_counter()
+            footage.attempt_folder(work / "waiting", draw).rename(footage.attempt_folder(work / "in", draw))
+            while link.resolve() == before and time.perf_counter() - started < 300:
+                time.sleep(0.2)
+            times.append(time.perf_counter() - started)
     yield Figure(
         "One new full-size episode to a published dataset, daemon running (worst of 3)",
         f"{max(times):.0f} s",

@@ -4,6 +4,7 @@ import importlib.util
 import io
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 from ruamel.yaml import YAML
@@ -15,7 +16,7 @@ from sim_assets.store.home import Home
 from sim_assets.store.publish import write_file
 from sim_assets.textfiles import read_yaml
 
-_OURS = "sim_assets_cluster"
+_REPLACED = "dagster.before_cluster.yaml"
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
@@ -25,7 +26,7 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         path = home.dagster / "dagster.yaml"
         if not path.exists():
             write_file(path, files(__package__).joinpath("dagster.yaml").read_bytes())
-        if cluster or (home.dagster / _OURS).exists():
+        if cluster or (home.dagster / _REPLACED).exists():
             _apply(cluster, path)
         try:
             return dg.DagsterInstance.from_config(str(home.dagster))
@@ -36,16 +37,30 @@ def open_instance(home: Home) -> dg.DagsterInstance:
 
 
 def _apply(cluster: Cluster | None, path: Path) -> None:
-    document, text = read_yaml(path), io.StringIO()
-    document.pop("storage", None)
-    limits = document.setdefault("concurrency", {})
-    limits.setdefault("pools", {})["default_limit"] = cluster.gpus if cluster else 1
-    limits.setdefault("runs", {})["max_concurrent_runs"] = cluster.runs if cluster else 2
+    """What `cluster` replaces is kept beside the file, and comes back when `cluster` is removed."""
+    document, kept = read_yaml(path), path.with_name(_REPLACED)
     if cluster:
         if not all(map(importlib.util.find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
             raise BrokenEnvironment("`cluster` in the settings needs more packages: pip install 'sim-assets[cluster]'")
         address, variable = resolved(cluster.postgres), variable_in(cluster.postgres)
-        document["storage"] = {"postgres": {"postgres_url": {"env": variable} if variable else address}}
-    YAML().dump(document, text)
+        if not kept.exists():
+            write_file(kept, path.read_bytes())
+        storage = {"postgres": {"postgres_url": {"env": variable} if variable else address}}
+        _set(document, storage, cluster.gpus, cluster.runs)
+    else:
+        before = read_yaml(kept)
+        limits = before.get("concurrency") or {}
+        gpus, runs = (limits.get(section) or {} for section in ("pools", "runs"))
+        _set(document, before.get("storage"), gpus.get("default_limit", 1), runs.get("max_concurrent_runs", 2))
+    YAML().dump(document, text := io.StringIO())
     write_file(path, text.getvalue().encode())
-    path.with_name(_OURS).touch() if cluster else path.with_name(_OURS).unlink()
+    if not cluster:
+        kept.unlink()
+
+
+def _set(document: Any, storage: Any, gpus: int, runs: int) -> None:
+    document.pop("storage", None)
+    document.update({"storage": storage} if storage else {})
+    limits = document.setdefault("concurrency", {})
+    limits.setdefault("pools", {})["default_limit"] = gpus
+    limits.setdefault("runs", {})["max_concurrent_runs"] = runs

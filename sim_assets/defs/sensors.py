@@ -2,6 +2,7 @@
 
 import json
 import time
+import urllib.error
 import urllib.request
 from datetime import UTC, datetime
 from typing import Any
@@ -19,6 +20,7 @@ from sim_assets.store.manifest import WHOLE
 
 _REGISTERING_S = 15
 _RUNS_PER_TICK = 20
+_CONTENT_REFUSED = (400, 413, 422)
 
 
 def _in_flight(instance: dg.DagsterInstance) -> set[Any]:
@@ -85,6 +87,19 @@ def _failures(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dict[str
     return found
 
 
+def _post(address: str, report: dict[str, Any]) -> bool:
+    """False if the receiver refuses this very report. Sending that again would hold back all later ones."""
+    request = urllib.request.Request(address, json.dumps(report).encode(), {"Content-Type": "application/json"})
+    try:
+        urllib.request.urlopen(request, timeout=10).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        if error.code not in _CONTENT_REFUSED:
+            raise
+        return False
+    return True
+
+
 @dg.sensor(
     description="Posts each failed run and failed check to `automation.webhook`.",
     minimum_interval_seconds=30,
@@ -95,7 +110,7 @@ def report_failures(context: dg.SensorEvaluationContext, home: dg.ResourceParam[
     if not address or not context.cursor:
         context.update_cursor(json.dumps({"since": time.time(), "done": {}}))
         return dg.SkipReason("Failures are reported from now on." if address else "No `automation.webhook` is set.")
-    memory, posted, deadline = json.loads(context.cursor), 0, time.monotonic() + 30
+    memory, posted, refused, deadline = json.loads(context.cursor), 0, 0, time.monotonic() + 30
     finished = dg.RunsFilter(
         statuses=[dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE],
         updated_after=datetime.fromtimestamp(memory["since"], UTC),
@@ -106,11 +121,11 @@ def report_failures(context: dg.SensorEvaluationContext, home: dg.ResourceParam[
         if record.dagster_run.run_id in memory["done"] or time.monotonic() > deadline:
             continue
         for failure in _failures(context.instance, record.dagster_run):
-            request = urllib.request.Request(
-                resolved(address), json.dumps(failure).encode(), {"Content-Type": "application/json"}
-            )
             try:
-                urllib.request.urlopen(request, timeout=10).close()
+                if not _post(resolved(address), failure):
+                    context.log.warning(f"The webhook refused this report, which is dropped: {failure['text']}")
+                    refused += 1
+                    continue
             except OSError as error:
                 return dg.SkipReason(f"The webhook did not take a report ({error}). It is sent again.")
             posted += 1
@@ -119,4 +134,6 @@ def report_failures(context: dg.SensorEvaluationContext, home: dg.ResourceParam[
         since = max(memory["since"], max(done.values()) - 60)
         memory = {"since": since, "done": {run_id: at for run_id, at in done.items() if at >= since}}
         context.update_cursor(json.dumps(memory))
+    if refused:
+        return dg.SkipReason(f"Posted {posted} to the webhook, which refused {refused} more for their content.")
     return dg.SkipReason(f"Posted {posted} to the webhook." if posted else "Nothing has failed.")

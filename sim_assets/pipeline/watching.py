@@ -220,7 +220,7 @@ class Watch:
 
     @cached_property
     def _everywhere(self) -> str:
-        """The settings, the code, the simulators and the files that `collect` names. The audit finds other edits."""
+        """The settings, the code, the simulators and the files that the settings name."""
         context, versions = self._context, []
         for backend in filter(context.simulators.is_configured, BACKENDS.values()):
             try:
@@ -228,4 +228,10 @@ class Watch:
             except SimAssetsError as error:
                 versions.append(str(error))
         firsts = (next(iter(draws.values())) for draws in context.draws.values())
-        return digest(__version__, context.settings, versions, [[draw.configuration, draw.profile] for draw in firsts])
+        collected, settings = [[draw.configuration, draw.profile] for draw in firsts], context.settings
+        named = [
+            settings.renders.profile,
+            *(each for named in settings.replays.controllers.values() for each in (named, named.rpartition(":")[0])),
+            *(source.stage.usd for source in settings.sources if source.stage),
+        ]
+        return digest(__version__, settings, versions, collected, stamp(map(context.home.resolve, filter(None, named))))

@@ -5,6 +5,9 @@ import dagster as dg
 import pytest
 
 from sim_assets.definitions import defs
+from sim_assets.defs import instance
+from sim_assets.pipeline.options import Cluster
+from sim_assets.textfiles import read_yaml
 
 
 def test_the_shape_of_the_graph():
@@ -47,3 +50,18 @@ def test_layers_import_only_what_they_need(tmp_path, modules, unwanted):
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("[]\n", "")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_users_own_storage_and_limits_come_back_after_a_cluster(tmp_path):
+    path = tmp_path / "dagster.yaml"
+    path.write_text(
+        "storage: {sqlite: {base_dir: /fast}}\n"
+        "concurrency: {pools: {default_limit: 3}, runs: {max_concurrent_runs: 5}}\n"
+    )
+    own = read_yaml(path)
+    for gpus in (2, 4):
+        instance._apply(Cluster(redis="redis://a", postgres="postgresql+psycopg2://b", gpus=gpus), path)
+    assert list(read_yaml(path)["storage"]) == ["postgres"]
+    assert read_yaml(path)["concurrency"]["pools"]["default_limit"] == 4
+    instance._apply(None, path)
+    assert read_yaml(path) == own and list(tmp_path.iterdir()) == [path]

@@ -17,10 +17,14 @@ from sim_assets.definitions import defs
 from sim_assets.defs import sensors
 from sim_assets.defs.instance import open_instance
 from sim_assets.defs.schedules import nightly_regression, weekly_verification
+from sim_assets.episodes.discovery import source_location
+from sim_assets.episodes.formats import source_stamp
 from sim_assets.exports import writer
 from sim_assets.pipeline.context import Context
+from sim_assets.pipeline.watching import Watch
 from sim_assets.qa.goldens import Goldens
 from sim_assets.store.home import Home
+from sim_assets.store.manifest import Partition
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import capture, scene
@@ -158,6 +162,34 @@ def test_failures_are_retried_a_bounded_number_of_times_and_reported(daemon, mon
     assert readback.marks(daemon.home.root / "datasets/jars") == [1]
 
 
+def test_a_report_that_the_webhook_refuses_holds_back_no_other(daemon):
+    with webhook([413]) as (address, posts):
+        daemon.configure(automation={"webhook": address})
+        daemon.evaluate(sensors.report_failures)
+        for task in (0, 1):
+            damage_jpeg(record_attempt("in", task, task=task), "image_left", 1)
+        daemon.settle()
+        assert "Posted 1 to the webhook, which refused 1" in daemon.evaluate(sensors.report_failures).skip_message
+        assert daemon.evaluate(sensors.report_failures).skip_message == "Nothing has failed."
+    assert sorted(each["partition"] for each in posts) == ["jars|task_0000", "jars|task_0001"]
+
+
+def test_an_edit_to_a_file_that_the_settings_name_is_seen_at_once(daemon, monkeypatch):
+    monkeypatch.setattr(Watch, "_audit", lambda *_: 0)
+    for name in ("tiny.yaml", "again.yaml"):
+        (daemon.home.root / name).write_text(TINY)
+    daemon.configure(
+        sources=[],
+        collect=[{"attempts": 1, "profile": "tiny.yaml"}],
+        renders={"samples": 1, "profile": "again.yaml"},
+        replays={"enabled": False},
+        debug_views={"episodes": 0},
+    )
+    daemon.settle()
+    (daemon.home.root / "again.yaml").write_text(f"{TINY}\nname: another\n")
+    assert daemon.settle() == ["check_episodes cube_transport|task_0000"]
+
+
 def test_the_schedules(daemon):
     (daemon.home.root / "tiny.yaml").write_text(TINY)
     settings = {
@@ -179,3 +211,13 @@ def test_the_schedules(daemon):
     frame.write_bytes(whole[::-1])
     assert daemon.execute(weekly_verification.job_name, dg.RunRequest()).success
     assert daemon.settle() == ["check_episodes cube_transport|task_0000"] and frame.read_bytes() == whole
+
+    # A failing disk changes no file time, so the manifest is made to agree with the damaged file's.
+    cell, recording = Partition("cube_transport", "task_0000"), min(daemon.home.root.glob("collected/*/*/attempt*"))
+    damage_jpeg(recording, "image_left", 1)
+    assert daemon.execute(weekly_verification.job_name, dg.RunRequest()).success
+    manifest = daemon.home.manifest("source_episodes", cell)
+    manifest.rows[0].details["stamp"] = source_stamp(source_location(recording))
+    daemon.home.save_manifest("source_episodes", cell, manifest)
+    (failure,) = daemon.execute(weekly_verification.job_name, dg.RunRequest()).get_step_failure_events()
+    assert str(recording) in failure.step_failure_data.user_failure_data.description

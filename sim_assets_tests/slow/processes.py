@@ -83,12 +83,14 @@ def serving(*command, **options):
         wait_for(answers)
         yield address
     finally:
+        started = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
         process.terminate()
         try:
             process.wait(90)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, 9)
-            raise
+        finally:  # runs under way outlive the server
+            process.kill()
+            for child in filter(psutil.Process.is_running, started):
+                kill_tree(child.pid)
 
 
 def wait_for(condition, timeout_s=180):
