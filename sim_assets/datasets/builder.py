@@ -217,7 +217,7 @@ def _summarise(
         for column in features.columns
     }
     histograms = {
-        key: np.array([contents.histograms[camera] for _, contents in chosen], np.float64)
+        key: np.array([contents.histograms[camera] for _, contents in chosen])
         for key, camera in features.videos.items()
     }
     described = statistics.compute(columns, histograms, lengths, known)

@@ -1,5 +1,7 @@
 """The `meta/` folder of any LeRobot dataset, v2.1 or v3.0, read into one shape."""
 
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sim_assets.datasets.statistics import MOMENTS
 from sim_assets.errors import SimAssetsError
 from sim_assets.textfiles import parse_json, read_json_object, read_text
 
@@ -25,7 +28,6 @@ class IndexedEpisode:
     data: Path
     videos: dict[str, tuple[Path, float]]
     """Feature to its file, and the time in that file at which the episode starts."""
-    stats: dict[str, dict[str, Any]]
 
 
 class DatasetIndex:
@@ -41,21 +43,38 @@ class DatasetIndex:
         self.faults: list[str] = []
         self.tasks = self._tasks_v3() if self.version == "v3.0" else self._tasks_v2()
         self._table = self._episode_table()
+        self._columns = dict(zip(self._table.column_names, self._table.columns, strict=True))
+        self._stats_v2: dict[int, str] = {}
         self.lengths: list[int] = self._table["length"].to_pylist()
         if self._table["episode_index"].to_pylist() != list(range(len(self.lengths))):
             raise BrokenIndex("the episodes are not numbered 0, 1, 2 and so on, in order")
 
     def episodes(self, chosen: range) -> list[IndexedEpisode]:
-        stats = {}
         if self.version == "v2.1":
-            stats = {row["episode_index"]: row["stats"] for row in self._lines("episodes_stats", chosen)}
+            self._stats_v2 = {
+                row["episode_index"]: json.dumps(row["stats"]) for row in self._lines("episodes_stats", chosen)
+            }
         episodes, first_row = [], sum(self.lengths[: chosen.start])
-        for row in self._table.slice(chosen.start, len(chosen)).to_pylist():
-            episodes.append(
-                self._episode_v3(row, first_row) if self.version == "v3.0" else self._episode_v2(row, first_row, stats)
-            )
+        plain = self._table.select([name for name in self._table.column_names if not name.startswith("stats/")])
+        for row in plain.slice(chosen.start, len(chosen)).to_pylist():
+            episodes.append((self._episode_v3 if self.version == "v3.0" else self._episode_v2)(row, first_row))
             first_row += row["length"]
         return episodes
+
+    def statistics(self, episode: IndexedEpisode, features: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """The stored moments and count of each feature. Unpacked for all episodes, they would fill the memory."""
+        if self.version == "v2.1":
+            stored = json.loads(self._stats_v2.get(episode.index, "{}"))
+            return {feature: stored.get(feature, {}) for feature in features}
+        return {
+            feature: {
+                name: value
+                for name in (*MOMENTS, "count")
+                if (column := self._columns.get(f"stats/{feature}/{name}")) is not None
+                and (value := column[episode.index].as_py()) is not None
+            }
+            for feature in features
+        }
 
     def data_names(self) -> set[str]:
         """Every Parquet file that an episode refers to, relative to the dataset."""
@@ -69,12 +88,12 @@ class DatasetIndex:
             raise BrokenIndex(f"the path {name} leads outside the dataset")
         return self.root / name
 
-    def _lines(self, name: str, chosen: range | None = None) -> list[dict[str, Any]]:
+    def _lines(self, name: str, chosen: range | None = None) -> Iterator[dict[str, Any]]:
         path = self.root / f"meta/{name}.jsonl"
         lines = [line for line in read_text(path).split("\n") if line.strip()]
         if chosen is not None and len(chosen) < len(self.lengths):
             lines = lines[chosen.start : chosen.stop]
-        return [parse_json(line, path, allow_nan=True) for line in lines]
+        return (parse_json(line, path, allow_nan=True) for line in lines)
 
     def _tasks_v2(self) -> dict[int, str]:
         return {row["task_index"]: row["task"] for row in self._lines("tasks")}
@@ -90,7 +109,7 @@ class DatasetIndex:
 
     def _episode_table(self) -> pa.Table:
         if self.version == "v2.1":
-            rows = self._lines("episodes")
+            rows = list(self._lines("episodes"))
             return pa.table({key: [row[key] for row in rows] for key in ("episode_index", "tasks", "length")})
         files = sorted(self.root.glob("meta/episodes/*/*.parquet"))
         if not files:
@@ -101,13 +120,13 @@ class DatasetIndex:
         chunk = index // self.info["chunks_size"]
         return str(self.info[template]).format(episode_chunk=chunk, episode_index=index, video_key=key)
 
-    def _episode_v2(self, row: dict[str, Any], first_row: int, stats: dict[int, Any]) -> IndexedEpisode:
+    def _episode_v2(self, row: dict[str, Any], first_row: int) -> IndexedEpisode:
         index = row["episode_index"]
         videos = {key: (self._inside(self._name_v2("video_path", index, key)), 0.0) for key in self.video_keys}
-        if index not in stats:
+        if index not in self._stats_v2:
             self.faults.append(f"episodes_stats.jsonl has no statistics for episode {index}")
         data = self._inside(self._name_v2("data_path", index))
-        return IndexedEpisode(index, row["length"], first_row, row["tasks"], data, videos, stats.get(index, {}))
+        return IndexedEpisode(index, row["length"], first_row, row["tasks"], data, videos)
 
     def _episode_v3(self, row: dict[str, Any], first_row: int) -> IndexedEpisode:
         def file(template: str, prefix: str, key: str = "") -> Path:
@@ -121,9 +140,4 @@ class DatasetIndex:
             key: (file("video_path", f"videos/{key}", key), row[f"videos/{key}/from_timestamp"])
             for key in self.video_keys
         }
-        stats: dict[str, dict[str, Any]] = {}
-        for column, value in row.items():
-            if column.startswith("stats/") and value is not None:
-                feature, _, name = column.removeprefix("stats/").rpartition("/")
-                stats.setdefault(feature, {})[name] = value
-        return IndexedEpisode(index, length, first_row, row["tasks"], file("data_path", "data"), videos, stats)
+        return IndexedEpisode(index, length, first_row, row["tasks"], file("data_path", "data"), videos)

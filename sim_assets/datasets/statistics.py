@@ -13,6 +13,7 @@ MOMENTS = ("min", "max", "mean", "std")
 NAMES = (*MOMENTS, *QUANTILES)
 _FRACTIONS = np.array(list(QUANTILES.values()))
 _LEVELS = np.arange(256) / 255
+_EPISODES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def describe(series: np.ndarray) -> np.ndarray:
 
 def describe_levels(histograms: np.ndarray) -> np.ndarray:
     """... × `NAMES` × 3 × 1 × 1 on a scale of 0 to 1, for pixel counts given as ... × 3 × 256."""
+    histograms = histograms.astype(np.float64)
     cumulative = histograms.cumsum(axis=-1)
     total = cumulative[..., -1:]
     mean = histograms @ _LEVELS / total[..., 0]
@@ -73,12 +75,12 @@ def compute(
     `known` is empty, or has the columns' `Statistics.episodes` for the first episodes, which saves describing them.
     """
     episodes, overall = {}, {}
-    for (feature, counts), levels in zip(
-        histograms.items(), heavy_map(describe_levels, histograms.values()), strict=True
-    ):
-        episodes[feature] = levels
+    for feature, counts in histograms.items():
+        starts = range(0, len(counts), _EPISODES_AT_ONCE)
+        parts = [counts[start : start + _EPISODES_AT_ONCE] for start in starts]
+        episodes[feature] = np.concatenate(heavy_map(describe_levels, parts))
         # Episodes are sampled at different densities, so each is weighted by its frames instead.
-        overall[feature] = describe_levels(np.tensordot(lengths / counts[:, 0].sum(axis=-1), counts, 1))
+        overall[feature] = describe_levels(np.einsum("e,ecl->cl", lengths / counts[:, 0].sum(axis=-1), counts))
 
     first = len(next(iter(known.values()), ()))
     series = [values.reshape(len(values), -1).T for values in columns.values()]

@@ -71,7 +71,7 @@ def _findings(root: Path, chosen: range | None, decode: bool, progress: Progress
     for done, (found, columns) in enumerate(ordered_map(lambda item: _check_file(index, *item), by_file.items()), 1):
         yield from found
         for name, values in columns.items():
-            rows[name].append(values)
+            rows[name].append(values.copy())  # which lets go of Arrow's far larger objects
         progress("Checking rows", done, len(by_file))
 
     stated = read_json_object(root / "meta/stats.json", allow_nan=True) if (root / "meta/stats.json").exists() else None
@@ -164,11 +164,12 @@ def _check_episode(index: DatasetIndex, episode: IndexedEpisode, columns: dict[s
             where,
             f"`task_index` gives the prompts {sorted(map(str, prompts))}, but its tasks are {episode.tasks}",
         )
+    stored = index.statistics(episode, columns)
     for name, values in columns.items():
         if not np.isfinite(values).all():
             yield _error("values", where, f"`{name}` holds NaN or infinity")
             continue
-        if stale := _stale(values, episode.stats.get(name, {}), statistics.MOMENTS):
+        if stale := _stale(values, stored[name], statistics.MOMENTS):
             yield _stale_finding(where, name, stale)
         if plausibility.is_robot_signal(name):
             names = plausibility.dimension_names(index.features[name], values.shape[1])
@@ -202,12 +203,14 @@ def _check_cameras_overall(
     index: DatasetIndex, episodes: list[IndexedEpisode], stated: dict[str, Any]
 ) -> Iterator[Finding]:
     """Against the episodes' statistics, which in turn are checked against the pixels."""
-    for key in index.video_keys:
-        parts = [episode.stats.get(key, {}) for episode in episodes]
-        if not all({"mean", "std", "count"} <= part.keys() for part in parts):
-            continue
-        means, deviations = (np.array([np.ravel(part[name]) for part in parts]) for name in ("mean", "std"))
-        weights = [np.ravel(part["count"])[0] for part in parts]
+    names, parts = ("mean", "std", "count"), defaultdict(list)
+    for episode in episodes:
+        for key, stored in index.statistics(episode, index.video_keys).items():
+            if stored.keys() >= set(names):
+                parts[key].append([np.ravel(stored[name]) for name in names])
+    for key in (key for key in index.video_keys if len(parts[key]) == len(episodes) > 0):
+        means, deviations, counts = map(np.array, zip(*parts[key], strict=True))
+        weights = counts[:, 0]
         mean = np.average(means, axis=0, weights=weights)
         deviation = np.sqrt(np.average(deviations**2 + (means - mean) ** 2, axis=0, weights=weights))
         for name, actual in (("mean", mean), ("std", deviation)):

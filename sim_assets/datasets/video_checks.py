@@ -59,11 +59,11 @@ def _check_video(
         chosen = np.linspace(0, episode.length - 1, _PICTURES_PER_EPISODE).round().astype(int)
         sampled |= dict.fromkeys(nearest[chosen].tolist(), episode)
     if decode:
-        yield from _check_pictures(path, key, len(facts.times_s), sampled, colour=3 in (shape[0], shape[-1]))
+        yield from _check_pictures(index, path, key, len(facts.times_s), sampled, colour=3 in (shape[0], shape[-1]))
 
 
 def _check_pictures(
-    path: Path, key: str, count: int, sampled: dict[int, IndexedEpisode], colour: bool
+    index: DatasetIndex, path: Path, key: str, count: int, sampled: dict[int, IndexedEpisode], colour: bool
 ) -> Iterator[Fault]:
     means: defaultdict[int, list[np.ndarray]] = defaultdict(list)
     out_of_range, decoded = [0.0], 0
@@ -82,7 +82,7 @@ def _check_pictures(
             "holds full-range samples without saying so: darks and lights load clipped, up to 20 levels off",
         )
     for episode in {each.index: each for each in sampled.values()}.values():
-        stated = episode.stats.get(key, {}).get("mean")
+        stated = index.statistics(episode, [key])[key].get("mean")
         if stated is None or not means[episode.index]:
             continue
         if np.abs(np.mean(means[episode.index], axis=0) - np.ravel(stated)).max() > _MAX_MEAN_ERROR:
