@@ -1,5 +1,6 @@
 """`sim-assets`. Exit 0: done. Exit 1: done, but a check failed. Exit 2: refused, with one message."""
 
+import atexit
 import gc
 import os
 import sys
@@ -51,6 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # By default, the collector walks every live record again and again while thousands are being read.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # nor need it walk them all as the process ends
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

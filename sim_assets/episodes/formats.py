@@ -1,5 +1,6 @@
 """The readers, by format name. A new format is one module with these three names, and a line in discovery."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +18,7 @@ class Reader(Protocol):
     ACCEPT: str
     """The format's own acceptance rule, in jq."""
 
-    def files(self, location: Location) -> list[Path]:
+    def files(self, location: Location) -> Sequence[Path | str]:
         """The files whose change can change the episode."""
 
     def read(self, location: Location, options: ReadOptions) -> Episode: ...

@@ -1,5 +1,6 @@
 """`accepted_exports`: a `traj_*` folder for each accepted episode that passes the frame screen."""
 
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,7 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
     settings, plan = context.settings, []
     sources = context.home.manifest(inspecting.ASSET, partition)
     keys, damaged = sources.by_key(), {row.key for row in earlier.rows if row.details.get("damaged")}
+    outputs, screen = context.home.outputs(ASSET, partition), settings.screen.model_dump()
     for source in sources.rows:
         if source.outcome != "accepted":
             plan.append(skipped(source))
@@ -36,11 +38,9 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
         if f"attempt_{source.key}" in keys:  # which has the same folder name
             name = f"{name}_{short_hash(source.key)}"
         fingerprint = export_fingerprint(source.fingerprint, settings.export)
-        row = Row(source.key, source.name, "", fingerprint=fingerprint, trigger=digest(fingerprint, settings.screen))
+        row = Row(source.key, source.name, "", fingerprint=fingerprint, trigger=digest(fingerprint, screen))
         anew = ASSET in context.forced or source.key in damaged
-        plan.append(
-            Work(row, partial(_export, context, partition, source, context.home.outputs(ASSET, partition) / name, anew))
-        )
+        plan.append(Work(row, partial(_export, context, partition, source, outputs / name, anew)))
     return plan
 
 
@@ -53,13 +53,17 @@ def _intact_record(folder: Path) -> ExportRecord | None:
 
 
 def _is_intact(context: Context, row: Row) -> bool:
-    if not has_outputs(context, row):
-        return False
     if row.folder is None:
         return True
-    folder = context.home.root / row.folder
-    newest = max((folder / name).stat().st_mtime_ns for name in row.files)
-    return newest == row.details["written_ns"] or _intact_record(folder) is not None
+    folder = f"{context.home.root}/{row.folder}"
+    try:
+        found = [os.stat(f"{folder}/{name}") for name in row.files]
+    except OSError:
+        return False
+    if [status.st_size for status in found] != list(row.files.values()):
+        return False
+    newest = max(status.st_mtime_ns for status in found)
+    return newest == row.details["written_ns"] or _intact_record(Path(folder)) is not None
 
 
 def _rendered(context: Context, partition: Partition, source: Row) -> Path:

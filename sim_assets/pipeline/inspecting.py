@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
@@ -59,6 +60,7 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
     }
     plan = [_carried(context, *item) for item in out_of_reach.items()]
     taken = {row.key for location, row in known.items() if location in found or location in out_of_reach}
+    stated = {key: _stated(context, source) for key, source in {id(each): each for each in found.values()}.items()}
     for location, source in found.items():
         if location in known:
             key = known[location].key
@@ -66,7 +68,7 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
             key = safe_name(location.name)
             key = f"{key}_{short_hash(str(location))}" if key in taken else key
             taken.add(key)
-        plan.append(_work(context, location, source, key, known.get(location)))
+        plan.append(_work(context, location, source, stated[id(source)], key, known.get(location)))
     return sorted(plan, key=lambda work: natural_key(work.row.key))
 
 
@@ -93,21 +95,30 @@ def _carried(context: Context, location: Location, row: Row) -> Work:
     return Work(row)
 
 
-def _work(context: Context, location: Location, source: Source, key: str, earlier: Row | None) -> Work:
+def _stated(context: Context, source: Source) -> dict[str, Any]:
+    """The details that all of a source's episodes share."""
     settings, rerender = context.settings, None
     if source.rerender:
         rerender = source.rerender.model_dump() | {"simulator": context.simulators.version(BUILT_IN)}
         rerender["assets"] = settings.simulators.get(BUILT_IN.name, Simulator()).asset_dirs
-    details = {
-        "format": location.format,
-        "path": context.home.stored(location.path),
+    return {
         "source": source.path,
-        "group": location.group,
-        "stamp": source_stamp(location),
         "options": read_options(settings, source),
         "keep_failed": settings.keep_failed if source.keep_failed is None else source.keep_failed,
         "rerender": rerender,
         "stage": source.stage and source.stage.model_dump(),
+    }
+
+
+def _work(
+    context: Context, location: Location, source: Source, stated: dict[str, Any], key: str, earlier: Row | None
+) -> Work:
+    details = {
+        "format": location.format,
+        "path": context.home.stored(location.path),
+        "group": location.group,
+        "stamp": source_stamp(location),
+        **stated,
     }
     rule = source.accept or context.settings.accept
     before = earlier.details if earlier else {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sim_assets.errors import (
     BrokenEnvironment,
@@ -29,8 +29,7 @@ from sim_assets.store.publish import file_sizes, has_files, remove_if_empty, wit
 _CHECKPOINT_S = 5
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """One episode's part of a stage."""
 
     row: Row
@@ -63,14 +62,8 @@ def planned(upstream: Row, *inputs: Any) -> Row:
 def skipped(upstream: Row, reason: str | None = None) -> Work:
     """Nothing to do for this episode: by default, for the reason that `upstream` gives."""
     details, reason = {"own_reason": reason is not None}, reason or upstream.reason
-    return Work(
-        replace(
-            planned(upstream, upstream.fingerprint, upstream.outcome, reason),
-            outcome="skipped",
-            reason=reason,
-            details=details,
-        )
-    )
+    fingerprint = digest(upstream.fingerprint, upstream.outcome, reason)
+    return Work(Row(upstream.key, upstream.name, "skipped", reason, fingerprint, fingerprint, details=details))
 
 
 def with_outputs(row: Row, context: Context, folder: Path, outcome: str, **fields: Any) -> Row:
@@ -80,7 +73,7 @@ def with_outputs(row: Row, context: Context, folder: Path, outcome: str, **field
 
 
 def has_outputs(context: Context, row: Row) -> bool:
-    return row.folder is None or has_files(context.home.root / row.folder, row.files)
+    return row.folder is None or has_files(f"{context.home.root}/{row.folder}", row.files)
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,9 @@ def backend_named(name: str) -> Backend:
     return BACKENDS[name]
 
 
+_UNSET = Simulator()
+
+
 class Simulators:
     """One worker per back end, from its first use until `close`."""
 
@@ -123,7 +126,7 @@ class Simulators:
         return cls(stated)
 
     def settings(self, backend: Backend) -> Simulator:
-        return self._settings.get(backend.name, Simulator())
+        return self._settings.get(backend.name) or _UNSET
 
     def is_configured(self, backend: Backend) -> bool:
         return backend == BUILT_IN or self.settings(backend).python is not None

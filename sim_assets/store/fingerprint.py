@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+_ENCODER = json.JSONEncoder(sort_keys=True, check_circular=False, default=BaseModel.model_dump)
+
 
 def digest(*parts: Any) -> str:
     """A digest of JSON values and settings sections; the order of keys does not matter."""
-    text = json.dumps(parts, sort_keys=True, default=BaseModel.model_dump)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:32]
 
 
 def file_sha256(path: Path) -> str:

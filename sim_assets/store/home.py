@@ -103,7 +103,7 @@ class Home:
 
     def stored(self, path: Path) -> str:
         """`path` as manifests keep it: relative if it is inside the home, so that the home can move."""
-        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+        return "." if path == self.root else str(path).removeprefix(f"{self.root}/")
 
     def resolve(self, stored: str) -> Path:
         return Path(os.path.normpath(self.root / os.path.expanduser(stored)))

@@ -6,6 +6,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from sim_assets.errors import SimAssetsError
 from sim_assets.store.fingerprint import digest
 from sim_assets.store.publish import write_file
@@ -28,8 +30,10 @@ WHOLE = Partition("all")
 """Stands for an asset that is not partitioned."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Row:
+    """Changed only by `replace`, since readers share it. A frozen class would take four times as long to make."""
+
     key: str
     """Unique in the partition and safe as a folder name. Equal to `name` unless two episodes share that."""
     name: str
@@ -91,7 +95,10 @@ def read_manifest(path: Path) -> Manifest:
 def _read_manifest(path: Path, version: object) -> Manifest:
     """Each stage of a partition reads several of them."""
     try:
-        document = read_json_object(path)
+        try:
+            document = from_json(path.read_bytes(), allow_inf_nan=False)
+        except ValueError:  # that parser is the faster one, but takes no undecodable file name
+            document = read_json_object(path)
         require_version(document["format_version"], FORMAT_VERSION, path)
         return Manifest([Row(**row) for row in document["rows"]], document["summary"])
     except (FileNotFoundError, UnreadableText, KeyError, TypeError):

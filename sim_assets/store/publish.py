@@ -139,7 +139,7 @@ def file_sizes(folder: Path) -> dict[str, int]:
     return {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}
 
 
-def has_files(folder: Path, sizes: dict[str, int]) -> bool:
+def has_files(folder: str, sizes: dict[str, int]) -> bool:
     try:
         return all(os.stat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
     except OSError:

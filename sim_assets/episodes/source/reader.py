@@ -42,8 +42,8 @@ ACCEPT = (
 )
 
 
-def files(location: Location) -> list[Path]:
-    return [location.path / name for name in (*FILES, ENV_CONFIG)]
+def files(location: Location) -> list[str]:
+    return [f"{location.path}/{name}" for name in (*FILES, ENV_CONFIG)]
 
 
 def read(location: Location, options: ReadOptions) -> Episode:
