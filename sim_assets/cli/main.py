@@ -50,6 +50,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     # Nothing here is large linear algebra, and idle BLAS threads spin on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what it has once used
     # By default, the collector walks every live record again and again while thousands are being read.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # nor need it walk them all as the process ends

@@ -113,7 +113,7 @@ def newest(versions: Versions) -> Previous:
 
 def _entry(index: int, candidate: Candidate, contents: Contents) -> lineage.Entry:
     trajectory = candidate.trajectory
-    meta, record = trajectory.meta, trajectory.record
+    meta, made = trajectory.meta, trajectory.provenance
     stated = {"cameras": meta.video_keys, "state_field": meta.state_field, "action_source": meta.action_source}
     return lineage.Entry(
         episode_index=index,
@@ -122,11 +122,11 @@ def _entry(index: int, candidate: Candidate, contents: Contents) -> lineage.Entr
         task=candidate.task,
         name=candidate.name,
         source=candidate.source,
-        source_format=record.origin.format if record else "maniguard-export",
+        source_format=made.source_format if made else "maniguard-export",
         export=candidate.export,
-        fingerprint=trajectory.fingerprint if record else digest(trajectory.fingerprint, contents.videos),
-        options=json.dumps(record.options if record else stated),
-        code_version=record.code_version if record else "maniguard",
+        fingerprint=trajectory.fingerprint if made else digest(trajectory.fingerprint, contents.videos),
+        options=made.options if made else json.dumps(stated),
+        code_version=made.code_version if made else "maniguard",
         length=meta.n_steps,
         prompt=meta.prompt,
     )

@@ -26,7 +26,7 @@ class Contract:
         return cls(
             fps=meta.fps,
             cameras=trajectory.sizes,
-            robot=trajectory.record.robot if trajectory.record else "FrankaPanda",  # ManiGuard's only robot
+            robot=trajectory.provenance.robot if trajectory.provenance else "FrankaPanda",  # ManiGuard's only one
             state_space=meta.state_space,
             state_names=trajectory.state_names,
             action_space=meta.action_space,

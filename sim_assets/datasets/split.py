@@ -1,6 +1,7 @@
 """The validation split. An episode's side depends on nothing but itself, so it never changes as others arrive."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,8 +20,8 @@ def is_validation(candidate: Candidate, validation: Validation) -> bool:
     if any(names_task(pattern, candidate.family, candidate.task) for pattern in validation.tasks):
         return True
     if validation.by == "mask":
-        record = candidate.trajectory.record
-        return record is not None and "valid" in record.options.get("splits", ())
+        made = candidate.trajectory.provenance
+        return made is not None and "valid" in json.loads(made.options).get("splits", ())
     key = task if validation.by == "task" else candidate.trajectory.meta.source_episode_id
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) < validation.fraction * 2**64
 

@@ -95,7 +95,7 @@ def to_lerobot(
             require_no_member(str(folder), members(), error)
             left_out[str(folder)] = LeftOut("invalid", "Damaged export", str(error))
             continue
-        if trajectory.meta.success is False and not (trajectory.record and trajectory.record.accepted):
+        if trajectory.meta.success is False and not (trajectory.provenance and trajectory.provenance.accepted):
             reason = "Unsuccessful, and no acceptance rule chose it. To keep failures, export with --keep-failed."
             left_out[str(folder)] = LeftOut("rejected", "Unsuccessful", reason)
         else:
@@ -147,7 +147,7 @@ def _trajectory_folders(exports: Path, family: str) -> list[Path]:
 
 def _candidate(trajectory: Trajectory) -> Candidate:
     """ManiGuard's exports do not say where their source is, so their lineage ends at the export."""
-    folder, origin = trajectory.folder, trajectory.record and trajectory.record.origin
+    folder, origin = trajectory.folder, trajectory.provenance
     attempt = trajectory.meta.source_attempt
     stated = attempt.get("traj") if isinstance(attempt, dict) else None
     return Candidate(
@@ -156,6 +156,6 @@ def _candidate(trajectory: Trajectory) -> Candidate:
         family=folder.parent.parent.name,
         task=folder.parent.name,
         name=origin.name if origin else str(stated or folder.name),
-        source=origin.path if origin else str(folder),
+        source=origin.source if origin else str(folder),
         export=str(folder),
     )

@@ -2,9 +2,12 @@
 
 import base64
 import io
+import json
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,7 +19,7 @@ from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import tracing_columns
 from sim_assets.episodes.source import meanings
 from sim_assets.episodes.source.manifest import check_cameras
-from sim_assets.errors import InvalidEpisode
+from sim_assets.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.store.fingerprint import FileRecord, changed_file, digest, file_sha256
@@ -66,11 +69,29 @@ class Contents:
     videos: dict[str, FileRecord]
 
 
+class Provenance(NamedTuple):
+    """The part of an export's record that a dataset needs of each of its thousands of episodes at once."""
+
+    source_format: str
+    source: str
+    name: str
+    options: str
+    """JSON."""
+    code_version: str
+    robot: str | None
+    accepted: bool
+
+    @classmethod
+    def of(cls, record: ExportRecord) -> "Provenance":
+        origin, options = record.origin, sys.intern(json.dumps(record.options))
+        return cls(origin.format, origin.path, origin.name, options, record.code_version, record.robot, record.accepted)
+
+
 @dataclass(frozen=True)
 class Trajectory:
     folder: Path
     meta: Meta
-    record: ExportRecord | None
+    provenance: Provenance | None
     """None for an export that ManiGuard made."""
     fingerprint: str
     files_stamp: str
@@ -80,10 +101,18 @@ class Trajectory:
     state_names: tuple[str, ...]
     action_names: tuple[str, ...]
 
+    def record(self) -> ExportRecord | None:
+        if not self.provenance:
+            return None
+        with suppress(UnreadableText):
+            if (record := read_record(self.folder)) and digest(record.files) == self.files_stamp:
+                return record
+        raise SourceUnavailable(f"{self.folder}: changed while it was being read. Run again.")
+
     def read(self) -> Contents:
         """Checks the files' content. Only a video that came without measures is decoded."""
-        if self.record:
-            _require_intact(self.folder, self.record, None)
+        if record := self.record():
+            _require_intact(self.folder, record, None)
         columns = _read_columns(self.folder, self.meta)
         with hdf5.blaming(self.folder / layout.TABLE):
             for name, names in (("state", self.state_names), ("actions", self.action_names)):
@@ -91,9 +120,9 @@ class Trajectory:
         histograms, videos = {}, {}
         for camera in self.sizes:
             name = layout.video_name(camera)
-            if self.record:
-                histograms[camera] = self._stored_histogram(self.record.videos[camera].histogram)
-                videos[camera] = self.record.files[name]
+            if record:
+                histograms[camera] = self._stored_histogram(record.videos[camera].histogram)
+                videos[camera] = record.files[name]
             else:
                 path = self.folder / name
                 histograms[camera] = self._measure_video(path, self.sizes[camera])
@@ -101,7 +130,7 @@ class Trajectory:
         return Contents(columns, histograms, videos)
 
     def preview(self) -> Image.Image:
-        if self.record:
+        if self.provenance:
             return Image.open(io.BytesIO((self.folder / layout.PREVIEW).read_bytes()))
         if not self.sizes:
             return pictures.plot(_read_columns(self.folder, self.meta)["state"])
@@ -189,9 +218,9 @@ def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory
         state = meanings.state_names(meta.state_space, len(state))
     if meta.action_space != record.action_space:
         action = meanings.action_names(meta.action_space, len(action), meta.action_source)
-    return Trajectory(
-        folder, meta, record, digest(record.fingerprint, meta), digest(record.files), sizes, state, action
-    )
+    fingerprint, stamp = digest(record.fingerprint, meta), digest(record.files)
+    names = (tuple(map(sys.intern, each)) for each in (state, action))
+    return Trajectory(folder, meta, Provenance.of(record), fingerprint, stamp, sizes, *names)
 
 
 def _open_foreign(folder: Path, meta: Meta) -> Trajectory:

@@ -210,11 +210,11 @@ class _Job:
         wanted = Meta.model_validate(meta_document(episode, sizes))
         if differing := [key for key, value in wanted if getattr(trajectory.meta, key) != value]:
             return "outdated", f"{destination} has another `{'`, `'.join(differing)}`. {_UPDATE}"
-        if trajectory.record:
-            require_passing(trajectory.record, self.screen)
-            same = trajectory.record.fingerprint == self._fingerprint(episode)
+        if record := trajectory.record():
+            require_passing(record, self.screen)
+            same = record.fingerprint == self._fingerprint(episode)
             if same and self.update and not _has_origin(destination, episode.location):  # the source has moved
-                moved = trajectory.record.model_dump()
+                moved = record.model_dump()
                 moved["origin"] |= {"path": str(episode.location.path), "name": episode.location.name}
                 write_file(destination / layout.RECORD, json_bytes(moved))
         else:

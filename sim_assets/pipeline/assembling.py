@@ -126,7 +126,7 @@ def _gather(context: Context, families: list[str]) -> tuple[list[Candidate], Cou
                 dropped[_kind_of(source if source and row.outcome == "skipped" else row)] += 1
                 continue
             trajectory = _open_current(context, cell, row, source)
-            path = source.details["path"] if source else trajectory.record and trajectory.record.origin.path
+            path = source.details["path"] if source else trajectory.provenance and trajectory.provenance.source
             keeps_failed = bool(source and source.details["keep_failed"])
             candidates.append(
                 Candidate(f"{cell}/{row.key}", trajectory, *cell, row.name, str(path), row.folder, keeps_failed)
@@ -149,11 +149,12 @@ def _build(context: Context, name: str, families: list[str]) -> int:
         with (rebuilt := Versions(home.outputs(ASSET) / dataset)).lock():
             rebuilt.mend()
 
-    by_key = {candidate.key: candidate for candidate in candidates}
+    names = {candidate.key: candidate.name for candidate in candidates}
+    del candidates  # reading the result back then needs no memory of its own
     rows, datasets, written = [], [], 0
     for dataset, build in builds.items():
         blank = {
-            key: Row(key, by_key[key].name, "included", details={"dataset": dataset})
+            key: Row(key, names[key], "included", details={"dataset": dataset})
             for key in [*build.included, *build.left_out]
         }
         if build.path:
