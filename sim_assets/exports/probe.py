@@ -56,6 +56,8 @@ def probe(path: Path) -> VideoFacts:
     """Reads every packet, so that a cut file shows, but decodes no picture."""
     with _opened(path) as container:
         stream = container.streams.video[0]
+        if not (stream.codec_context.height and stream.codec_context.width):
+            raise InvalidEpisode(f"{path}: is damaged, and does not say how large its frames are. Make the file again.")
         ticks = [each.pts for each in container.demux(stream) if each.pts is not None and not each.is_corrupt]
         times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
         codec = stream.codec_context

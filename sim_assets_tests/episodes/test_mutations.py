@@ -94,3 +94,10 @@ def test_odd_codecs_and_tags(tmp_path):
     video.write_bytes(whole.replace(b"avc1", b"zzzz"))
     with pytest.raises(SimAssetsError, match="no video that can be decoded"):
         probe(video)
+    sizeless = bytearray(whole)
+    for box, offset, count in ((b"avc1", 28, 4), (b"avcC", 12, 12)):
+        at = whole.rindex(box) + offset
+        sizeless[at : at + count] = bytes(count)
+    video.write_bytes(sizeless)
+    with pytest.raises(SimAssetsError, match="how large its frames are"):
+        probe(video)
