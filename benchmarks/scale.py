@@ -94,22 +94,22 @@ def sensor(recordings: Path, work: Path) -> Iterator[Figure]:
 
 
 def growth(recordings: Path, work: Path) -> Iterator[Figure]:
-    costs = []
+    """The families stay five, so each dataset grows tenfold too."""
+    exports, rests = [], []
     for count in (1000, 10_000):
         home = _home(work / f"home{count}", _collection(work / f"in{count}", count))
-        costs.append(measure(*SIM_ASSETS, "run", "--home", home.root))
-    small, large = costs
-    measured = f"{large.wall_s / small.wall_s:.1f} times ({small.wall_s:.0f} and {large.wall_s:.0f} s)"
-    yield Figure("`run` on 1,000 and on 10,000 episodes", measured, "about 10 times", large.wall_s <= 11 * small.wall_s)
-    yield Figure(
-        "Its peak memory",
-        f"{small.peak_mb:.0f} and {large.peak_mb:.0f} MB",
-        "flat",
-        large.peak_mb <= 1.25 * small.peak_mb,
-    )
-    idle = measure(*SIM_ASSETS, "run", "--home", home.root)
-    assert "nothing was redone" in idle.output
-    yield Figure("`run` with nothing to do, 10,000 episodes", f"{idle.wall_s:.1f} s", "10 s", idle.wall_s < 10)
+        exports.append(measure(*SIM_ASSETS, "backfill", "source_episodes", "accepted_exports", "--home", home.root))
+        rests.append(measure(*SIM_ASSETS, "run", "--home", home.root))
+    short, long = (export.wall_s + rest.wall_s for export, rest in zip(exports, rests, strict=True))
+    measured = f"{long / short:.1f} times ({short:.0f} and {long:.0f} s)"
+    yield Figure("The whole graph on 1,000 and on 10,000 episodes", measured, "about 10 times", long <= 11 * short)
+    for name, (small, large) in {"reading and exporting": exports, "building the datasets and the rest": rests}.items():
+        measured = f"{small.peak_mb:.0f} and {large.peak_mb:.0f} MB"
+        yield Figure(f"Peak memory of {name}", measured, "within 20%", large.peak_mb <= 1.2 * small.peak_mb)
+    idle = sorted((measure(*SIM_ASSETS, "run", "--home", home.root) for _ in range(3)), key=lambda cost: cost.wall_s)
+    assert all("nothing was redone" in cost.output for cost in idle)
+    seconds = idle[1].wall_s
+    yield Figure("`run` with nothing to do, 10,000 episodes (median of 3)", f"{seconds:.1f} s", "10 s", seconds < 10)
 
 
 def latency(recordings: Path, work: Path) -> Iterator[Figure]:
