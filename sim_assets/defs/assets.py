@@ -9,12 +9,12 @@ import dagster as dg
 from sim_assets.defs.executor import QUEUE_TAG
 from sim_assets.defs.liveness import alive
 from sim_assets.defs.partitions import CAPTURE_RUNS, FAMILIES, GRID, partition_of
+from sim_assets.defs.pool import GPU_POOL
 from sim_assets.errors import SimAssetsError
 from sim_assets.pipeline.checks import CHECKS
 from sim_assets.progress import Progress
 from sim_assets.store.manifest import WHOLE
 
-GPU_POOL = "gpu"
 FORCE_TAG, SAMPLE_TAG = "sim_assets/force", "sim_assets/sample"
 _CANCEL_POLL_S = 5
 

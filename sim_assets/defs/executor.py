@@ -8,6 +8,7 @@ from dagster._core.execution.retries import RetryMode
 from dagster._core.executor.in_process import InProcessExecutor
 
 from sim_assets.defs.liveness import alive
+from sim_assets.defs.pool import sleep_while_waiting
 from sim_assets.store.home import Home
 
 QUEUE_TAG = "dagster-celery/queue"
@@ -40,4 +41,5 @@ def home_executor(context: dg.InitExecutorContext) -> dg.Executor:
         from sim_assets.defs.cluster import celery_executor
 
         return _Alive(celery_executor(cluster), home)
+    sleep_while_waiting()
     return _Alive(InProcessExecutor(retries=RetryMode.DISABLED), home)

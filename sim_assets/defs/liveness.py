@@ -11,6 +11,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from sim_assets.defs.pool import restore_slots
 from sim_assets.store.home import Home
 
 _LAUNCHED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
@@ -64,4 +65,5 @@ def end_orphans(instance: dg.DagsterInstance, home: Home) -> int:
     for path in dead:
         instance.event_log_storage.free_concurrency_slots_for_run(path.name.partition(".")[0])
         path.unlink(missing_ok=True)
+    restore_slots(instance)
     return ended

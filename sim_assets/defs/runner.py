@@ -14,6 +14,7 @@ from sim_assets.defs.assets import FORCE_TAG
 from sim_assets.defs.instance import open_instance
 from sim_assets.defs.liveness import alive, end_orphans
 from sim_assets.defs.partitions import key_of
+from sim_assets.defs.pool import sleep_while_waiting
 from sim_assets.defs.registry import Currency, register_partitions
 from sim_assets.errors import SimAssetsError
 from sim_assets.names import names_episode
@@ -46,6 +47,7 @@ def bring_up_to_date(context: Context, selection: Selection) -> Outcome:
     """Launches one run per job and partition that has work to do. A failed run does not stop the others."""
     if unknown := set(selection.assets) - STAGES.keys():
         raise SimAssetsError(f"There is no asset `{min(unknown)}`. Choose among: {', '.join(STAGES)}.")
+    sleep_while_waiting()
     outcome, forced = Outcome(), set[tuple[str, Partition]]()
     with context.home.lock("run"), open_instance(context.home) as instance:
         end_orphans(instance, context.home)
@@ -101,5 +103,9 @@ def _launch(
         outcome.errors.append(
             described or f"`{event.step_key}` failed for {partition}: {error and error.message.strip()}"
         )
+    for event in result.all_events:  # interrupted between steps, such as while it waits for a GPU slot
+        error = getattr(event.event_specific_data, "error", None) if event.is_run_failure else None
+        if error and "Interrupt" in str(error.cls_name):
+            raise KeyboardInterrupt
     if not result.success and not result.get_step_failure_events():
         outcome.errors.append(f"The run of `{job}` for {partition} did not finish. `sim-assets ui` shows its log.")

@@ -1,5 +1,6 @@
 """`run` and `status`, through a real Dagster instance."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 import dagster as dg
 import h5py
 import numpy as np
+import psutil
 import pytest
 
 from sim_assets.api import validate
@@ -20,6 +22,7 @@ from sim_assets.store.home import Home
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
 from sim_assets_tests.simulation.conftest import TINY
+from sim_assets_tests.slow.processes import wait_for
 
 
 @pytest.fixture
@@ -145,6 +148,34 @@ def test_after_a_kill_the_next_run_takes_the_gpu_slot_and_finishes(home, cli, st
     assert validate(home.root / "datasets/cube_transport").findings == []
     with open_instance(home) as instance:
         assert all(run.is_finished for run in instance.get_runs())
+
+
+def test_the_gpu_pool_works_again_after_the_history_is_wiped(home, cli):
+    record_attempt("in", 1)
+    cli("run", "in")
+    with open_instance(home) as instance:
+        instance.wipe()
+    command = [sys.executable, "-m", "sim_assets", "run", "--json"]
+    done = json.loads(subprocess.run(command, capture_output=True, timeout=120).stdout)
+    assert done["runs"] == 3 and not any(done["redone"].values())
+
+
+def test_a_run_that_waits_for_the_gpu_sleeps_and_can_be_stopped(home):
+    home.create()
+    record_attempt("in", 1)
+    with open_instance(home) as instance:
+        storage = instance.event_log_storage
+        storage.set_concurrency_slots("gpu", 0)
+        with subprocess.Popen([sys.executable, "-m", "sim_assets", "run", "in"], stderr=subprocess.PIPE) as process:
+            try:
+                wait_for(lambda: storage.get_concurrency_info("gpu").pending_steps)
+                wait_for(lambda: all(psutil.Process(process.pid).status() == "sleeping" for _ in range(200)), 60)
+                process.terminate()
+                assert b"Traceback" not in process.communicate(timeout=60)[1] and process.returncode == 130
+            finally:
+                process.kill()
+        assert all(run.is_finished for run in instance.get_runs())
+        assert not storage.get_concurrency_info("gpu").pending_steps
 
 
 def test_the_sample_collection(samples, home, cli):
