@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -32,6 +33,7 @@ class DamagedFile(NamedTuple):
     name: str
     record: FileRecord | None
     """What it should be, if that is known."""
+    mended: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,22 +138,21 @@ class Versions:
             withdraw(path)
 
     def mend(self) -> list[DamagedFile]:
-        """Replaces older versions' damaged files by the current one's with the same hash, and returns the rest.
+        """The damaged files. Those of older versions are replaced by the current one's with the same hash, if any.
 
         An export that is made again normally has the very bytes that it had. The caller holds the lock.
         """
         damaged, current, sound = list(self._damaged_files()), self.current(), {}
-        if damaged and current and (current, lineage.FILES, None) not in damaged:
+        if damaged and current and DamagedFile(current, lineage.FILES, None) not in damaged:
             lost = {each.name for each in damaged if each.version == current}
             sound = {record: current / name for name, record in lineage.read_files(current).items() if name not in lost}
-        left = []
-        for each in damaged:
+        for position, each in enumerate(damaged):
             if each.version != current and each.record in sound:
-                with staged_file(each.version / each.name) as staging:
-                    link_or_copy(sound[each.record], staging)
-            else:
-                left.append(each)
-        return left
+                with suppress(OSError):  # such as a version that someone has write-protected
+                    with staged_file(each.version / each.name) as staging:
+                        link_or_copy(sound[each.record], staging)
+                    damaged[position] = each._replace(mended=True)
+        return damaged
 
     def _damaged_files(self) -> Iterator[DamagedFile]:
         """A file that versions share is read once."""

@@ -6,6 +6,7 @@ it reads through a file object that sees both go by.
 """
 
 import io
+import math
 import os
 import re
 import struct
@@ -72,7 +73,7 @@ def read_text_attribute(node: h5py.HLObject, name: str) -> Any:
     """None unless it is a single text."""
     with _WatchedFile(node.file) as watched, h5py.File(watched, "r") as file:
         attributes = file[node.name].attrs
-        if attributes.get_id(name).shape not in ((), (1,)):
+        if (shape := attributes.get_id(name).shape) is None or math.prod(shape) != 1:
             return None
         watched.check_length(name)
         return attributes[name]

@@ -30,7 +30,7 @@ def _collect(context: Context, partition: Partition, draw: Draw, row: Row) -> Ro
     outcome = "failed" if collected.status != "complete" else "successful" if collected.success else "unsuccessful"
     details = {"steps": collected.steps, "renderer": collected.renderer}
     reason = None if outcome == "successful" else collected.reason
-    return with_outputs(row, context, collected.path, outcome, reason=reason, details=details, checksum="")
+    return with_outputs(row, context, collected.path, outcome, reason=reason, details=details)
 
 
 # Recordings are sources from the moment they exist, so this stage never deletes one.

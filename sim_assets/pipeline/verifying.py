@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from sim_assets.datasets.versions import FOLDER, Versions
-from sim_assets.errors import EpisodeProblem, SimAssetsError, SourceUnavailable
+from sim_assets.errors import SimAssetsError
 from sim_assets.exports.reader import read_record
 from sim_assets.parallel import ordered_map
-from sim_assets.pipeline import assembling, collecting, exporting, inspecting
+from sim_assets.pipeline import assembling, collecting, exporting
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.stage import EpisodeStage, has_outputs
 from sim_assets.pipeline.stages import STAGES
@@ -27,8 +27,9 @@ class Damage:
 def verify_outputs(context: Context) -> list[Damage]:
     home, found = context.home, list[Damage]()
     for partition in home.partitions(collecting.ASSET):
-        rows = home.manifest(inspecting.ASSET, partition).rows
-        found += filter(None, ordered_map(partial(_of_recording, context, partition), rows))
+        rows = [row for row in home.manifest(collecting.ASSET, partition).rows if row.checksum]
+        sound = ordered_map(partial(_is_sound, context, collecting.ASSET), rows)
+        found += [Damage(home.root / str(row.folder), False) for row, ok in zip(rows, sound, strict=True) if not ok]
     for asset, stage in STAGES.items():
         for partition in home.partitions(asset) if isinstance(stage, EpisodeStage) and stage.owns_outputs else ():
             found += _of_partition(context, asset, partition)
@@ -36,12 +37,13 @@ def verify_outputs(context: Context) -> list[Damage]:
     for partition in home.partitions(assembling.ASSET):
         with home.lock(assembling.ASSET, partition.family):
             manifest = home.manifest(assembling.ASSET, partition)
-            names = [dataset["name"] for dataset in manifest.summary.get("datasets", [])]
-            damage = [each for name in names for each in _of_dataset(Versions(home.outputs(assembling.ASSET) / name))]
-            if any(each.rebuilt for each in damage):
-                marked = Manifest(manifest.rows, manifest.summary | {"damaged": True})
-                home.save_manifest(assembling.ASSET, partition, marked)
-            found += damage
+            for dataset in manifest.summary.get("datasets", []):
+                versions = Versions(home.outputs(assembling.ASSET) / dataset["name"])
+                damage = _of_dataset(versions)
+                if versions.current() in damage:
+                    marked = Manifest(manifest.rows, manifest.summary | {"damaged": True})
+                    home.save_manifest(assembling.ASSET, partition, marked)
+                found += damage.values()
     goldens = Goldens(home)
     for golden in (each for name in goldens.names() for each in goldens.versions(name)):
         try:
@@ -60,22 +62,8 @@ def after_rebuilding(context: Context, found: list[Damage]) -> list[Damage]:
         return damage.path.relative_to(datasets / FOLDER).parts[:2] if inside else ()
 
     names = {version[0] for version in map(version_of, found) if version}
-    left = {version_of(each): each for name in names for each in _of_dataset(Versions(datasets / name))}
+    left = {version_of(each): each for name in names for each in _of_dataset(Versions(datasets / name)).values()}
     return [left.get(version_of(each), each) for each in found]
-
-
-def _of_recording(context: Context, partition: Partition, row: Row) -> Damage | None:
-    """A collected episode that someone has edited is simply a changed source. Damage leaves no mark on its files."""
-    location = inspecting.location_of(context, partition, row)
-    if "content" not in row.details or not location.path.is_relative_to(context.home.outputs(collecting.ASSET)):
-        return None
-    try:
-        sound = inspecting.reopen(context, partition, row).content_digest() == row.details["content"]
-    except EpisodeProblem:
-        sound = False
-    except SourceUnavailable:
-        return None
-    return None if sound else Damage(location.path, False)
 
 
 def _of_partition(context: Context, asset: str, partition: Partition) -> list[Damage]:
@@ -96,22 +84,22 @@ def _is_sound(context: Context, asset: str, row: Row) -> bool:
     if row.folder is None or not has_outputs(context, row):
         return row.folder is None
     folder = context.home.root / row.folder
-    if asset != exporting.ASSET:
-        return folder_checksum(folder, row.files) == row.checksum
     try:
+        if asset != exporting.ASSET:
+            return folder_checksum(folder, row.files) == row.checksum
         return (record := read_record(folder)) is not None and changed_file(folder, record.files, None) is None
-    except SimAssetsError:
+    except (SimAssetsError, OSError):
         return False
 
 
-def _of_dataset(versions: Versions) -> list[Damage]:
-    """One finding per version. What the current one shares with an older one is mended when it is built again."""
+def _of_dataset(versions: Versions) -> dict[Path, Damage]:
+    """By version. What the current one shares with an older one is mended when it is built again."""
     with versions.lock():
         damaged, current = versions.mend(), versions.current()
-    remade = {record for version, _, record in damaged if version == current and record}
+    remade = {each.record for each in damaged if each.version == current and each.record}
     found: dict[Path, Damage] = {}
-    for version, name, record in damaged:
-        rebuilt = version == current or record in remade
+    for version, name, record, mended in damaged:
+        rebuilt = mended or version == current or record in remade
         if version not in found or (found[version].rebuilt and not rebuilt):
             found[version] = Damage(version / name, rebuilt)
-    return list(found.values())
+    return found

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 from sim_assets.api import validate
 from sim_assets_tests import readback
@@ -48,6 +49,18 @@ def test_damage_that_keeps_size_and_time_is_found_and_mended_in_every_version(cl
     assert [readback.marks(version) for version in versions] == [[1], [1, 2], [1, 2]]
     assert not any(validate(path).findings for path in (HOME, *versions))
     assert cli("verify").code == 0
+
+
+def test_damage_to_an_older_version_alone_is_reported_whether_or_not_it_can_be_mended(cli, monkeypatch):
+    for draw in (1, 2):
+        record_attempt("in", draw)
+        cli("run", "in")
+    (lost := HOME.resolve() / "datasets/.versions/jars/v0001/data/chunk-000/file-000.parquet").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr("sim_assets.datasets.versions.link_or_copy", mock.Mock(side_effect=PermissionError))
+        assert cli("verify", "--json").json["damaged"] == [{"path": str(lost), "rebuilt": False}]
+    assert cli("verify", "--json").json["damaged"] == [{"path": str(lost), "rebuilt": True}]
+    assert cli("verify").code == 0 and (HOME / "datasets/jars").resolve().name == "v0002"
 
 
 def test_a_damaged_file_that_comes_out_differently_is_not_called_rebuilt(cli):

@@ -17,14 +17,11 @@ from sim_assets.definitions import defs
 from sim_assets.defs import sensors
 from sim_assets.defs.instance import open_instance
 from sim_assets.defs.schedules import nightly_regression, weekly_verification
-from sim_assets.episodes.discovery import source_location
-from sim_assets.episodes.formats import source_stamp
 from sim_assets.exports import writer
 from sim_assets.pipeline.context import Context
 from sim_assets.pipeline.watching import Watch
 from sim_assets.qa.goldens import Goldens
 from sim_assets.store.home import Home
-from sim_assets.store.manifest import Partition
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import capture, scene
@@ -212,12 +209,8 @@ def test_the_schedules(daemon):
     assert daemon.execute(weekly_verification.job_name, dg.RunRequest()).success
     assert daemon.settle() == ["check_episodes cube_transport|task_0000"] and frame.read_bytes() == whole
 
-    # A failing disk changes no file time, so the manifest is made to agree with the damaged file's.
-    cell, recording = Partition("cube_transport", "task_0000"), min(daemon.home.root.glob("collected/*/*/attempt*"))
+    recording = min(daemon.home.root.glob("collected/*/*/attempt*"))
     damage_jpeg(recording, "image_left", 1)
-    assert daemon.execute(weekly_verification.job_name, dg.RunRequest()).success
-    manifest = daemon.home.manifest("source_episodes", cell)
-    manifest.rows[0].details["stamp"] = source_stamp(source_location(recording))
-    daemon.home.save_manifest("source_episodes", cell, manifest)
+    daemon.settle()
     (failure,) = daemon.execute(weekly_verification.job_name, dg.RunRequest()).get_step_failure_events()
     assert str(recording) in failure.step_failure_data.user_failure_data.description

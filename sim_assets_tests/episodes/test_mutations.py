@@ -11,6 +11,7 @@ import pytest
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.demos.flavours import plain
 from sim_assets.exports.probe import probe
 from sim_assets_tests.episodes.mutating import read_mutated, recordings
 from sim_assets_tests.factories import record_episode, write_demos
@@ -63,6 +64,13 @@ def test_text_that_claims_gigabytes_is_refused_unread(tmp_path, layout, others):
         hdf5.opened(path) as file,
     ):
         hdf5.attribute(file["data"], "env")
+
+
+def test_one_text_reads_in_any_shape(tmp_path):
+    with h5py.File(tmp_path / "a.hdf5", "w") as file:
+        file.attrs.update(a="x", b=["x"], c=[["x"]], d=["x", "y"])
+    with hdf5.opened(tmp_path / "a.hdf5") as file:
+        assert [plain(hdf5.attribute(file, name)) for name in "abcd"] == ["x", "x", "x", None]
 
 
 def test_a_task_file_whose_name_no_file_can_have(tmp_path):

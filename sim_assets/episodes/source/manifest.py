@@ -26,7 +26,9 @@ FILES = (MANIFEST, TRAJECTORY, SNAPSHOTS, EVENTS, "task_scene.json", "diagnostic
 
 def is_plain_name(name: Any) -> bool:
     """Whether `name` can be a file's, directly inside the folder that it is joined to."""
-    return isinstance(name, str) and name not in ("", ".", "..") and not re.search("[/\0\ud800-\udfff]", name)
+    return (
+        isinstance(name, str) and name not in ("", ".", "..") and not re.search("[/\0\ud800-\udc7f\udd00-\udfff]", name)
+    )
 
 
 def check_cameras(names: list[str]) -> list[str]:
