@@ -15,9 +15,10 @@ CAMERAS = ["agentview", "robot0_eye_in_hand"]
 ASSETS = Path(robosuite.__file__).parent
 SETTINGS = {"robots": "Panda", "control_freq": 20, "camera_names": CAMERAS, "camera_heights": 128, "camera_widths": 128}
 
-np.random.seed(0)
 # After a hard reset robosuite frees the OpenGL context that is in use, and its pictures are noise.
-environment = robosuite.make("Lift", has_renderer=False, has_offscreen_renderer=True, hard_reset=False, **SETTINGS)
+environment = robosuite.make(
+    "Lift", has_renderer=False, has_offscreen_renderer=True, hard_reset=False, seed=0, **SETTINGS
+)
 with h5py.File(Path(sys.argv[1], "lift.hdf5"), "w") as file:
     file.create_group("data").attrs["env_args"] = json.dumps({"env_name": "Lift", "type": 1, "env_kwargs": SETTINGS})
     for number in range(2):
