@@ -129,12 +129,13 @@ def append(recordings: Path, work: Path) -> Iterator[Figure]:
     for number in range(2000):
         add(number)
     yield Figure("Building a dataset of 2,000 episodes", f"{_to_lerobot(work / 'exports', work / 'out').wall_s:.1f} s")
-    times = []
+    costs = []
     for number in range(2000, 2003):
         add(number)
-        times.append(_to_lerobot(work / "exports", work / "out").wall_s)
-    median = sorted(times)[1]
+        costs.append(_to_lerobot(work / "exports", work / "out"))
+    median = sorted(cost.wall_s for cost in costs)[1]
     yield Figure("Adding one episode to it (median of 3)", f"{median:.2f} s", "3 s", median < 3)
+    yield Figure("Peak memory of that", f"{max(cost.peak_mb for cost in costs):.0f} MB")
 
 
 def memory(recordings: Path, work: Path) -> Iterator[Figure]:

@@ -32,10 +32,12 @@ class Statistics:
 
 def describe(series: np.ndarray) -> np.ndarray:
     """`NAMES` × dimension, for float64 values given as dimension × row. Quantiles interpolate as NumPy's do."""
-    ordered = np.sort(series, axis=1)
-    positions = _FRACTIONS * (series.shape[1] - 1)
+    last = series.shape[1] - 1
+    positions = _FRACTIONS * last
     below = positions.astype(np.intp)
-    low, high = ordered[:, below], ordered[:, np.minimum(below + 1, series.shape[1] - 1)]
+    above = np.minimum(below + 1, last)
+    ordered = np.partition(series, [0, *below, *above, last], axis=1)  # in order at those places only
+    low, high = ordered[:, below], ordered[:, above]
     result = np.empty((len(NAMES), len(series)))
     result[0], result[1] = ordered[:, 0], ordered[:, -1]
     result[2] = series.mean(axis=1)
