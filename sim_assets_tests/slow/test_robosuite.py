@@ -38,7 +38,7 @@ def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(tmp_path, c
             same, following = errors(
                 [Image.open(path) for path in sorted(Path("out", camera, "rgb").iterdir())], theirs[camera]
             )
-            assert same < limit < following / 2
+            assert same < limit < following / 3
 
     source = {
         "path": "../lift.hdf5",
