@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any
 
 import dagster as dg
+from dagster._utils.error import SerializableErrorInfo
 
 from sim_assets.definitions import defs
 from sim_assets.defs.assets import FORCE_TAG
@@ -97,15 +98,18 @@ def _launch(
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         error = failure.error and (failure.error.cause or failure.error)
-        if error and "Interrupt" in str(error.cls_name):
-            raise KeyboardInterrupt
+        _stop_if_interrupted(error)
         described = failure.user_failure_data and failure.user_failure_data.description
         outcome.errors.append(
             described or f"`{event.step_key}` failed for {partition}: {error and error.message.strip()}"
         )
-    for event in result.all_events:  # interrupted between steps, such as while it waits for a GPU slot
-        error = getattr(event.event_specific_data, "error", None) if event.is_run_failure else None
-        if error and "Interrupt" in str(error.cls_name):
-            raise KeyboardInterrupt
+    for event in result.all_events:
+        if event.is_run_failure:  # interrupted between steps, such as while it waits for a GPU slot
+            _stop_if_interrupted(event.job_failure_data.error)
     if not result.success and not result.get_step_failure_events():
         outcome.errors.append(f"The run of `{job}` for {partition} did not finish. `sim-assets ui` shows its log.")
+
+
+def _stop_if_interrupted(error: SerializableErrorInfo | None) -> None:
+    if error and "Interrupt" in str(error.cls_name):
+        raise KeyboardInterrupt

@@ -28,8 +28,7 @@ def verify_outputs(context: Context) -> list[Damage]:
     home, found = context.home, list[Damage]()
     for partition in home.partitions(collecting.ASSET):
         rows = [row for row in home.manifest(collecting.ASSET, partition).rows if row.checksum]
-        sound = ordered_map(partial(_is_sound, context, collecting.ASSET), rows)
-        found += [Damage(home.root / str(row.folder), False) for row, ok in zip(rows, sound, strict=True) if not ok]
+        found += [Damage(home.root / str(row.folder), False) for row in _unsound(context, collecting.ASSET, rows)]
     for asset, stage in STAGES.items():
         for partition in home.partitions(asset) if isinstance(stage, EpisodeStage) and stage.owns_outputs else ():
             found += _of_partition(context, asset, partition)
@@ -70,14 +69,17 @@ def _of_partition(context: Context, asset: str, partition: Partition) -> list[Da
     home = context.home
     with home.lock(asset, *partition):
         manifest = home.manifest(asset, partition)
-        sound = ordered_map(partial(_is_sound, context, asset), manifest.rows)
         damaged = {
             row.key: replace(row, trigger="", details=row.details | {"damaged": True})
-            for row, intact in zip(manifest.rows, sound, strict=True)
-            if not intact
+            for row in _unsound(context, asset, manifest.rows)
         }
         home.save_manifest(asset, partition, replace(manifest, rows=list((manifest.by_key() | damaged).values())))
     return [Damage(home.root / str(row.folder), True) for row in damaged.values()]
+
+
+def _unsound(context: Context, asset: str, rows: list[Row]) -> list[Row]:
+    sound = ordered_map(partial(_is_sound, context, asset), rows)
+    return [row for row, intact in zip(rows, sound, strict=True) if not intact]
 
 
 def _is_sound(context: Context, asset: str, row: Row) -> bool:
