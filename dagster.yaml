@@ -1,1 +1,1 @@
-sim_assets/defs/dagster.yaml
+sim_assets/deployment/dagster.yaml

@@ -17,7 +17,7 @@ from benchmarks import footage
 from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Cost, Figure, measure
 from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.source.recording import Recording
-from sim_assets.exports import probe
+from sim_assets.media import probe
 
 PEERS = Path(__file__).with_name("peers.py")
 LEROBOT = Path(__file__).parents[1] / ".envs/lerobot-0.7.1/bin/python"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets import jpeg
 from sim_assets.api import Observation, Recorder
 from sim_assets.episodes.source.manifest import SCRIPTED_POLICY
 from sim_assets.episodes.source.recording import Recording
+from sim_assets.media import jpeg
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.draws import draws
 from sim_assets.simulation.options import Collection

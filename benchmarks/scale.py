@@ -15,9 +15,9 @@ from benchmarks import footage
 from benchmarks.measuring import SIM_ASSETS, Figure, measure
 from sim_assets.api import Observation, Recorder
 from sim_assets.episodes.source.manifest import SCRIPTED_POLICY
-from sim_assets.pipeline.context import Context
-from sim_assets.pipeline.watching import Watch
-from sim_assets.store.home import Home
+from sim_assets.home.layout import Home
+from sim_assets.stages.context import Context
+from sim_assets.stages.watching import Watch
 
 _NO_GPU_OPS = {"renders": {"enabled": False}, "replays": {"enabled": False}, "debug_views": {"episodes": 0}}
 
@@ -61,8 +61,8 @@ def sensor(recordings: Path, work: Path) -> Iterator[Figure]:
     import dagster as dg  # here, so that the other benchmarks run without it
 
     from sim_assets.definitions import defs
-    from sim_assets.defs.instance import open_instance
     from sim_assets.defs.sensors import keep_current
+    from sim_assets.deployment.instance import open_instance
 
     home = _home(work / "home", _collection(work / "in", 100_000), automation={"quiet_s": 0})
     with open_instance(home) as instance, mock.patch.object(h5py, "File", side_effect=h5py.File) as opened:

@@ -1,20 +1,20 @@
 """The supported Python interface; docs/python.md describes it. Every other module is internal."""
 
+from sim_assets.common.errors import EpisodeProblem, SimAssetsError
 from sim_assets.datasets.standalone import to_lerobot
+from sim_assets.datasets.validating import validate
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Episode, ReadOptions
 from sim_assets.episodes.source.recorder import Observation, Recorder
-from sim_assets.errors import EpisodeProblem, SimAssetsError
 from sim_assets.exports.standalone import export
-from sim_assets.pipeline.tracing import trace
 from sim_assets.qa.standalone import diff_gifs, qa
 from sim_assets.simulation.collection import collect
 from sim_assets.simulation.debug_views import debug_views
 from sim_assets.simulation.drift import drift
 from sim_assets.simulation.rendering import render
 from sim_assets.simulation.replay import replay
-from sim_assets.validation import validate
+from sim_assets.stages.tracing import trace
 
 __all__ = [
     "Episode",

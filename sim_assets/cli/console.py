@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sim_assets.progress import Progress, silent
+from sim_assets.common.progress import Progress, silent
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value instead of text.")]
 HomeOption = Annotated[Path | None, typer.Option("--home", help="Default: $SIM_ASSETS_HOME, else ./sim-assets-home.")]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from sim_assets.cli.console import AsJson, finish, print_json, print_table, say
-from sim_assets.names import counted
+from sim_assets.common.names import counted
 
 DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="Such as HOME/datasets/FAMILY.")]
 Version = Annotated[str, typer.Argument(help="Such as v0002, or 2.")]
@@ -64,7 +64,7 @@ def trace(
     dataset: DatasetPath, index: Annotated[int, typer.Argument(help="An episode_index.")], as_json: AsJson = False
 ) -> None:
     """Show where a training episode came from."""
-    from sim_assets.pipeline import tracing
+    from sim_assets.stages import tracing
 
     found = tracing.trace(dataset, index)
     if as_json:

@@ -7,7 +7,7 @@ import typer
 
 from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, print_table, say
 from sim_assets.cli.simulation import AssetDirs, Cameras, Demo, Python
-from sim_assets.names import counted
+from sim_assets.common.names import counted
 
 
 def doctor(

@@ -11,8 +11,8 @@ golden = typer.Typer(help="Promote, list and roll back golden sets.", no_args_is
 
 
 def _goldens(home: Path | None, create: bool = False) -> Any:
-    from sim_assets.qa.goldens import Goldens
-    from sim_assets.store.home import Home
+    from sim_assets.home.goldens import Goldens
+    from sim_assets.home.layout import Home
 
     located = Home.locate(home)
     if not create:

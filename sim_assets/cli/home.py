@@ -22,11 +22,11 @@ from sim_assets.cli.console import (
     progress_bar,
     say,
 )
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 
 if TYPE_CHECKING:
-    from sim_assets.defs.runner import Outcome, Selection
-    from sim_assets.store.home import Home
+    from sim_assets.deployment.runner import Outcome, Selection
+    from sim_assets.home.layout import Home
 
 
 def _stay_stoppable() -> None:
@@ -38,8 +38,8 @@ def _stay_stoppable() -> None:
 def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Outcome":
     _stay_stoppable()
     with progress_bar() as progress:
-        from sim_assets.defs import runner
-        from sim_assets.pipeline.context import Context
+        from sim_assets.deployment import runner
+        from sim_assets.stages.context import Context
 
         context = Context(home, progress)
         outcome = runner.bring_up_to_date(context, selection or runner.Selection())
@@ -56,9 +56,9 @@ def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Out
 def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Record episodes with the built-in simulator and build the whole graph."""
     from sim_assets.cli import summary
-    from sim_assets.pipeline.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
-    from sim_assets.pipeline.status import Status
-    from sim_assets.store.home import Home
+    from sim_assets.home.layout import Home
+    from sim_assets.stages.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
+    from sim_assets.stages.status import Status
 
     located = Home.locate(home)
     prepare_demo(located)
@@ -94,8 +94,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
-    from sim_assets.pipeline.sources import add_sources, watch_captures
-    from sim_assets.store.home import Home
+    from sim_assets.home.layout import Home
+    from sim_assets.stages.sources import add_sources, watch_captures
 
     located, families = Home.locate(home), None
     flags = {"fps": fps, "prompt": prompt, "family": family, "accept": accept, "keep_failed": keep_failed or None}
@@ -118,7 +118,7 @@ def report(
     home: "Home", outcome: "Outcome", as_json: bool, families: set[str] | None = None, captures: bool = True
 ) -> None:
     from sim_assets.cli import summary
-    from sim_assets.pipeline.status import Status
+    from sim_assets.stages.status import Status
 
     found = Status(home, families, captures)
     if as_json:
@@ -133,8 +133,8 @@ def report(
 def status(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Show the episodes, datasets and failed checks as of the last run."""
     from sim_assets.cli import summary
-    from sim_assets.pipeline.status import Status
-    from sim_assets.store.home import Home
+    from sim_assets.home.layout import Home
+    from sim_assets.stages.status import Status
 
     located = Home.locate(home)
     located.require()
@@ -144,11 +144,11 @@ def status(home: HomeOption = None, as_json: AsJson = False) -> None:
 
 def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     """Start Dagster's webserver and daemon, on loopback. They keep the home current."""
-    from sim_assets.defs.instance import open_instance
-    from sim_assets.defs.liveness import end_orphans
     from sim_assets.defs.registry import register_partitions
-    from sim_assets.pipeline.context import Context
-    from sim_assets.store.home import HOME_VARIABLE, Home
+    from sim_assets.deployment.instance import open_instance
+    from sim_assets.deployment.liveness import end_orphans
+    from sim_assets.home.layout import HOME_VARIABLE, Home
+    from sim_assets.stages.context import Context
 
     try:
         socket.create_server(("127.0.0.1", port)).close()

@@ -12,7 +12,7 @@ import typer
 from sim_assets import __version__
 from sim_assets.cli import datasets, doctor, goldens, home, operations, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 
 app = typer.Typer(
     help="Keeps exports, LeRobot datasets, re-renders, QA reports and diff GIFs of simulated episodes current.",

@@ -7,7 +7,7 @@ import typer
 
 from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, progress_bar, say
 from sim_assets.cli.home import bring_up_to_date, report
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 
 
 def backfill(
@@ -18,8 +18,8 @@ def backfill(
     as_json: AsJson = False,
 ) -> None:
     """Materialize those assets alone, with no server."""
-    from sim_assets.defs.runner import Selection
-    from sim_assets.store.home import Home
+    from sim_assets.deployment.runner import Selection
+    from sim_assets.home.layout import Home
 
     located = Home.locate(home)
     located.require()
@@ -28,9 +28,9 @@ def backfill(
 
 def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Check every stored output against its hash, and rebuild what is damaged."""
-    from sim_assets.pipeline.context import Context
-    from sim_assets.pipeline.verifying import after_rebuilding, verify_outputs
-    from sim_assets.store.home import Home
+    from sim_assets.home.layout import Home
+    from sim_assets.stages.context import Context
+    from sim_assets.stages.verifying import after_rebuilding, verify_outputs
 
     located = Home.locate(home)
     located.require()
@@ -57,10 +57,10 @@ def worker(
     """Serve one queue of a cluster until stopped."""
     from filelock import Timeout
 
-    from sim_assets.defs.instance import open_instance
-    from sim_assets.settings import load_settings
+    from sim_assets.deployment.instance import open_instance
+    from sim_assets.home.layout import HOME_VARIABLE, Home
+    from sim_assets.home.settings import load_settings
     from sim_assets.simulation.backends import WORKER_CARD_VARIABLE
-    from sim_assets.store.home import HOME_VARIABLE, Home
 
     if queue == "cpu" and gpu is not None:
         raise SimAssetsError("A `cpu` worker uses no card. Leave --gpu out, or start `worker gpu`.")
@@ -69,7 +69,7 @@ def worker(
     if not (cluster := load_settings(located.settings_path).cluster):
         raise SimAssetsError(f"{located.settings_path}: has no `cluster`. Add its `redis` and `postgres` addresses.")
     open_instance(located).dispose()
-    from sim_assets.defs.cluster import serve
+    from sim_assets.deployment.cluster import serve
 
     name = f"gpu{gpu or 0}" if queue == "gpu" else f"cpu{os.getpid()}"
     try:

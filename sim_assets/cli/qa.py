@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from sim_assets.cli.console import AsJson, complain, finish, print_json, progress_bar, say
-from sim_assets.errors import SimAssetsError
-from sim_assets.names import counted
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.names import counted
 
 
 def qa(

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sim_assets.cli.console import AsJson, complain, finish, print_json, print_table, progress_bar, say
-from sim_assets.errors import SimAssetsError
-from sim_assets.names import counted
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.names import counted
 
 Profile = Annotated[
     str | None, typer.Option("--source-profile", help="mujoco, preview, high_fidelity, ovrtx, or a YAML file.")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from sim_assets.cli.console import AsJson, Fps, KeepFailed, Prompt, complain, finish, print_json, progress_bar, say
-from sim_assets.names import counted
+from sim_assets.common.names import counted
 
 
 def export(
@@ -73,7 +73,7 @@ def validate(
     path: Annotated[Path, typer.Argument(help="Episodes, exports or a LeRobot dataset.")], as_json: AsJson = False
 ) -> None:
     """Check episodes, exports or any LeRobot dataset in depth."""
-    from sim_assets import validation
+    from sim_assets.datasets import validating as validation
 
     with progress_bar() as progress:
         result = validation.validate(path, progress=progress)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from sim_assets.cli.console import print_table, say
-from sim_assets.names import counted
-from sim_assets.pipeline.status import Fault, Status
-from sim_assets.store.home import Home
+from sim_assets.common.names import counted
+from sim_assets.home.layout import Home
+from sim_assets.stages.status import Fault, Status
 
 _MAX_LINES = 12
 _STATES = ("accepted", "rejected", "incomplete", "invalid")

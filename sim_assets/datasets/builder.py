@@ -9,7 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets import __version__, pictures
+from sim_assets import __version__
+from sim_assets.common.fingerprint import FileRecord, digest
+from sim_assets.common.names import counted
+from sim_assets.common.publish import link_or_copy, staged_directory
 from sim_assets.datasets import card, lineage, statistics
 from sim_assets.datasets.cache import cache_key, load_cache, load_statistics, save_cache, save_statistics
 from sim_assets.datasets.contract import Contract
@@ -19,9 +22,7 @@ from sim_assets.datasets.selection import Candidate, LeftOut, Selection, earlier
 from sim_assets.datasets.versions import Versions, now
 from sim_assets.exports.layout import video_name
 from sim_assets.exports.reader import Contents
-from sim_assets.names import counted
-from sim_assets.store.fingerprint import FileRecord, digest
-from sim_assets.store.publish import link_or_copy, staged_directory
+from sim_assets.media import pictures
 
 # Raise when the same exports give a different dataset, so that a new version is built.
 VERSION = 1

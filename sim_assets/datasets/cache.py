@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sim_assets.common.fingerprint import FileRecord
 from sim_assets.exports.reader import Contents, Trajectory
-from sim_assets.store.fingerprint import FileRecord
 
 FORMAT_VERSION = 1
 

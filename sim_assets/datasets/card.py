@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sim_assets import markdown
+from sim_assets.common import markdown
+from sim_assets.common.names import counted
 from sim_assets.datasets.lerobot import Summary
 from sim_assets.datasets.lineage import Record
-from sim_assets.names import counted
 
 PICTURE = "meta/preview.jpg"
 _MAX_TASKS = 100

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sim_assets.common.fingerprint import digest
 from sim_assets.exports.reader import Trajectory
-from sim_assets.store.fingerprint import digest
 
 
 @dataclass(frozen=True)

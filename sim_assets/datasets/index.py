@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.textfiles import parse_json, read_json_object, read_text
 from sim_assets.datasets.statistics import MOMENTS
-from sim_assets.errors import SimAssetsError
-from sim_assets.textfiles import parse_json, read_json_object, read_text
 
 
 class BrokenIndex(Exception):

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sim_assets.common.textfiles import json_bytes
 from sim_assets.datasets.features import Features
 from sim_assets.datasets.statistics import MOMENTS, NAMES, Statistics
 from sim_assets.exports.layout import CRF, GOP
-from sim_assets.textfiles import json_bytes
 
 CHUNK_SIZE = 1000
 

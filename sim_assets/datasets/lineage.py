@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sim_assets.errors import SimAssetsError
-from sim_assets.store.fingerprint import FileRecord, changed_file
-from sim_assets.store.manifest import require_version
-from sim_assets.textfiles import UnreadableText, json_bytes, read_json_object
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.fingerprint import FileRecord, changed_file
+from sim_assets.common.stored import require_version
+from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_object
 
 FORMAT_VERSION = 1
 RECORD = "meta/sim_assets/dataset.json"

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError
+from sim_assets.common.parallel import ordered_map
 from sim_assets.datasets.cache import cache_key
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import naming_refusal, timing_refusal
 from sim_assets.datasets.lineage import Entry
-from sim_assets.errors import InvalidEpisode, SimAssetsError
 from sim_assets.exports.reader import Contents, Trajectory
-from sim_assets.parallel import ordered_map
 
 
 @dataclass(frozen=True)

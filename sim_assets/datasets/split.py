@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from sim_assets.common.names import names_task
 from sim_assets.datasets.builder import Build, Target, build_dataset, choose, newest
+from sim_assets.datasets.options import Validation
 from sim_assets.datasets.selection import Candidate, Selection
 from sim_assets.datasets.versions import Versions
-from sim_assets.names import names_task
-from sim_assets.settings import Validation
 
 SUFFIX = ".validation"  # `safe_name` keeps families from ending in this
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError
+from sim_assets.common.names import natural_key, safe_name
+from sim_assets.common.publish import refuse_inside
+from sim_assets.common.textfiles import validate
 from sim_assets.datasets import lineage
 from sim_assets.datasets.builder import Target, newest
+from sim_assets.datasets.options import Datasets
 from sim_assets.datasets.selection import Candidate, LeftOut, require_no_member
 from sim_assets.datasets.split import build_split, validation_versions
 from sim_assets.datasets.versions import Versions
 from sim_assets.episodes.source.manifest import MANIFEST
-from sim_assets.errors import InvalidEpisode, SimAssetsError
 from sim_assets.exports.reader import Trajectory, open_trajectory
-from sim_assets.names import natural_key, safe_name
-from sim_assets.settings import Datasets
-from sim_assets.store.publish import refuse_inside
-from sim_assets.textfiles import validate
 
 
 @dataclass(frozen=True)

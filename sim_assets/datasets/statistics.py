@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from sim_assets.parallel import heavy_map
+from sim_assets.common.parallel import heavy_map
 
 QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 MOMENTS = ("min", "max", "mean", "std")

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sim_assets.common.fingerprint import changed_file
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.datasets import lineage, plausibility, statistics
 from sim_assets.datasets.features import INDEX_COLUMNS, TOLERANCE_S
 from sim_assets.datasets.index import BrokenIndex, DatasetIndex, IndexedEpisode
 from sim_assets.datasets.video_checks import check_videos
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress, silent
-from sim_assets.store.fingerprint import changed_file
-from sim_assets.textfiles import UnreadableText, read_json_object
 
 _MAX_OF_A_KIND = 5
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 from filelock import BaseFileLock, FileLock
 
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.fingerprint import FileRecord
+from sim_assets.common.names import natural_key
+from sim_assets.common.publish import link_or_copy, remove_if_empty, staged_file, withdraw, write_file
+from sim_assets.common.stored import require_version
+from sim_assets.common.textfiles import json_bytes, read_json_object
 from sim_assets.datasets import lineage
-from sim_assets.errors import SimAssetsError
-from sim_assets.names import natural_key
-from sim_assets.store.fingerprint import FileRecord
-from sim_assets.store.manifest import require_version
-from sim_assets.store.publish import link_or_copy, remove_if_empty, staged_file, withdraw, write_file
-from sim_assets.textfiles import json_bytes, read_json_object
 
 FOLDER = ".versions"
 FORMAT_VERSION = 1

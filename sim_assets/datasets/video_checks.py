@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress
 from sim_assets.datasets.features import TOLERANCE_S
 from sim_assets.datasets.index import DatasetIndex, IndexedEpisode
-from sim_assets.errors import InvalidEpisode
-from sim_assets.exports import probe
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress
+from sim_assets.media import probe
 
 Fault = tuple[str, Path, str]
 """Its kind, the file, and what is wrong."""

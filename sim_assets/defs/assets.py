@@ -6,14 +6,14 @@ from typing import Any
 
 import dagster as dg
 
-from sim_assets.defs.executor import QUEUE_TAG
-from sim_assets.defs.liveness import alive
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.progress import Progress
 from sim_assets.defs.partitions import CAPTURE_RUNS, FAMILIES, GRID, partition_of
-from sim_assets.defs.pool import GPU_POOL
-from sim_assets.errors import SimAssetsError
-from sim_assets.pipeline.checks import CHECKS
-from sim_assets.progress import Progress
-from sim_assets.store.manifest import WHOLE
+from sim_assets.deployment.executor import QUEUE_TAG
+from sim_assets.deployment.liveness import alive
+from sim_assets.deployment.pool import GPU_POOL
+from sim_assets.home.manifest import WHOLE
+from sim_assets.stages.checks import CHECKS
 
 FORCE_TAG, SAMPLE_TAG = "sim_assets/force", "sim_assets/sample"
 _CANCEL_POLL_S = 5
@@ -63,7 +63,7 @@ def _asset(
     def materialize(context: dg.AssetExecutionContext, home: dg.ResourceParam[Any]) -> Iterator[dg.MaterializeResult]:
         from sim_assets.defs import metadata
         from sim_assets.defs.pipes import pipes_host
-        from sim_assets.pipeline.stages import STAGES
+        from sim_assets.stages.stages import STAGES
 
         tags, progress = context.run.tags, home.progress
         home.forced = [name] if {"true", name} & set(tags.get(FORCE_TAG, "").replace(" ", "").split(",")) else []

@@ -4,9 +4,9 @@ from typing import Any
 
 import dagster as dg
 
-from sim_assets.defs.executor import QUEUE_TAG
-from sim_assets.defs.liveness import alive
-from sim_assets.pipeline.jobs import JOB_ASSETS
+from sim_assets.deployment.executor import QUEUE_TAG
+from sim_assets.deployment.liveness import alive
+from sim_assets.stages.jobs import JOB_ASSETS
 
 _DESCRIPTIONS = {
     "collect_episodes": "Records one task's attempts.",
@@ -22,7 +22,7 @@ _A_DAY = {"dagster/max_runtime": str(24 * 3600)}
 
 @dg.op(tags={QUEUE_TAG: "cpu"})
 def read_back(context: dg.OpExecutionContext, home: dg.ResourceParam[Any]) -> None:
-    from sim_assets.pipeline import verifying
+    from sim_assets.stages import verifying
 
     with alive(home.home, context.run_id, "read_back"):
         found = verifying.verify_outputs(home)

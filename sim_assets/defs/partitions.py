@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from sim_assets.store.manifest import Partition
+from sim_assets.home.manifest import Partition
 
 FAMILIES = dg.DynamicPartitionsDefinition(name="family")
 TASKS = dg.DynamicPartitionsDefinition(name="task")

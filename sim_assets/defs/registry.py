@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import dagster as dg
 from dagster._core.definitions.data_version import DATA_VERSION_TAG
 
+from sim_assets.common.names import natural_key
 from sim_assets.defs.assets import ASSETS
 from sim_assets.defs.partitions import GRID, key_of
-from sim_assets.names import natural_key
-from sim_assets.pipeline.jobs import JOB_ASSETS
-from sim_assets.store.manifest import WHOLE, Manifest, Partition
+from sim_assets.home.manifest import WHOLE, Manifest, Partition
+from sim_assets.stages.jobs import JOB_ASSETS
 
 if TYPE_CHECKING:
-    from sim_assets.pipeline.context import Context
+    from sim_assets.stages.context import Context
 
 _EMPTY = {DATA_VERSION_TAG: Manifest().data_version}
 
@@ -43,7 +43,7 @@ class Currency:
         return all(self.of_asset(asset, partition) for asset in JOB_ASSETS[job])
 
     def of_asset(self, asset: str, partition: Partition) -> bool:
-        from sim_assets.pipeline.stages import STAGES
+        from sim_assets.stages.stages import STAGES
 
         known, stage = self._recorded(asset).get(key_of(partition)), STAGES[asset]
         if known is None and asset in ("collected_episodes", "golden_sets"):  # it is yet to be reported as empty

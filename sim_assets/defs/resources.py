@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
-from sim_assets.store.home import Home
+from sim_assets.home.layout import Home
 
 if TYPE_CHECKING:
-    from sim_assets.pipeline.context import Context
+    from sim_assets.stages.context import Context
 
 
 class HomeResource(dg.ConfigurableResource):
@@ -15,6 +15,6 @@ class HomeResource(dg.ConfigurableResource):
     """By default `SIM_ASSETS_HOME`, else `./sim-assets-home`."""
 
     def create_resource(self, context: dg.InitResourceContext) -> "Context":
-        from sim_assets.pipeline.context import Context
+        from sim_assets.stages.context import Context
 
         return Context(Home.locate(self.path))

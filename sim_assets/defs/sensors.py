@@ -9,14 +9,14 @@ from typing import Any
 
 import dagster as dg
 
+from sim_assets.common.fingerprint import digest
 from sim_assets.defs.jobs import JOBS
-from sim_assets.defs.liveness import UNFINISHED, end_orphans
 from sim_assets.defs.partitions import key_of, partition_of
 from sim_assets.defs.registry import Currency, register_partitions
-from sim_assets.pipeline.jobs import JOB_ASSETS
-from sim_assets.pipeline.options import resolved
-from sim_assets.store.fingerprint import digest
-from sim_assets.store.manifest import WHOLE
+from sim_assets.deployment.liveness import UNFINISHED, end_orphans
+from sim_assets.home.manifest import WHOLE
+from sim_assets.home.options import resolved
+from sim_assets.stages.jobs import JOB_ASSETS
 
 _REGISTERING_S = 15
 _RUNS_PER_TICK = 20
@@ -45,7 +45,7 @@ def _in_flight(instance: dg.DagsterInstance) -> set[Any]:
     default_status=dg.DefaultSensorStatus.RUNNING,
 )
 def keep_current(context: dg.SensorEvaluationContext, home: dg.ResourceParam[Any]) -> dg.SensorResult:
-    from sim_assets.pipeline.watching import Watch
+    from sim_assets.stages.watching import Watch
 
     if not home.home.exists():
         return dg.SensorResult(skip_reason=f"There is no home at {home.home.root} yet. Make one with `sim-assets run`.")

@@ -6,9 +6,9 @@ from typing import Any
 
 import jq
 
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.episodes.formats import READERS
 from sim_assets.episodes.model import Episode
-from sim_assets.errors import InvalidEpisode, UnsuitableOptions
 
 
 class BrokenRule(UnsuitableOptions):

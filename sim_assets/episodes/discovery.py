@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, SimAssetsError, SourceUnavailable
+from sim_assets.common.names import natural_key, safe_name
+from sim_assets.common.stored import MARKER
+from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.episodes import raw
 from sim_assets.episodes.demos import flavours
 from sim_assets.episodes.model import Location
 from sim_assets.episodes.source import reader as source_reader
 from sim_assets.episodes.source.manifest import MANIFEST, STARTUP_FAILURE, TRAJECTORY
-from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SimAssetsError, SourceUnavailable
-from sim_assets.names import natural_key, safe_name
-from sim_assets.store.home import MARKER
-from sim_assets.textfiles import UnreadableText, read_json_object
 
 _HDF5_SUFFIXES = (".hdf5", ".h5")
 

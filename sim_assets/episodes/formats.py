@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.episodes import raw
 from sim_assets.episodes.demos import flavours, isaaclab, robolab, robosuite, teleop
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.episodes.source import reader as source_reader
-from sim_assets.store.fingerprint import digest, stamp
 
 # Raise when a reader gives other rows for the same recording, so that what was built from them is redone.
 VERSION = 1

@@ -11,8 +11,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
 from sim_assets.episodes.hdf5_text import read_text_attribute
-from sim_assets.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
 
 MAX_COLUMN_BYTES = 1 << 30
 MAX_BLOB_BYTES = 512 << 20

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from sim_assets.errors import InvalidEpisode, UnsuitableOptions
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 
 VIEWPORT = "viewport"
 TAKE_UNKNOWN = "To take it, set `accept` (--accept) to `.episode.success != false`."

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sim_assets.common.errors import InvalidEpisode, RejectedEpisode
+from sim_assets.common.fingerprint import digest, file_sha256
+from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.episodes import hdf5, videos
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
@@ -24,9 +27,6 @@ from sim_assets.episodes.model import (
 )
 from sim_assets.episodes.source import meanings
 from sim_assets.episodes.source.manifest import STANDARD_CAMERAS, is_plain_name
-from sim_assets.errors import InvalidEpisode, RejectedEpisode
-from sim_assets.store.fingerprint import digest, file_sha256
-from sim_assets.textfiles import UnreadableText, read_json_object
 
 FORMAT = "maniguard-raw"
 ACCEPT = ".success == true"

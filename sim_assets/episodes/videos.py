@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import hdf5
-from sim_assets.errors import InvalidEpisode
-from sim_assets.store.fingerprint import digest, file_sha256
 
 
 class UnreadableVideo(InvalidEpisode):
@@ -17,7 +17,7 @@ class UnreadableVideo(InvalidEpisode):
 
 def size_of(path: Path, count: int) -> tuple[int, int]:
     """Height and width of a video that must have `count` frames."""
-    from sim_assets.exports import probe  # loads the codecs
+    from sim_assets.media import probe
 
     try:
         facts = probe.probe(path)
@@ -32,7 +32,7 @@ def size_of(path: Path, count: int) -> tuple[int, int]:
 
 
 def frames(path: Path, columns: slice, start: int, stop: int) -> Iterator[np.ndarray]:
-    from sim_assets.exports import probe
+    from sim_assets.media import probe
 
     for frame in islice(probe.decode(path), start, stop):
         yield probe.rgb_of(frame)[:, columns]

@@ -8,12 +8,12 @@ import av
 import cv2
 import numpy as np
 
-from sim_assets import jpeg
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Camera, Frame
 from sim_assets.exports.layout import CRF, GOP
 from sim_assets.exports.measures import Measures, Meter
-from sim_assets.exports.probe import samples_of
+from sim_assets.media import jpeg
+from sim_assets.media.probe import samples_of
 
 PRESET = "superfast"
 # docs/performance.md explains these.

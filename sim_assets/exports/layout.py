@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sim_assets.store.fingerprint import FileRecord
+from sim_assets.common.fingerprint import FileRecord
 
 TABLE = "traj.hdf5"
 META = "meta.json"

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
+from sim_assets.common.publish import staged_directory
 from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Episode
-from sim_assets.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.exports.layout import ExportRecord
+from sim_assets.exports.options import Export, Screen
 from sim_assets.exports.screen import require_passing
 from sim_assets.exports.writer import video_sizes, write_export
-from sim_assets.settings import Export, Screen
-from sim_assets.store.publish import staged_directory
 
 
 def publish_export(

@@ -13,18 +13,18 @@ import numpy as np
 from PIL import Image
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from sim_assets import pictures
+from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
+from sim_assets.common.fingerprint import FileRecord, changed_file, digest, file_sha256
+from sim_assets.common.stored import require_version
+from sim_assets.common.textfiles import UnreadableText, read_json_object, validate
 from sim_assets.episodes import hdf5, raw
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import tracing_columns
 from sim_assets.episodes.source import meanings
 from sim_assets.episodes.source.manifest import check_cameras
-from sim_assets.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
-from sim_assets.store.fingerprint import FileRecord, changed_file, digest, file_sha256
-from sim_assets.store.manifest import require_version
-from sim_assets.textfiles import UnreadableText, read_json_object, validate
+from sim_assets.media import pictures
 
 _EXPORT_AGAIN = "Export the episode again, with `export --update`."
 _VECTORS = ("state", "actions", "actions_commanded")
@@ -134,7 +134,7 @@ class Trajectory:
             return Image.open(io.BytesIO((self.folder / layout.PREVIEW).read_bytes()))
         if not self.sizes:
             return pictures.plot(_read_columns(self.folder, self.meta)["state"])
-        from sim_assets.exports import probe
+        from sim_assets.media import probe
 
         firsts = [next(probe.decode(self.folder / layout.video_name(camera))) for camera in self.sizes]
         return pictures.strip([frame.to_ndarray(format="rgb24") for frame in firsts])
@@ -146,7 +146,8 @@ class Trajectory:
             raise InvalidEpisode(f"{self.folder / layout.RECORD}: a histogram is damaged. {_EXPORT_AGAIN}") from None
 
     def _measure_video(self, path: Path, size: tuple[int, int]) -> np.ndarray:
-        from sim_assets.exports import measures, probe  # av and OpenCV: only these exports need them
+        from sim_assets.exports import measures
+        from sim_assets.media import probe
 
         facts, count, fps = probe.probe(path), self.meta.n_steps, self.meta.fps
         if (facts.height, facts.width) != size:

@@ -1,8 +1,8 @@
 """The frame screen: it holds out an episode with a camera that is black or frozen throughout."""
 
-from sim_assets.errors import RejectedEpisode
+from sim_assets.common.errors import RejectedEpisode
 from sim_assets.exports.layout import ExportRecord
-from sim_assets.settings import Screen
+from sim_assets.exports.options import Screen
 
 
 class HeldOut(RejectedEpisode):

@@ -11,11 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from sim_assets.episodes.acceptance import rejection
-from sim_assets.episodes.discovery import require_episodes
-from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
-from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
-from sim_assets.errors import (
+from sim_assets.common.errors import (
     EpisodeProblem,
     InvalidEpisode,
     RejectedEpisode,
@@ -23,17 +19,22 @@ from sim_assets.errors import (
     SourceUnavailable,
     UnsuitableOptions,
 )
+from sim_assets.common.names import counted, short_hash
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.publish import refuse_inside, withdraw, write_file
+from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_object, validate
+from sim_assets.episodes.acceptance import rejection
+from sim_assets.episodes.discovery import require_episodes
+from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
+from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
 from sim_assets.exports import layout
+from sim_assets.exports.options import Export, Screen
 from sim_assets.exports.publishing import publish_export
 from sim_assets.exports.reader import Meta, open_trajectory, read_record
 from sim_assets.exports.screen import flags, require_passing
 from sim_assets.exports.writer import export_fingerprint, meta_document, video_sizes
-from sim_assets.names import counted, short_hash
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress, silent
-from sim_assets.settings import Export, Screen, Source
-from sim_assets.store.publish import refuse_inside, withdraw, write_file
-from sim_assets.textfiles import UnreadableText, json_bytes, read_json_object, validate
+from sim_assets.home.settings import Source
 
 _FAILURES = ("invalid", "unavailable", "conflict", "damaged", "outdated", "withdrawn")
 _UPDATE = "It is left as it is; --update replaces it."

@@ -7,18 +7,19 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sim_assets import __version__, pictures
+from sim_assets import __version__
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
+from sim_assets.common.fingerprint import FileRecord, digest
+from sim_assets.common.parallel import heavy_map
+from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.hdf5 import RESTORE, Breach
 from sim_assets.episodes.model import Camera, Episode
-from sim_assets.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.exports import layout
 from sim_assets.exports.encoder import encode_video
 from sim_assets.exports.layout import CRF, GOP, ExportRecord, Origin, VideoRecord
 from sim_assets.exports.measures import Measures
-from sim_assets.parallel import heavy_map
-from sim_assets.settings import Export
-from sim_assets.store.fingerprint import FileRecord, digest
-from sim_assets.textfiles import json_bytes
+from sim_assets.exports.options import Export
+from sim_assets.media import pictures
 
 # Raise when the same episode and options give a different export, so that old ones are redone.
 VERSION = 1

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sim_assets.errors import SimAssetsError
-from sim_assets.names import natural_key
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.names import natural_key
+from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.loading import BOXES, DEPTH, FAMILY_OF, RGB, SEGMENTATION, label_files, load
-from sim_assets.textfiles import UnreadableText, read_json_object
 
 ONLY_CAMERA = "default"
 """The name of the camera in the layouts that have no name for it."""

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from sim_assets import jpeg
 from sim_assets.episodes.source.recording import Recording
+from sim_assets.media import jpeg
 from sim_assets.qa.captures import Capture, pair_frames
 from sim_assets.qa.frames import Loader, Pair
 from sim_assets.qa.loading import RGB, Loaded
@@ -43,7 +43,7 @@ def _with_halved_colour(loader: Loader) -> Loaded:
     """As 4:2:0 video keeps a picture, which moves saturated edges by far more than its compression does."""
     import av
 
-    from sim_assets.exports.probe import rgb_of
+    from sim_assets.media.probe import rgb_of
 
     return Loaded(rgb_of(av.VideoFrame.from_ndarray(loader().values, "rgb24").reformat(format="yuv420p")))
 

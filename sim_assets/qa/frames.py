@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets.errors import EpisodeProblem
+from sim_assets.common.errors import EpisodeProblem
 from sim_assets.qa.loading import BOXES, COLOUR, FAMILY_OF, Loaded, NotComparable, through_jpeg, without_alpha
 
 Loader = Callable[[], Loaded]

@@ -12,14 +12,14 @@ from typing import Any
 import jq
 from PIL import GifImagePlugin, Image
 
-from sim_assets.errors import SimAssetsError
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress, silent
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.publish import staged_file, write_file
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.loading import BOXES, NotComparable
 from sim_assets.qa.options import Gifs
 from sim_assets.qa.showing import difference, side_by_side
-from sim_assets.store.publish import staged_file, write_file
 
 GIF, SIDE_BY_SIDE, FAILED_LIST = "diff_animation.gif", "diff_side_by_side.gif", "diff_failed_frames.txt"
 # Raise when the same frames give another GIF, so that old ones are redone.

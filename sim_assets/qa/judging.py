@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets.names import natural_key
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress
+from sim_assets.common.names import natural_key
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress
 from sim_assets.qa import causes
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.loading import BOXES, COLOUR, RGB, Loaded, NotComparable

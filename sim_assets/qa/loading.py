@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from sim_assets.textfiles import UnreadableText, read_json_object
+from sim_assets.common.textfiles import UnreadableText, read_json_object
 
 RGB = "rgb"
 COLOUR, DEPTH, SEGMENTATION, BOXES = "colour", "depth", "segmentation", "boxes"

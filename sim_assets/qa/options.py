@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sim_assets.sections import Amount, Count, JqExpression, Section, Text, Whole
+from sim_assets.common.sections import Amount, Count, JqExpression, Section, Text, Whole
 
 SELECT_FAILED = ".frame_metrics[] | select(.passed == false)"
 

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from sim_assets.parallel import ordered_map
+from sim_assets.common.parallel import ordered_map
 from sim_assets.qa import gifs
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.loading import BOXES, NotComparable

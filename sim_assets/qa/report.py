@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sim_assets.names import counted
-from sim_assets.progress import Progress, silent
+from sim_assets.common.names import counted
+from sim_assets.common.progress import Progress, silent
 from sim_assets.qa.captures import Capture, differing_settings
 from sim_assets.qa.causes import patterns
 from sim_assets.qa.frames import Pair

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from sim_assets.errors import SimAssetsError
-from sim_assets.progress import Progress, silent
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.publish import write_file
+from sim_assets.common.sections import Section
+from sim_assets.common.textfiles import json_bytes, read_json_object, read_yaml, validate
 from sim_assets.qa.captures import Capture, pair_frames, read_capture
 from sim_assets.qa.gifs import Animations, drawable, remove_stale, select_frames, write_gifs
 from sim_assets.qa.junit import junit_xml
 from sim_assets.qa.options import Gifs, Tolerances
 from sim_assets.qa.page import report_page
 from sim_assets.qa.report import REPORT, build_report
-from sim_assets.sections import Section
-from sim_assets.store.publish import write_file
-from sim_assets.textfiles import json_bytes, read_json_object, read_yaml, validate
 
 
 class _Config(Section):

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sim_assets.errors import SimAssetsError
-from sim_assets.settings import load_settings
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.textfiles import validate
+from sim_assets.home.layout import Home
+from sim_assets.home.settings import load_settings
 from sim_assets.simulation import readiness
 from sim_assets.simulation.builtin.tasks import FAMILIES
 from sim_assets.simulation.options import Simulator
 from sim_assets.simulation.profiles import MujocoProfile, OvrtxProfile, Profile, RtxProfile
 from sim_assets.simulation.protocol import DEPTH, KINDS, RGB
 from sim_assets.simulation.workers import Host, Worker
-from sim_assets.store.home import Home
-from sim_assets.textfiles import validate
 
 WORKER_CARD_VARIABLE = "SIM_ASSETS_WORKER_GPU"
 """Set in a cluster's GPU worker, whose own card goes before the one in the settings."""

@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sim_assets.common.textfiles import json_bytes
 from sim_assets.simulation.protocol import DEPTH, KINDS, RGB
-from sim_assets.textfiles import json_bytes
 
 PATTERNS = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
 # Twice as fast as the defaults on renders, which have long runs of one colour, and no larger.

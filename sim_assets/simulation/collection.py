@@ -9,18 +9,19 @@ from typing import Any
 
 from filelock import FileLock
 
-from sim_assets import jpeg
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.publish import withdraw, write_file
+from sim_assets.common.textfiles import json_bytes, validate
+from sim_assets.episodes.options import DEFAULT_MAX_BYTES
 from sim_assets.episodes.source.manifest import ENV_CONFIG, MJCF_SCENE, read_manifest
 from sim_assets.episodes.source.recorder import Observation, Recorder, RecordingTooLarge
-from sim_assets.errors import InvalidEpisode, SimAssetsError, SimulationFailed
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress, silent
+from sim_assets.media import jpeg
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.draws import Draw, command_stream, draws
-from sim_assets.simulation.options import DEFAULT_MAX_BYTES, Collection
-from sim_assets.store.publish import withdraw, write_file
-from sim_assets.textfiles import json_bytes, validate
+from sim_assets.simulation.options import Collection
 
 _RETRIED = "simulator_failed"
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.publish import refuse_inside, staged_file, write_file
 from sim_assets.simulation.backends import VIEW, Simulators, backend_named
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.protocol import RGB, VIEWS
 from sim_assets.simulation.recorded import States, in_batches, one_episode, states_of
 from sim_assets.simulation.rendering import evenly_spaced
 from sim_assets.simulation.usd.converting import rendered_by
-from sim_assets.store.publish import refuse_inside, staged_file, write_file
 
 SHEET, REPORT = "debug_views.png", "debug_views.json"
 FORMAT_VERSION = 1

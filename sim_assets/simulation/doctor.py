@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
-from sim_assets.errors import SimAssetsError
+from sim_assets.home.layout import Home
 from sim_assets.qa.loading import load_picture
 from sim_assets.simulation.backends import BACKENDS, BUILT_IN, REPLAY, Backend, NoSimulator, Simulators, backend_named
 from sim_assets.simulation.channel import Message
@@ -23,7 +24,6 @@ from sim_assets.simulation.rtx.cards import cards
 from sim_assets.simulation.scenes import Scene
 from sim_assets.simulation.upstream_tools import robolab_replay
 from sim_assets.simulation.usd.converting import rendered_by
-from sim_assets.store.home import Home
 
 UNVERIFIED = "not yet run on RTX hardware"
 # Every camera is 2 m above the floor and looks down with a 90° lens. The top of the box is 1.25 m from it, and

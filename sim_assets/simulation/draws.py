@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.fingerprint import digest
+from sim_assets.common.textfiles import read_json_object, read_text
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.errors import SimAssetsError
 from sim_assets.simulation.backends import COLLECT, Backend, backend_named
 from sim_assets.simulation.options import Collection
 from sim_assets.simulation.profiles import Profile, overrides, resolve_profile
 from sim_assets.simulation.scenes import Scene, load_scene
 from sim_assets.simulation.usd.scenes import OwnStage
-from sim_assets.store.fingerprint import digest
-from sim_assets.textfiles import read_json_object, read_text
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.publish import write_file
+from sim_assets.common.textfiles import validate
 from sim_assets.simulation.drift_plot import plot_drift
 from sim_assets.simulation.motion import Motion, is_pose, read_motion
 from sim_assets.simulation.options import DriftTolerances
-from sim_assets.store.publish import write_file
-from sim_assets.textfiles import validate
 
 
 @dataclass(frozen=True)

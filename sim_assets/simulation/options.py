@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool
 
-from sim_assets.sections import Amount, CameraNames, Count, FolderName, Section, Text, Whole
-
-DEFAULT_MAX_BYTES = 5 << 30
+from sim_assets.common.sections import Amount, CameraNames, Count, FolderName, Section, Text, Whole
+from sim_assets.episodes.options import DEFAULT_MAX_BYTES
 
 Kind = Literal["rgb", "distance_to_image_plane", "semantic_segmentation"]
 

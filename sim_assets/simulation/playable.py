@@ -7,6 +7,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.common.errors import RejectedEpisode
+from sim_assets.common.stored import require_version
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos.alignment import Demo
 from sim_assets.episodes.demos.flavours import ROBOLAB, ROBOSUITE_FAMILY
@@ -16,14 +18,12 @@ from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.episodes.records import DamagedRecord, decode_record, encode_record
 from sim_assets.episodes.source.manifest import ENV_CONFIG, MANIFEST
 from sim_assets.episodes.source.recording import Recording
-from sim_assets.errors import RejectedEpisode
 from sim_assets.simulation.backends import REPLAY, NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import Motion, demo_file, read_motion
 from sim_assets.simulation.recorded import States, one_episode, states_of
 from sim_assets.simulation.scenes import Scene, recorded_scene
 from sim_assets.simulation.usd.scenes import OwnStage
-from sim_assets.store.manifest import require_version
 
 RECORD = "sim_assets_record"
 """The dataset of a demo that lets it be replayed: a source episode's kind of record, as bytes."""

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from sim_assets.errors import BrokenEnvironment
+from sim_assets.common.errors import BrokenEnvironment
 from sim_assets.simulation.options import Simulator
 from sim_assets.simulation.rtx.cards import given_card
 

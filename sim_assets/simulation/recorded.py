@@ -7,6 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from sim_assets.common.errors import IncompleteEpisode, SimAssetsError
+from sim_assets.common.names import counted
+from sim_assets.common.textfiles import read_text, validate
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos import robosuite
 from sim_assets.episodes.demos.alignment import Demo
@@ -18,8 +21,6 @@ from sim_assets.episodes.source import reader as source_reader
 from sim_assets.episodes.source.manifest import MJCF_SCENE, SNAPSHOTS
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.episodes.source.validation import check_structure
-from sim_assets.errors import IncompleteEpisode, SimAssetsError
-from sim_assets.names import counted
 from sim_assets.simulation.backends import BUILT_IN, Backend, NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import read_motion
@@ -27,7 +28,6 @@ from sim_assets.simulation.profiles import MujocoProfile, Profile, RtxProfile, r
 from sim_assets.simulation.scenes import Scene, recorded_scene, robosuite_scene
 from sim_assets.simulation.usd.scenes import OwnStage, WrittenStage
 from sim_assets.simulation.workers import Worker
-from sim_assets.textfiles import read_text, validate
 
 NEEDS_STAGE = "Isaac Sim needs the stage that it was recorded in. Describe that with `stage` for its source (--stage)."
 _BATCH = 64

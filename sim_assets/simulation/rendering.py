@@ -11,9 +11,11 @@ import av
 import numpy as np
 
 from sim_assets import __version__
-from sim_assets.errors import SimAssetsError
-from sim_assets.parallel import ordered_map
-from sim_assets.progress import Progress, silent
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.parallel import ordered_map
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.publish import refuse_inside, require_replaceable, staged_directory
+from sim_assets.common.textfiles import json_bytes, validate
 from sim_assets.simulation import capture_files
 from sim_assets.simulation.backends import BUILT_IN, RENDER, Simulators, backend_named
 from sim_assets.simulation.capture_files import CaptureWriter
@@ -29,8 +31,6 @@ from sim_assets.simulation.scenes import Scene, load_scene
 from sim_assets.simulation.upstream_tools import maniguard_previews
 from sim_assets.simulation.usd.converting import rendered_by
 from sim_assets.simulation.usd.scenes import OwnStage
-from sim_assets.store.publish import refuse_inside, require_replaceable, staged_directory
-from sim_assets.textfiles import json_bytes, validate
 
 REPORT = "render_report.json"
 PREVIEW = "preview.mp4"

@@ -6,10 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.progress import Progress, silent
+from sim_assets.common.publish import refuse_inside, require_replaceable, staged_directory
+from sim_assets.common.stored import require_version
+from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.demos.flavours import ROBOLAB
 from sim_assets.episodes.model import Location
-from sim_assets.errors import SimAssetsError
-from sim_assets.progress import Progress, silent
 from sim_assets.simulation import robolab_output
 from sim_assets.simulation.backends import NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
@@ -25,9 +28,6 @@ from sim_assets.simulation.scenes import Scene, load_scene
 from sim_assets.simulation.upstream_tools import robolab_replay
 from sim_assets.simulation.usd.scenes import OwnStage
 from sim_assets.simulation.workers import Worker
-from sim_assets.store.manifest import require_version
-from sim_assets.store.publish import refuse_inside, require_replaceable, staged_directory
-from sim_assets.textfiles import read_json_object
 
 # Raise when the same episode gives another replay or report, so that old ones are redone.
 VERSION = 1

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets import __version__
+from sim_assets.common.textfiles import json_bytes
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.drift import describe_drift, measure_drift
 from sim_assets.simulation.drift_plot import plot_drift
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.options import DriftTolerances
-from sim_assets.textfiles import json_bytes
 
 REPORT, PLOT = "replay_report.json", "drift.png"
 FORMAT_VERSION = 1

@@ -9,11 +9,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.source.manifest import ENV_CONFIG
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.playable import RECORD, Playable
-from sim_assets.textfiles import json_bytes
 
 RESULTS = "episode_results.jsonl"
 PATTERNS = (RESULTS, "*/run_*.hdf5", "*/video_*.mp4", "*/log_*.json", f"*/{ENV_CONFIG}")

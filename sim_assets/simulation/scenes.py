@@ -8,9 +8,9 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from sim_assets.errors import InvalidEpisode, SimAssetsError, SimulationFailed
-from sim_assets.store.fingerprint import digest, file_sha256
-from sim_assets.textfiles import read_text
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.common.fingerprint import digest, file_sha256
+from sim_assets.common.textfiles import read_text
 
 _FOLDER_SETTINGS = ("assetdir", "meshdir", "texturedir")
 _NAMED_BY_FILE = ("mesh", "texture", "hfield", "skin")

@@ -5,11 +5,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.common.publish import staged_directory
+from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes import hdf5, videos
 from sim_assets.episodes.demos.flavours import plain
 from sim_assets.episodes.model import Location
 from sim_assets.episodes.source.manifest import ENV_CONFIG, is_plain_name
-from sim_assets.errors import InvalidEpisode, SimAssetsError, SimulationFailed
 from sim_assets.simulation.backends import BACKENDS, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import read_motion
@@ -17,8 +19,6 @@ from sim_assets.simulation.profiles import Profile
 from sim_assets.simulation.protocol import RGB
 from sim_assets.simulation.recorded import States
 from sim_assets.simulation.replay_report import Choices, Played, store_report
-from sim_assets.store.publish import staged_directory
-from sim_assets.textfiles import read_json_object
 
 
 def maniguard_previews(

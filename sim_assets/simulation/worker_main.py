@@ -28,7 +28,7 @@ def _import_package() -> None:
 
 
 def _serve(connection: socket.socket, service_name: str, pipes: Any) -> Any:
-    from sim_assets.errors import SimAssetsError
+    from sim_assets.common.errors import SimAssetsError
     from sim_assets.simulation import channel
 
     outbox: Queue[list[Any]] = Queue(2)

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sim_assets import errors
-from sim_assets.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
+from sim_assets.common import errors
+from sim_assets.common.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
 from sim_assets.simulation import channel
 from sim_assets.simulation.channel import Message
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from sim_assets.defs.instance import open_instance
-from sim_assets.store.home import Home
+from sim_assets.deployment.instance import open_instance
+from sim_assets.home.layout import Home
 from sim_assets_tests.factories import tree
 from sim_assets_tests.qa.pictures import capture, gif_frames, patched, scene
 

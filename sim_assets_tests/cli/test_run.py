@@ -15,10 +15,10 @@ import pytest
 
 from sim_assets.api import validate
 from sim_assets.definitions import defs
-from sim_assets.defs.instance import open_instance
 from sim_assets.defs.partitions import FAMILIES, GRID
+from sim_assets.deployment.instance import open_instance
 from sim_assets.exports import writer
-from sim_assets.store.home import Home
+from sim_assets.home.layout import Home
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
 from sim_assets_tests.simulation.conftest import TINY

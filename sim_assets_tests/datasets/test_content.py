@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from sim_assets.api import to_lerobot, validate
 from sim_assets.datasets.features import timing_refusal
-from sim_assets.exports import probe
+from sim_assets.media import probe
 from sim_assets_tests import readback
 from sim_assets_tests.factories import (
     CAMERAS,

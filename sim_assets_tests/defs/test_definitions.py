@@ -4,10 +4,10 @@ import sys
 import dagster as dg
 import pytest
 
+from sim_assets.common.textfiles import read_yaml
 from sim_assets.definitions import defs
-from sim_assets.defs import instance
-from sim_assets.pipeline.options import Cluster
-from sim_assets.textfiles import read_yaml
+from sim_assets.deployment import instance
+from sim_assets.home.options import Cluster
 
 
 def test_the_shape_of_the_graph():
@@ -42,7 +42,7 @@ def test_the_shape_of_the_graph():
     [
         ("sim_assets.definitions", "av cv2 h5py mujoco numpy pyarrow"),
         ("sim_assets.cli.main", "av cv2 dagster h5py mujoco numpy pyarrow pydantic"),
-        ("sim_assets.api, sim_assets.pipeline.stages, sim_assets.pipeline.status", "dagster mujoco torch"),
+        ("sim_assets.api, sim_assets.stages.stages, sim_assets.stages.status", "dagster mujoco torch"),
     ],
 )
 def test_layers_import_only_what_they_need(tmp_path, modules, unwanted):

@@ -15,13 +15,13 @@ import pytest
 
 from sim_assets.definitions import defs
 from sim_assets.defs import sensors
-from sim_assets.defs.instance import open_instance
 from sim_assets.defs.schedules import nightly_regression, weekly_verification
+from sim_assets.deployment.instance import open_instance
 from sim_assets.exports import writer
-from sim_assets.pipeline.context import Context
-from sim_assets.pipeline.watching import Watch
-from sim_assets.qa.goldens import Goldens
-from sim_assets.store.home import Home
+from sim_assets.home.goldens import Goldens
+from sim_assets.home.layout import Home
+from sim_assets.stages.context import Context
+from sim_assets.stages.watching import Watch
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import capture, scene

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
+from sim_assets.common.errors import InvalidEpisode, RejectedEpisode
 from sim_assets.episodes.acceptance import rejection
-from sim_assets.errors import InvalidEpisode, RejectedEpisode
 from sim_assets_tests.factories import action_at, joints_after, read_code, record_attempt, replace_dataset, write_demos
 
 

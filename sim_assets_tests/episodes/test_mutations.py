@@ -12,7 +12,7 @@ import pytest
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos.flavours import plain
-from sim_assets.exports.probe import probe
+from sim_assets.media.probe import probe
 from sim_assets_tests.episodes.mutating import read_mutated, recordings
 from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.recordings import write_raw, write_teleop

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sim_assets.api import ReadOptions, find_episodes, read_episode
+from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode
 from sim_assets.episodes.formats import episode_fingerprint
-from sim_assets.errors import IncompleteEpisode, InvalidEpisode
 from sim_assets_tests.factories import action_at, edit_json, joints_after, picture, read_code
 from sim_assets_tests.recordings import write_robolab, write_video
 

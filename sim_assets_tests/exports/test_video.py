@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from sim_assets import jpeg
 from sim_assets.api import export
+from sim_assets.media import jpeg
 from sim_assets_tests.factories import (
     CAMERAS,
     SWATCHES,

@@ -15,7 +15,7 @@ import typer
 from sim_assets import api, controller
 from sim_assets.cli.main import app
 from sim_assets.definitions import defs
-from sim_assets.settings import Settings
+from sim_assets.home.settings import Settings
 
 MADE_ONLY_BY_US = ("Episode", "EpisodeProblem", "SimAssetsError")
 

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.backends import BACKENDS, Simulators
 from sim_assets.simulation.draws import resolve_controller
 from sim_assets.simulation.protocol import DEPTH, KINDS, RGB, SEGMENTATION, VIEWS

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.profiles import RtxProfile, recorded_profile, resolve_profile
 
 

@@ -17,10 +17,10 @@ from PIL import Image
 from pxr import Usd, UsdGeom, UsdPhysics
 
 from sim_assets.api import validate
-from sim_assets.defs.instance import open_instance
+from sim_assets.deployment.instance import open_instance
 from sim_assets.episodes.source.recording import Recording
+from sim_assets.home.layout import Home
 from sim_assets.simulation.profiles import RtxProfile
-from sim_assets.store.home import Home
 from sim_assets_tests.conftest import CHECKOUT, INTERRUPTIBLE
 from sim_assets_tests.factories import CAMERAS, picture, record_attempt, state_at
 from sim_assets_tests.recordings import write_robolab, write_teleop

@@ -12,8 +12,8 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from sim_assets.defs.instance import open_instance
-from sim_assets.store.home import Home
+from sim_assets.deployment.instance import open_instance
+from sim_assets.home.layout import Home
 from sim_assets_tests import readback
 from sim_assets_tests.slow.processes import (
     SIM_ASSETS,

@@ -10,8 +10,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sim_assets.pipeline.stages import STAGES
-from sim_assets.store.home import Home
+from sim_assets.home.layout import Home
+from sim_assets.stages.stages import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.factories import record_attempt
 from sim_assets_tests.slow.processes import SIM_ASSETS, graphql, kill_tree, runs, serving, stalling_collection, wait_for

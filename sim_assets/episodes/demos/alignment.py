@@ -13,6 +13,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.common.errors import RejectedEpisode, UnsuitableOptions
+from sim_assets.common.fingerprint import digest
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos.flavours import plain
 from sim_assets.episodes.hdf5 import require
@@ -29,8 +31,6 @@ from sim_assets.episodes.model import (
     choose_instruction,
     tracing_columns,
 )
-from sim_assets.errors import RejectedEpisode, UnsuitableOptions
-from sim_assets.store.fingerprint import digest
 
 ACCEPT = ".success == true"
 _XYZW = ("qx", "qy", "qz", "qw")

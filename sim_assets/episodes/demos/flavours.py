@@ -9,12 +9,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.common.fingerprint import stamp
+from sim_assets.common.names import natural_key, safe_name
+from sim_assets.common.textfiles import UnreadableText, parse_json
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Location
-from sim_assets.names import natural_key, safe_name
-from sim_assets.store.fingerprint import stamp
-from sim_assets.textfiles import UnreadableText, parse_json
 
 ISAACLAB, ROBOLAB, TELEOP = "isaaclab", "robolab", "maniguard-teleop"
 LIBERO, ROBOMIMIC, ROBOSUITE = ROBOSUITE_FAMILY = ("libero", "robomimic", "robosuite")

@@ -11,11 +11,11 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos.alignment import Demo, Pictures
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Camera
-from sim_assets.names import safe_name
 
 _BATCH_BYTES = 16 << 20
 _NO_PHOTOGRAPH = re.compile(r"(?:^|_)(?:segmentation|seg|depth|normals?|mask)(?:_|$)")

@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos import alignment
 from sim_assets.episodes.demos.alignment import Demo, Numbers
 from sim_assets.episodes.demos.flavours import json_attribute, locate, plain
 from sim_assets.episodes.demos.images import find_images
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
-from sim_assets.errors import InvalidEpisode, UnsuitableOptions
 
 ACCEPT = alignment.ACCEPT
 

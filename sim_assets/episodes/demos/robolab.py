@@ -6,6 +6,10 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode
+from sim_assets.common.fingerprint import stamp
+from sim_assets.common.names import safe_name
+from sim_assets.common.textfiles import UnreadableText, parse_json, read_json_object, read_text
 from sim_assets.episodes import hdf5, videos
 from sim_assets.episodes.demos import alignment
 from sim_assets.episodes.demos.alignment import Demo, Pictures
@@ -14,10 +18,6 @@ from sim_assets.episodes.demos.images import find_images
 from sim_assets.episodes.demos.isaaclab import rate_of, read_state
 from sim_assets.episodes.model import VIEWPORT, Camera, Episode, Location, ReadOptions, choose_rate
 from sim_assets.episodes.source.manifest import ENV_CONFIG
-from sim_assets.errors import IncompleteEpisode, InvalidEpisode
-from sim_assets.names import safe_name
-from sim_assets.store.fingerprint import stamp
-from sim_assets.textfiles import UnreadableText, parse_json, read_json_object, read_text
 
 ACCEPT = alignment.ACCEPT
 _RESULTS = ("episode_results.jsonl", "episode_results.json")

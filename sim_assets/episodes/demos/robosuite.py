@@ -7,6 +7,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sim_assets.common.errors import SimAssetsError, UnsuitableOptions
+from sim_assets.common.textfiles import read_text
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.demos import alignment
 from sim_assets.episodes.demos.alignment import Demo, Numbers
@@ -15,8 +17,6 @@ from sim_assets.episodes.demos.images import find_images
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 from sim_assets.episodes.source.manifest import is_plain_name
-from sim_assets.errors import SimAssetsError, UnsuitableOptions
-from sim_assets.textfiles import read_text
 
 ACCEPT = alignment.ACCEPT
 SIMULATOR = "robosuite"

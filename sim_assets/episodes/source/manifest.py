@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.textfiles import UnreadableText, read_json_object, validate
 from sim_assets.episodes.hdf5 import MAX_IMAGE_SIDE, RESTORE, blaming
-from sim_assets.errors import InvalidEpisode
-from sim_assets.textfiles import UnreadableText, read_json_object, validate
 
 SCHEMA_VERSION = 1
 SCRIPTED_POLICY = "scripted joint trajectory"

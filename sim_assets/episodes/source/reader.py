@@ -7,6 +7,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from sim_assets.common.errors import IncompleteEpisode, RejectedEpisode, UnsuitableOptions
+from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
@@ -32,8 +34,6 @@ from sim_assets.episodes.source.manifest import (
 )
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.episodes.source.validation import check_pictures, check_structure
-from sim_assets.errors import IncompleteEpisode, RejectedEpisode, UnsuitableOptions
-from sim_assets.store.fingerprint import digest, file_sha256
 
 FORMAT = "maniguard"
 ACCEPT = (

@@ -11,7 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets import jpeg
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError
+from sim_assets.common.publish import sync, write_file
+from sim_assets.common.textfiles import json_bytes
+from sim_assets.episodes.options import DEFAULT_MAX_BYTES
 from sim_assets.episodes.records import encode_record
 from sim_assets.episodes.source.manifest import (
     EVENTS,
@@ -26,10 +29,7 @@ from sim_assets.episodes.source.manifest import (
 from sim_assets.episodes.source.recording import Recording
 from sim_assets.episodes.source.tables import GrowingFile
 from sim_assets.episodes.source.validation import check_structure
-from sim_assets.errors import InvalidEpisode, SimAssetsError
-from sim_assets.simulation.options import DEFAULT_MAX_BYTES
-from sim_assets.store.publish import sync, write_file
-from sim_assets.textfiles import json_bytes
+from sim_assets.media import jpeg
 
 
 class RecordingTooLarge(SimAssetsError):

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets import jpeg
+from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.textfiles import UnreadableText, parse_json, read_text
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.hdf5 import Blobs, Breach, require
 from sim_assets.episodes.records import DamagedRecord, decode_record
 from sim_assets.episodes.source.manifest import EVENTS, SNAPSHOTS, TRAJECTORY, read_manifest
-from sim_assets.errors import InvalidEpisode
-from sim_assets.textfiles import UnreadableText, parse_json, read_text
+from sim_assets.media import jpeg
 
 
 class Recording:

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from sim_assets.store.publish import sync
+from sim_assets.common.publish import sync
 
 _BUFFER_BYTES = 8 << 20
 _BUFFER_ROWS = 256

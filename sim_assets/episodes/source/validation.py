@@ -6,11 +6,11 @@ from itertools import chain
 import h5py
 import numpy as np
 
+from sim_assets.common.fingerprint import file_sha256
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.hdf5 import Blobs, require
 from sim_assets.episodes.source.manifest import EVENTS, MANIFEST, SourceManifest, is_plain_name
 from sim_assets.episodes.source.recording import Recording
-from sim_assets.store.fingerprint import file_sha256
 
 
 def check_structure(recording: Recording) -> np.ndarray:

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from OpenGL import GL
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.builtin.world import World, xyzw
 from sim_assets.simulation.channel import Message
 

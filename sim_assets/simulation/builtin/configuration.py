@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.builtin.driver import Driver
 from sim_assets.simulation.channel import Message
 

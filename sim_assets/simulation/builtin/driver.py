@@ -13,8 +13,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.controller import Controller
-from sim_assets.errors import SimAssetsError, SimulationFailed
 from sim_assets.simulation.builtin.pick_and_place import PickAndPlace
 from sim_assets.simulation.builtin.world import Diverged, World
 from sim_assets.simulation.channel import Message

@@ -5,7 +5,7 @@ from itertools import product
 import mujoco
 import numpy as np
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.builtin.cameras import Cameras
 from sim_assets.simulation.builtin.world import World
 from sim_assets.simulation.channel import Message

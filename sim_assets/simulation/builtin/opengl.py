@@ -5,7 +5,7 @@ import platform
 import sys
 from typing import Any
 
-from sim_assets.errors import BrokenEnvironment
+from sim_assets.common.errors import BrokenEnvironment
 
 _DEBIAN = "apt-get update && apt-get install -y libegl1 libgl1 libopengl0 libegl-mesa0 libgl1-mesa-dri"
 _FEDORA = "dnf install -y mesa-libEGL mesa-libGL mesa-dri-drivers libglvnd-opengl"

@@ -9,7 +9,7 @@ import numpy as np
 from OpenGL import GL
 
 from sim_assets import __version__
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.builtin.attempt import Attempt
 from sim_assets.simulation.builtin.cameras import Cameras
 from sim_assets.simulation.builtin.configuration import configure, describe

@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from sim_assets.errors import InvalidEpisode, SimAssetsError
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError
 from sim_assets.simulation.channel import Message
 
 # Everything that the next step depends on. The parts are stored by name, since MuJoCo renumbers them.

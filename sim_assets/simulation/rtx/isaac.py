@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from sim_assets.errors import BrokenEnvironment
+from sim_assets.common.errors import BrokenEnvironment
 
 _ARGUMENTS = (
     # What counting the renderer's deliveries needs. Setting it later is too late.

@@ -11,7 +11,7 @@ from isaacsim.core.rendering_manager import RenderingManager
 from isaacsim.core.simulation_manager import SimulationManager
 from pxr import Usd, UsdGeom
 
-from sim_assets.errors import SimAssetsError, SimulationFailed
+from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.protocol import DEPTH, KINDS, RGB, SEGMENTATION
 

@@ -12,7 +12,7 @@ from isaacsim.core.simulation_manager import SimulationManager
 from isaacsim.simulation_app import SimulationApp
 from pxr import Gf, UsdGeom
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.protocol import RGB, Stream
 from sim_assets.simulation.rtx.cards import card_in_use

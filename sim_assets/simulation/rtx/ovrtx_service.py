@@ -11,7 +11,7 @@ import numpy as np
 import ovrtx
 import ovstage
 
-from sim_assets.errors import SimulationFailed
+from sim_assets.common.errors import SimulationFailed
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.protocol import DEPTH, MOTION_VIEWS, RGB, Stream
 from sim_assets.simulation.rtx.cards import card_in_use

@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Generator
 from pathlib import Path
 
-from sim_assets.errors import SimulationFailed
+from sim_assets.common.errors import SimulationFailed
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.protocol import Stream
 from sim_assets.simulation.rtx.cards import card_in_use

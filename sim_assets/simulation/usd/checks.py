@@ -6,7 +6,7 @@ from typing import Any
 
 from pxr import Sdf, Tf, Usd, UsdGeom, UsdPhysics
 
-from sim_assets.errors import SimAssetsError, SimulationFailed
+from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.simulation.options import Stage
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sim_assets.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.publish import refuse_inside, write_file
 from sim_assets.simulation.backends import Backend, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.profiles import MujocoProfile, Profile
 from sim_assets.simulation.recorded import States, in_batches, one_episode, states_of
 from sim_assets.simulation.usd.scenes import WrittenStage, require_usd
-from sim_assets.store.publish import refuse_inside, write_file
 
 
 def _write(

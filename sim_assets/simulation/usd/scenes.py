@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from sim_assets.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
+from sim_assets.common.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
+from sim_assets.common.fingerprint import digest, file_sha256, stamp
+from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.simulation.options import Stage
-from sim_assets.store.fingerprint import digest, file_sha256, stamp
-from sim_assets.textfiles import read_yaml, validate
 
 
 def require_usd() -> None:

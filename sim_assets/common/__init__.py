@@ -1,0 +1,1 @@
+"""What every layer needs: errors, names, parsing of settings, locks, atomic files and progress."""

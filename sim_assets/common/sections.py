@@ -1,0 +1,57 @@
+"""What settings, profiles and options are made of: a strict mapping, and the kinds of value in it."""
+
+from typing import Annotated, Any
+
+import jq
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from sim_assets.common.names import safe_name
+
+
+def _compiles(expression: str) -> str:
+    try:
+        jq.compile(expression)
+    except ValueError as error:
+        cause = str(error).splitlines()[0].removeprefix("jq: error: ").rstrip(":")
+        raise ValueError(f"is not a jq expression: {cause}. Correct it, or remove it for the default.") from None
+    return expression
+
+
+def _folder_name(name: str) -> str:
+    if safe_name(name) != name:
+        raise ValueError("cannot name a folder. Leave out / \\ | , [ ] and any leading dot.")
+    return name
+
+
+def distinct(names: list[str]) -> list[str]:
+    if len(set(names)) != len(names):
+        raise ValueError("names a camera twice. List each one once.")
+    return names
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, but is {str(value).lower()}.")
+    return value
+
+
+JqExpression = Annotated[str, AfterValidator(_compiles)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
+Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
+Text = Annotated[str, Field(min_length=1)]
+FolderName = Annotated[str, AfterValidator(_folder_name)]
+CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(distinct)]
+Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
+
+
+class Section(BaseModel):
+    """A mapping whose unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}

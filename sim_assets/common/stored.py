@@ -1,0 +1,18 @@
+"""What all stored formats share."""
+
+from pathlib import Path
+from typing import Any
+
+from sim_assets.common.errors import SimAssetsError
+
+MARKER = "sim_assets_home.json"
+"""The file that makes a folder a home."""
+
+
+def require_version(found: Any, supported: int, path: Path) -> None:
+    """Every stored format carries a version, and one from a later release is never guessed at."""
+    if found != supported:
+        raise SimAssetsError(
+            f"{path}: has format version {found}, but this sim-assets reads version {supported}. "
+            "Upgrade sim-assets to open it."
+        )

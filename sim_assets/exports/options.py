@@ -1,0 +1,36 @@
+"""What users can set of exporting: the `export` and `screen` sections of the settings."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from sim_assets.common.sections import Amount, CameraNames, Count, Section, Text
+
+
+def _even_size(size: list[int]) -> list[int]:
+    if len(size) != 2 or any(side % 2 or side > 16384 for side in size):
+        raise ValueError("should be an even height and an even width, such as 224 and 224.")
+    return size
+
+
+class Export(Section):
+    cameras: CameraNames | None = None
+    state_field: Text = "policy_state"
+    action_source: Literal["raw", "transformed", "applied"] = "applied"
+    resize: Annotated[list[Count], AfterValidator(_even_size)] | None = None
+
+
+class CameraScreen(Section):
+    black: bool = True
+    frozen: bool = True
+    black_level: Amount = 8
+    frozen_level: Amount = 2
+    min_motion: Amount = 0.05
+
+
+class Screen(CameraScreen):
+    cameras: dict[str, CameraScreen] = {}
+
+    def of(self, camera: str) -> CameraScreen:
+        own = self.cameras.get(camera, CameraScreen()).model_dump(exclude_unset=True)
+        return CameraScreen(**self.model_dump(exclude={"cameras"}) | own)

@@ -1,0 +1,87 @@
+"""Everything a user can set, as read from a home's `sim_assets.yaml`. docs/settings.md describes each key."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+from ruamel.yaml import YAML
+
+from sim_assets.common.publish import write_file
+from sim_assets.common.sections import Count, FolderName, JqExpression, Section, Text, distinct
+from sim_assets.common.textfiles import read_yaml, validate
+from sim_assets.datasets.options import Datasets
+from sim_assets.exports.options import Export, Screen
+from sim_assets.home.options import Automation, Cluster
+from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
+from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator, Stage
+
+TEMPLATE = """\
+# Settings of this sim_assets home. The commands, the UI and the sensor all read this file.
+# `sim-assets run SOURCE` adds to `sources`. docs/settings.md lists every key.
+version: 1
+"""
+
+
+class Source(Section):
+    path: Text
+    family: FolderName | None = None
+    cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
+    state: Annotated[list[Text], Field(min_length=1)] | None = None
+    keep_failed: bool | None = None
+    stage: Stage | None = None
+    rerender: Rerender | None = None
+    fps: Count | None = None
+    prompt: Text | None = None
+    accept: JqExpression | None = None
+
+
+class Settings(Section):
+    version: Literal[1] = 1
+    sources: list[Source] = []
+    accept: JqExpression | None = None
+    keep_failed: bool = False
+    exclude: list[Text] = []
+    export: Export = Export()
+    screen: Screen = Screen()
+    datasets: Datasets = Datasets()
+    collect: list[Collection] = []
+    simulators: dict[str, Simulator] = {}
+    renders: Renders = Renders()
+    replays: Replays = Replays()
+    debug_views: DebugViews = DebugViews()
+    captures: list[WatchedCaptures] = []
+    qa: Tolerances = Tolerances()
+    gifs: Gifs = Gifs()
+    automation: Automation = Automation()
+    cluster: Cluster | None = None
+
+
+def read_options(settings: Settings, source: Source) -> dict[str, Any]:
+    """The `ReadOptions` of a source's episodes."""
+    return {
+        **source.model_dump(include={"fps", "prompt", "state"}),
+        **settings.export.model_dump(include={"state_field", "action_source"}),
+        "cameras": [] if source.rerender else source.cameras,
+        "viewport": "viewport" in (settings.export.cameras or ()),
+    }
+
+
+def load_settings(path: Path) -> Settings:
+    return validate(Settings, read_yaml(path), path) if path.exists() else Settings()
+
+
+@contextmanager
+def editing_settings(path: Path) -> Iterator[Any]:
+    """The file's document, to change in place. The user's comments and order stay."""
+    document = read_yaml(path) if path.exists() else {}
+    before = validate(Settings, document, path)
+    yield document
+    if validate(Settings, document, path) != before:
+        yaml, text = YAML(), io.StringIO()
+        yaml.indent(mapping=2, sequence=4, offset=2)
+        yaml.width = 4096
+        yaml.dump(document, text)
+        write_file(path, text.getvalue().encode())

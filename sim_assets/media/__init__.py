@@ -1,0 +1,1 @@
+"""JPEG, video, GIF, contact sheets and plots. Nothing here knows of episodes."""

@@ -1,0 +1,73 @@
+"""Looking into a video that something else may have written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.plane import VideoPlane
+
+from sim_assets.common.errors import InvalidEpisode
+
+# Before version 19, av refuses a file whose tags are not UTF-8 unless it is told otherwise.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+
+@dataclass(frozen=True)
+class VideoFacts:
+    height: int
+    width: int
+    codec: str
+    pix_fmt: str
+    times_s: np.ndarray
+    """When each frame is shown, in rising order."""
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[InputContainer]:
+    try:
+        # The format is fixed so that a playlist in disguise cannot lead to other files.
+        with av.open(str(path), format="mp4", **_ANY_TAGS) as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise InvalidEpisode(f"{path}: holds no video that can be decoded. Make the file again.")
+            container.streams.video[0].codec_context.thread_count = 1
+            yield container
+    except av.FFmpegError as error:
+        raise InvalidEpisode(f"{path}: is not a readable MP4 ({error.strerror}). Make the file again.") from None
+
+
+def samples_of(plane: VideoPlane) -> np.ndarray:
+    """A view of an 8-bit plane, without the padding at the end of each line."""
+    return np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
+
+
+def rgb_of(frame: av.VideoFrame) -> np.ndarray:
+    """Honours a BT.709 or full-range tag, which some versions of av would not."""
+    colours: dict[str, Any] = {"src_colorspace": "ITU709" if frame.colorspace == 1 else "ITU601"}
+    colours["src_color_range"] = "JPEG" if frame.color_range == 2 or frame.format.name.startswith("yuvj") else "MPEG"
+    return frame.to_ndarray(format="rgb24", dst_color_range="JPEG", interpolation="BICUBIC", **colours)
+
+
+def probe(path: Path) -> VideoFacts:
+    """Reads every packet, so that a cut file shows, but decodes no picture."""
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        if not (stream.codec_context.height and stream.codec_context.width):
+            raise InvalidEpisode(f"{path}: is damaged, and does not say how large its frames are. Make the file again.")
+        ticks = [each.pts for each in container.demux(stream) if each.pts is not None and not each.is_corrupt]
+        times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
+        codec = stream.codec_context
+        return VideoFacts(codec.height, codec.width, codec.codec.canonical_name, codec.pix_fmt or "", times)
+
+
+def decode(path: Path, *, keyframes_only: bool = False) -> Iterator[av.VideoFrame]:
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        stream.codec_context.options = {"err_detect": "explode"}
+        if keyframes_only:
+            stream.codec_context.skip_frame = "NONKEY"
+        yield from container.decode(stream)

@@ -1,1 +1,0 @@
-"""What each asset does to a home, as plain functions that know nothing of Dagster."""

@@ -1,0 +1,1 @@
+"""One module per asset, named after it. Nothing here knows of Dagster."""

@@ -1,0 +1,128 @@
+"""`captures`, `capture_qa_reports` and `capture_diff_gifs`. A partition is one run in a watched folder."""
+
+from dataclasses import replace
+from functools import partial
+
+from sim_assets.common.errors import SimAssetsError, SourceUnavailable
+from sim_assets.common.fingerprint import digest, file_sha256, stamp
+from sim_assets.common.parallel import ordered_map
+from sim_assets.home.goldens import Goldens, default_name
+from sim_assets.home.manifest import Manifest, Partition, Row
+from sim_assets.qa import gifs, report
+from sim_assets.qa.captures import Capture, pair_frames, read_capture
+from sim_assets.qa.frames import Pair
+from sim_assets.stages import verdicts
+from sim_assets.stages.context import Context
+from sim_assets.stages.promoted import golden_fingerprint
+from sim_assets.stages.stage import EpisodeStage, Work, planned, skipped
+
+CAPTURES, REPORTS, GIFS = "captures", "capture_qa_reports", "capture_diff_gifs"
+
+
+def _stamp(capture: Capture) -> str:
+    files = capture.files()
+    return digest([str(path) for path in files], stamp(files))
+
+
+def _plan_captures(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
+    if partition not in context.captures.runs:
+        return [Work(row) for row in earlier.rows if row.details["watched"] in context.captures.absent]
+    path, watched = context.captures.runs[partition]
+    details = {"path": context.home.stored(path), "watched": watched.path, "required": watched.golden is not None}
+    row = Row(partition.family, path.name, "", fingerprint=digest(details), details=details)
+    try:
+        capture = read_capture(path)
+        details = details | {"golden_set": watched.golden or default_name(path), "stamp": _stamp(capture)}
+    except SimAssetsError as error:
+        return [Work(replace(row, outcome="invalid", reason=str(error), trigger=digest(str(error))))]
+    return [Work(replace(row, trigger=digest(details), details=details), partial(_index, capture))]
+
+
+def _index(capture: Capture, row: Row) -> Row:
+    files = capture.files()
+    try:
+        hashes = dict(
+            zip(
+                (path.relative_to(capture.root).as_posix() for path in files),
+                ordered_map(file_sha256, files),
+                strict=True,
+            )
+        )
+    except OSError as error:
+        raise SourceUnavailable(f"{error.filename}: cannot be read ({error.strerror}). Check access to it.") from None
+    first = next(
+        (min(each.files.items())[1] for (_, kind), each in sorted(capture.series.items()) if kind == "rgb"), None
+    )
+    details = {
+        "cameras": len({camera for camera, _ in capture.series}),
+        "kinds": ", ".join(sorted({kind for _, kind in capture.series})),
+        "frames": sum(len(each.files) for each in capture.series.values()),
+        "picture": first and first.relative_to(capture.root).as_posix(),
+    }
+    return replace(row, outcome="found", fingerprint=digest(hashes), details=row.details | details)
+
+
+def _frames(context: Context, found: Row) -> tuple[Capture, Capture | None]:
+    path, name = context.home.root / found.details["path"], found.details["golden_set"]
+    if not path.is_dir() or _stamp(capture := read_capture(path)) != found.details["stamp"]:
+        raise SourceUnavailable(
+            f"{path}: is gone, or has changed since `{CAPTURES}` saw it. It waits for the next run."
+        )
+    if golden := Goldens(context.home).current(name):
+        golden.require_intact()
+    elif found.details["required"]:
+        raise SimAssetsError(f"There is no golden set `{name}`. Make it with `sim-assets golden promote RUN --name`.")
+    return capture, read_capture(golden.path) if golden else None
+
+
+def _plan_reports(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
+    options = [report.VERSION, context.settings.qa.stated(), context.settings.gifs.amplify, context.settings.gifs.fps]
+    return [
+        Work(
+            planned(
+                found,
+                options,
+                found.fingerprint,
+                found.details["required"],
+                golden_fingerprint(context, found.details["golden_set"]),
+            ),
+            partial(_report, context, partition, found),
+        )
+        if found.outcome == "found"
+        else skipped(found)
+        for found in context.home.manifest(CAPTURES, partition).rows
+    ]
+
+
+def _report(context: Context, partition: Partition, found: Row, row: Row) -> Row:
+    capture, golden = _frames(context, found)
+    pairs, config = (
+        pair_frames(capture, golden),
+        {"golden": golden and f"{found.details['golden_set']} {golden.root.name}"},
+    )
+    recorded = golden.recorded() if golden else None
+    document = report.build_report(capture, pairs, context.settings.qa, golden=recorded, config=config)
+    return verdicts.store_report(context, row, context.home.outputs(REPORTS, partition), document, pairs, found.name)
+
+
+def _plan_gifs(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
+    plan, found = [], context.home.manifest(CAPTURES, partition).by_key()
+    for verdict in context.home.manifest(REPORTS, partition).rows:
+        if verdict.folder and not verdict.details["golden"]:
+            plan.append(skipped(verdict, "There is no golden to differ from."))
+        elif verdict.key in found and verdicts.wants_gifs(context, verdict):
+            row = planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs)
+            pairs, folder = partial(_pairs, context, found[verdict.key]), context.home.outputs(GIFS, partition)
+            plan.append(Work(row, partial(verdicts.animate, context, verdict, pairs, folder)))
+        else:
+            plan.append(skipped(verdict, "No frame failed." if verdict.folder else verdict.reason))
+    return plan
+
+
+def _pairs(context: Context, found: Row) -> list[Pair]:
+    return pair_frames(*_frames(context, found))
+
+
+CAPTURE_STAGE = EpisodeStage(CAPTURES, "Reading", _plan_captures, parallel=False, owns_outputs=False)
+REPORT_STAGE = EpisodeStage(REPORTS, "Checking", _plan_reports, parallel=False)
+GIF_STAGE = EpisodeStage(GIFS, "Animating", _plan_gifs, parallel=False)

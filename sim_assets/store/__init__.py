@@ -1,1 +1,0 @@
-"""The home's layout, manifests, fingerprints and atomic publishing."""
