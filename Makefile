@@ -27,10 +27,10 @@ lint: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
-test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/robosuite/installed
+test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/robosuite/installed .envs/released/installed
 	$(BIN)/pytest -m slow
 
-bench: $(INSTALLED) .envs/lerobot-0.7.1/installed
+bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .envs/lerobot-%/installed: constraints/lerobot-%.txt scripts/make-env | $(INSTALLED)
@@ -38,6 +38,9 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed
 
 .envs/robosuite/installed: constraints/robosuite.txt scripts/make-env | $(INSTALLED)
 	scripts/make-env $(@D) --requirement $<
+
+.envs/released/installed: scripts/install-release | $(INSTALLED)
+	scripts/install-release $(@D)
 
 .envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)
 	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . pytest 'av==$*.*'
