@@ -22,7 +22,7 @@ from sim_assets.datasets.selection import Candidate, LeftOut, Selection, earlier
 from sim_assets.datasets.versions import Versions, now
 from sim_assets.exports.layout import video_name
 from sim_assets.exports.reader import Contents
-from sim_assets.media import pictures
+from sim_assets.media import pictures, sheets
 
 # Raise when the same exports give a different dataset, so that a new version is built.
 VERSION = 1
@@ -273,4 +273,4 @@ def _write_picture(root: Path, chosen: Chosen, same_in: Path | None) -> None:
         (f"Episode {index}: {candidate.trajectory.meta.prompt}", candidate.trajectory.preview())
         for index, (candidate, _) in enumerate(chosen[:_PICTURED_EPISODES])
     ]
-    (root / card.PICTURE).write_bytes(pictures.jpeg_bytes(pictures.contact_sheet(rows)))
+    (root / card.PICTURE).write_bytes(pictures.jpeg_bytes(sheets.stacked(rows)))

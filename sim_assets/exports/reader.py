@@ -24,7 +24,7 @@ from sim_assets.episodes.source import meanings
 from sim_assets.episodes.source.manifest import check_cameras
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
-from sim_assets.media import pictures
+from sim_assets.media import pictures, plots
 
 _EXPORT_AGAIN = "Export the episode again, with `export --update`."
 _VECTORS = ("state", "actions", "actions_commanded")
@@ -133,7 +133,7 @@ class Trajectory:
         if self.provenance:
             return Image.open(io.BytesIO((self.folder / layout.PREVIEW).read_bytes()))
         if not self.sizes:
-            return pictures.plot(_read_columns(self.folder, self.meta)["state"])
+            return plots.columns_strip(_read_columns(self.folder, self.meta)["state"])
         from sim_assets.media import probe
 
         firsts = [next(probe.decode(self.folder / layout.video_name(camera))) for camera in self.sizes]

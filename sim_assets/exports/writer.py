@@ -19,7 +19,7 @@ from sim_assets.exports.encoder import encode_video
 from sim_assets.exports.layout import CRF, GOP, ExportRecord, Origin, VideoRecord
 from sim_assets.exports.measures import Measures
 from sim_assets.exports.options import Export
-from sim_assets.media import pictures
+from sim_assets.media import pictures, plots
 
 # Raise when the same episode and options give a different export, so that old ones are redone.
 VERSION = 1
@@ -71,7 +71,7 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
             table.create_dataset(name, data=values)
     (folder / layout.META).write_bytes(json_bytes(meta_document(episode, sizes)))
     views = [each.picture for each in measured.values()]
-    preview = pictures.strip(views) if views else pictures.plot(episode.state.values)
+    preview = pictures.strip(views) if views else plots.columns_strip(episode.state.values)
     (folder / layout.PREVIEW).write_bytes(pictures.jpeg_bytes(preview))
 
     location = episode.location

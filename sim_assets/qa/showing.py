@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from sim_assets.media.palette import difference_image
 from sim_assets.qa.loading import COLOUR, DEPTH, Loaded, eight_bit, without_alpha
 from sim_assets.qa.metrics import changed_pixels, depth_gap
 from sim_assets.qa.options import Limits
-from sim_assets.qa.palette import difference_image
 
 _PANEL_WIDTH, _LABEL_HEIGHT = 480, 20
 

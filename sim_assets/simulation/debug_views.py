@@ -1,7 +1,6 @@
 """An episode's G-buffer and motion views, as a contact sheet and as a Rerun recording."""
 
 import importlib.util
-import io
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.publish import refuse_inside, staged_file, write_file
+from sim_assets.media import sheets
+from sim_assets.media.pictures import at_width, png_bytes
 from sim_assets.simulation.backends import VIEW, Simulators, backend_named
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.protocol import RGB, VIEWS
@@ -25,7 +26,8 @@ FORMAT_VERSION = 1
 # Raise when the same episode gives other views, so that old ones are redone.
 VERSION = 1
 MOTION_FRAMES = 10
-_COLUMNS, _TILE_WIDTH, _LABEL_HEIGHT = 5, 256, 36
+_COLUMNS = 5
+_TILE_WIDTH = 256
 
 
 @dataclass(frozen=True)
@@ -134,26 +136,18 @@ def contact_sheet(made: Views) -> bytes:
     groups = [[each for each in made.pictures if each["view"] not in moving]]
     groups += [[each for each in made.pictures if each["view"] == view and each["frame"]] for view in moving]
     rows = [group[start : start + _COLUMNS] for group in groups for start in range(0, len(group), _COLUMNS)]
-    height, width = made.pictures[0]["picture"].shape[:2]
-    tile = _TILE_WIDTH, max(1, round(_TILE_WIDTH * height / width))
-    pitch = tile[1] + _LABEL_HEIGHT
-    sheet = Image.new("RGB", (_COLUMNS * (_TILE_WIDTH + 4), len(rows) * pitch + 24), (40, 40, 46))
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-    for line, row in enumerate(rows):
-        for column, each in enumerate(row):
-            left, top, frame = column * (_TILE_WIDTH + 4) + 2, line * pitch, each["frame"]
-            title = f"{each['view']} {frame}: {each['changed_pixels']:,} px changed" if frame else each["view"]
-            draw.text((left, top + 3), title, "white", font)
-            draw.text((left, top + 18), " ".join(each["legend"].split()), "#b4b4bc", font)
-            sheet.paste(
-                Image.fromarray(each["picture"]).resize(tile, Image.Resampling.BOX), (left, top + _LABEL_HEIGHT)
-            )
-    ids, lacking = made.report["observations"], ", ".join(made.report["unavailable"])
-    footer = f"Observations {ids[0]} to {ids[-1]}.{f' Not available from this back end: {lacking}.' if lacking else ''}"
-    draw.text((2, len(rows) * pitch + 4), footer, "white", font)
-    buffer = io.BytesIO()
-    sheet.save(buffer, "PNG")
-    return buffer.getvalue()
+    observations = made.report["observations"]
+    footer = f"Observations {observations[0]} to {observations[-1]}."
+    if made.report["unavailable"]:
+        footer += f" Not available from this back end: {', '.join(made.report['unavailable'])}."
+    return png_bytes(sheets.contact_sheet([list(map(_tile, row)) for row in rows], footer=footer))
+
+
+def _tile(shown: Message) -> sheets.Tile:
+    label = shown["view"]
+    if shown["frame"]:
+        label += f" {shown['frame']}: {shown['changed_pixels']:,} px changed"
+    return sheets.Tile(label, at_width(Image.fromarray(shown["picture"]), _TILE_WIDTH), shown["legend"])
 
 
 def _write_rerun(made: Views, path: Path) -> None:

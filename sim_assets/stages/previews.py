@@ -1,13 +1,11 @@
 """One small picture of a partition. Each is stored in Dagster's event log, so it stays near 200 kB."""
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageSequence
+from PIL import Image
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.datasets import card
@@ -16,12 +14,11 @@ from sim_assets.episodes.source.recording import Recording
 from sim_assets.exports import layout
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import Manifest, Row
-from sim_assets.media import pictures
+from sim_assets.media import gif, pictures, sheets
 from sim_assets.qa.loading import NotComparable, load_picture
 from sim_assets.simulation import debug_views, replay_report
 
 _EPISODES = 6
-_GIF_BYTES = 250_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def preview(asset: str, home: Home, manifest: Manifest) -> Preview | None:
         rows = list(islice(((label, strip) for label, strip in strips if strip), _EPISODES))
     except (OSError, SimAssetsError, NotComparable):
         return None
-    return Preview(caption, "image/jpeg", pictures.jpeg_bytes(pictures.contact_sheet(rows))) if rows else None
+    return Preview(caption, "image/jpeg", pictures.jpeg_bytes(sheets.stacked(rows))) if rows else None
 
 
 def _last_observation(folder: Path) -> Image.Image:
@@ -124,15 +121,6 @@ def _largest_gif(home: Home, manifest: Manifest) -> Preview | None:
     found = [(row.files[name], f"{row.folder}/{name}") for row in manifest.rows for name in row.details.get("gifs", ())]
     if not found:
         return None
-    size, name = max(found)
-    data = (home.root / name).read_bytes()
-    if size > _GIF_BYTES:
-        with Image.open(io.BytesIO(data)) as gif:
-            duration = gif.info["duration"]
-            frames = [
-                pictures.strip([np.asarray(each.convert("RGB"))]) for each in islice(ImageSequence.Iterator(gif), 12)
-            ]
-        buffer = io.BytesIO()
-        frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0)
-        data = buffer.getvalue()
+    _, name = max(found)
+    data = gif.preview_bytes(home.root / name)
     return Preview(f"{name}: black is identical, brighter is a larger difference.", "image/gif", data)

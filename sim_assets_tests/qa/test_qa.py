@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from sim_assets.api import diff_gifs, qa
-from sim_assets.qa.palette import difference_image
+from sim_assets.media.palette import difference_image
 from sim_assets_tests.factories import tree
 from sim_assets_tests.qa.pictures import capture, gif_frames, marks, patched, save, scene, with_alpha
 
