@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks import footage
 from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Cost, Figure, measure
-from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import probe
 
 PEERS = Path(__file__).with_name("peers.py")

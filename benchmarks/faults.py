@@ -18,7 +18,7 @@ from PIL import Image
 
 from benchmarks.measuring import Figure
 from sim_assets.api import collect, qa
-from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.builtin.tasks import FAMILIES
 from sim_assets.simulation.profiles import MujocoProfile

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from sim_assets.api import Observation, Recorder
-from sim_assets.episodes.source.manifest import SCRIPTED_POLICY
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.manifest import SCRIPTED_POLICY
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.draws import draws

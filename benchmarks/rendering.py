@@ -13,8 +13,8 @@ from benchmarks.conversion import PEERS
 from benchmarks.footage import to_and_fro
 from benchmarks.measuring import SIM_ASSETS, Figure, measure
 from sim_assets.api import Observation, Recorder, collect
-from sim_assets.episodes.source.manifest import MJCF_SCENE, STANDARD_CAMERAS
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, STANDARD_CAMERAS
+from sim_assets.episodes.formats.source.recording import Recording
 
 
 def _lengthened(recording: Recording, folder: Path, count: int) -> np.ndarray:

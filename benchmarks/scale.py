@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import footage
 from benchmarks.measuring import SIM_ASSETS, Figure, measure
 from sim_assets.api import Observation, Recorder
-from sim_assets.episodes.source.manifest import SCRIPTED_POLICY
+from sim_assets.episodes.formats.source.manifest import SCRIPTED_POLICY
 from sim_assets.home.layout import Home
 from sim_assets.stages.context import Context
 from sim_assets.stages.watching import Watch

@@ -5,8 +5,8 @@ from sim_assets.datasets.standalone import to_lerobot
 from sim_assets.datasets.validating import validate
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.formats import read_episode
+from sim_assets.episodes.formats.source.recorder import Observation, Recorder
 from sim_assets.episodes.model import Episode, ReadOptions
-from sim_assets.episodes.source.recorder import Observation, Recorder
 from sim_assets.exports.standalone import export
 from sim_assets.qa.standalone import diff_gifs, qa
 from sim_assets.simulation.collection import collect

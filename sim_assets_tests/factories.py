@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from sim_assets.api import Observation, Recorder
-from sim_assets.episodes.source.manifest import SCRIPTED_POLICY, STANDARD_CAMERAS
+from sim_assets.episodes.formats.source.manifest import SCRIPTED_POLICY, STANDARD_CAMERAS
 
 CAMERAS = STANDARD_CAMERAS
 SWATCHES = np.array(

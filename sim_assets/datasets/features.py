@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sim_assets.datasets.contract import Contract
-from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
-from sim_assets.episodes.source.meanings import NEXT_ACHIEVED, action_names
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
+from sim_assets.episodes.formats.source.meanings import NEXT_ACHIEVED, action_names
 
 INDEX_COLUMNS = {
     "timestamp": "float32",

@@ -17,7 +17,7 @@ from sim_assets.datasets.options import Datasets
 from sim_assets.datasets.selection import Candidate, LeftOut, require_no_member
 from sim_assets.datasets.split import build_split, validation_versions
 from sim_assets.datasets.versions import Versions
-from sim_assets.episodes.source.manifest import MANIFEST
+from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.exports.reader import Trajectory, open_trajectory
 
 

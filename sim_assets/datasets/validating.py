@@ -9,11 +9,8 @@ from sim_assets.common.progress import Progress, silent
 from sim_assets.common.stored import MARKER
 from sim_assets.datasets.validation import Finding, validate_dataset
 from sim_assets.episodes.discovery import require_episodes, search
-from sim_assets.episodes.formats import read_episode
+from sim_assets.episodes.formats import format_named, read_episode
 from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.episodes.source import reader as source_reader
-from sim_assets.episodes.source.recording import Recording
-from sim_assets.episodes.source.validation import check_content
 from sim_assets.exports import layout
 from sim_assets.exports.reader import open_trajectory
 from sim_assets.media import probe
@@ -65,12 +62,7 @@ def _check(subject: Path | Location) -> Finding | None:
 
 def _check_episode(location: Location) -> None:
     episode = read_episode(location, ReadOptions(fps=1))  # a file that holds no rate is not damaged
-    if location.format == source_reader.FORMAT:
-        check_content(Recording(location.path))
-        return
-    for camera in episode.cameras:
-        for _ in episode.frames(camera.name):
-            pass
+    format_named(location.format).check_content(episode)
 
 
 def _check_export(folder: Path) -> None:

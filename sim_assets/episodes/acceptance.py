@@ -7,7 +7,7 @@ from typing import Any
 import jq
 
 from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
-from sim_assets.episodes.formats import READERS
+from sim_assets.episodes.formats import format_named
 from sim_assets.episodes.model import Episode
 
 
@@ -41,7 +41,7 @@ def rule_input(episode: Episode) -> dict[str, Any]:
 
 def rejection(episode: Episode, rule: str | None = None, keep_failed: bool = False) -> str | None:
     """Why `rule`, by default the format's own, turns the episode down; None if it is accepted."""
-    expression = rule or READERS[episode.location.format].ACCEPT
+    expression = rule or format_named(episode.location.format).accept
     if keep_failed and episode.outcome.success is False:  # judged as if it had succeeded
         expression = f".success = true | .result.success = true | .episode.success = true | ({expression}\n)"
     try:

@@ -1,45 +1,62 @@
-"""Finding episodes under a path, in any supported format."""
+"""Finding episodes under a path. This module walks the folders; the formats say which files are theirs."""
 
 import os
 from collections import deque
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, SimAssetsError, SourceUnavailable
-from sim_assets.common.names import natural_key, safe_name
+from sim_assets.common.names import natural_key
 from sim_assets.common.stored import MARKER
-from sim_assets.common.textfiles import UnreadableText, read_json_object
-from sim_assets.episodes import raw
-from sim_assets.episodes.demos import flavours
+from sim_assets.episodes.formats import all_formats, format_named
+from sim_assets.episodes.formats.base import Format, OtherFormat
 from sim_assets.episodes.model import Location
-from sim_assets.episodes.source import reader as source_reader
-from sim_assets.episodes.source.manifest import MANIFEST, STARTUP_FAILURE, TRAJECTORY
-
-_HDF5_SUFFIXES = (".hdf5", ".h5")
 
 
 @dataclass(frozen=True)
 class Attempts:
-    """Source episodes side by side in one folder. A large collection has far too many to make a `Location` of each."""
+    """Episode folders side by side in one folder. A large collection has far too many to make a `Location` of each."""
 
     folder: Path
     family: str
     task: str
     names: list[str]
+    format: str
 
 
 def locations_of(item: Location | Attempts) -> list[Location]:
     if isinstance(item, Location):
         return [item]
-    return [Location(source_reader.FORMAT, item.folder / name, item.family, item.task) for name in item.names]
+    return [Location(item.format, item.folder / name, item.family, item.task) for name in item.names]
+
+
+def watched_files(items: Iterable[Location | Attempts]) -> list[str]:
+    """The files whose times show that one of `items` has changed, each once. None is opened.
+
+    For the sake of speed it leaves out an attempt's lesser files, and those of a file's later demos.
+    """
+    paths: dict[str, None] = {}
+    for item in items:
+        format = format_named(item.format)
+        if isinstance(item, Attempts):
+            folder = str(item.folder)
+            paths |= dict.fromkeys(f"{folder}/{name}/{file}" for name in item.names for file in format.key_files)
+        elif str(item.path) not in paths:
+            paths |= dict.fromkeys(map(str, [item.path, *format.files(item)]))
+    return list(paths)
 
 
 @dataclass
 class Found:
+    """What one search came upon."""
+
     items: list[Location | Attempts] = field(default_factory=list)
     unreadable: dict[Path, str] = field(default_factory=dict)
     """Paths that cannot be looked into just now, with the reason. They may well hold episodes."""
+    damaged: dict[Path, str] = field(default_factory=dict)
+    """Files that are there, but too damaged to list their episodes, with the reason. Each is also one of `items`."""
     ignored: dict[Path, str] = field(default_factory=dict)
     """What might be taken for a recording but is none, with the reason."""
     exports: list[Path] = field(default_factory=list)
@@ -49,126 +66,153 @@ class Found:
         return [location for item in self.items for location in locations_of(item)]
 
     def notes(self) -> list[str]:
+        """A sentence for each path that was unreadable or ignored."""
         return [*self.unreadable.values(), *(f"{path} is ignored: {why}." for path, why in self.ignored.items())]
 
 
-@dataclass
-class _Walk:
-    links: deque[Path]
-    found: Found = field(default_factory=Found)
-    visited: set[str] = field(default_factory=set)
-
-    def is_new(self, path: Path) -> bool:
-        known = len(self.visited)
-        self.visited.add(os.path.realpath(path))
-        return len(self.visited) > known
-
-
 def search(root: Path, visited: set[str] | None = None) -> Found:
-    """Links are followed last, so that an episode which one also leads to keeps its real family and task.
-
-    What an earlier search with the same `visited` found is passed over.
-    """
-    walk = _Walk(deque([root]), visited=set() if visited is None else visited)
-    while walk.links:
-        path = walk.links.popleft()
-        if not path.is_file():
-            _visit_folder(path, walk)
-        elif path == root or path.name.lower().endswith(_HDF5_SUFFIXES):
-            _visit_file(path, walk)
-    return walk.found
+    """Everything at or under `root`, less what an earlier search with the same `visited` found."""
+    return _Walk(set() if visited is None else visited).run(root)
 
 
 def find_episodes(path: Path | str) -> list[Location]:
-    """The episodes at or under `path`. A path with none is refused."""
+    """Finds the episodes at or under a path, in every supported format, without reading them.
+
+    Args:
+        path: An episode's folder, a demo file, or a folder with any number of those below it. Links are followed;
+            hidden files, exports and homes are passed over.
+
+    Returns:
+        A location for each episode, for `read_episode`, in natural order (`demo_2` before `demo_12`). A file that is
+        too damaged to list its episodes is one location, whose reading raises the reason.
+
+    Raises:
+        SimAssetsError: The path does not exist, or holds no episodes.
+    """
     return require_episodes(Path(path).resolve()).locations
 
 
 def require_episodes(root: Path) -> Found:
+    """Like `search`, but refuses a path that does not exist or holds no episodes."""
     if not root.exists():
         raise SimAssetsError(f"{root}: no such file or folder. Check the path.")
     found = search(root)
-    if not found.locations:
-        raise SimAssetsError(
-            " ".join(
-                [
-                    f"{root}: no episodes found.",
-                    *found.notes()[:3],
-                    f"Name a folder that holds source episodes ({MANIFEST}), demo files (.hdf5) or RAW traj_* folders.",
-                ]
-            )
-        )
+    if not found.items:
+        *kinds, last_kind = dict.fromkeys(format.described_as for format in all_formats().values())
+        remedy = f"Name a folder that holds {', '.join(kinds)} or {last_kind}."
+        raise SimAssetsError(" ".join([f"{root}: no episodes found.", *found.notes()[:3], remedy]))
     return found
 
 
-def _visit_folder(folder: Path, walk: _Walk) -> None:
-    found = walk.found
-    if not walk.is_new(folder):
-        return
-    try:
-        entries = {entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith(".")}
-    except OSError as error:
-        found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
-        return
-    if entries.keys() & {MANIFEST, TRAJECTORY, STARTUP_FAILURE}:
-        found.items.append(source_location(folder))
-    elif entries.keys() >= {"traj.hdf5", "meta.json"} or "sim_assets.json" in entries:
-        found.exports.append(folder)
-        if "sim_assets.json" not in entries and _is_raw(folder):
-            found.items.append(replace(source_location(folder), format=raw.FORMAT))
-        else:
-            found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
-    elif MARKER not in entries:
-        real, attempts = os.path.realpath(folder), None
-        for name in sorted(entries, key=natural_key):
-            entry = entries[name]
-            if entry.is_symlink():
-                walk.links.append(folder / name)
-            elif entry.is_dir() and os.access(f"{entry.path}/{MANIFEST}", os.F_OK):
-                if f"{real}/{name}" not in walk.visited:
-                    walk.visited.add(f"{real}/{name}")
-                    if attempts is None or found.items[-1] is not attempts:
-                        first = source_location(folder / name)
-                        found.items.append(attempts := Attempts(folder, first.family, first.task, []))
-                    attempts.names.append(name)
-            elif entry.is_dir():
-                _visit_folder(folder / name, walk)
-            elif name.lower().endswith(_HDF5_SUFFIXES):
-                _visit_file(folder / name, walk)
+def _is_export(names: Set[str]) -> bool:
+    return "sim_assets.json" in names or names >= {"traj.hdf5", "meta.json"}
 
 
-def _is_raw(folder: Path) -> bool:
-    """One that cannot be told apart counts as RAW, so that it shows in the graph with its fault."""
-    try:
-        return raw.is_raw(read_json_object(folder / raw.META))
-    except (OSError, UnreadableText):
+class _Walk:
+    """One search. Links are followed last, so that an episode which one leads to keeps its real family and task."""
+
+    def __init__(self, visited: set[str]) -> None:
+        self._visited = visited
+        self._found = Found()
+        self._links: deque[Path] = deque()
+        self._formats = list(all_formats().values())
+        self._suffixes = tuple({suffix for format in self._formats for suffix in format.suffixes})
+        self._markers = [(format.key_files[0], format) for format in self._formats if format.key_files]
+
+    def run(self, root: Path) -> Found:
+        self._links.append(root)
+        while self._links:
+            path = self._links.popleft()
+            if not path.is_file():
+                self._visit_folder(path, os.path.realpath(path))
+            elif path == root or path.name.lower().endswith(self._suffixes):
+                self._visit_file(path, os.path.realpath(path))
+        return self._found
+
+    def _is_new(self, real_path: str) -> bool:
+        """Whether this is the first visit, which it notes."""
+        if real_path in self._visited:
+            return False
+        self._visited.add(real_path)
         return True
 
+    def _visit_folder(self, folder: Path, real_path: str) -> None:
+        if not self._is_new(real_path):
+            return
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith(".")}
+        except OSError as error:
+            self._found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
+            return
+        names = entries.keys()
+        for format in self._formats:
+            if format.recognises_folder(folder, names):
+                self._found.items.append(format.locate_folder(folder))
+                if format.is_export:
+                    self._found.exports.append(folder)
+                return
+        if _is_export(names):
+            self._found.exports.append(folder)
+            self._found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
+        elif MARKER not in names:
+            self._visit_entries(folder, real_path.rstrip("/"), entries)
 
-def source_location(folder: Path) -> Location:
-    """`<family>/task_*/<episode>`. In any other layout the parent folder is both family and task."""
-    task = folder.parent
-    family = task.parent if task.name.startswith("task_") else task
-    return Location(source_reader.FORMAT, folder, safe_name(family.name), safe_name(task.name))
+    def _visit_entries(self, folder: Path, real_folder: str, entries: dict[str, os.DirEntry[str]]) -> None:
+        for name in sorted(entries, key=natural_key):
+            entry = entries[name]
+            real_path = f"{real_folder}/{name}"
+            if entry.is_symlink():
+                self._links.append(folder / name)
+            elif entry.is_dir():
+                format = self._format_marked_in(entry.path)
+                if format is None:
+                    self._visit_folder(folder / name, real_path)
+                elif self._is_new(real_path):
+                    self._add_attempt(format, folder, name)
+            elif name.lower().endswith(self._suffixes):
+                self._visit_file(folder / name, real_path)
 
+    def _format_marked_in(self, folder: str) -> Format | None:
+        for marker, format in self._markers:
+            if os.access(f"{folder}/{marker}", os.F_OK):
+                return format
+        return None
 
-def _visit_file(path: Path, walk: _Walk) -> None:
-    found = walk.found
-    if not walk.is_new(path):
-        return
-    if path.name in (MANIFEST, TRAJECTORY):
-        found.items.append(source_location(path.parent))
-        return
-    if not path.name.lower().endswith(_HDF5_SUFFIXES):
-        found.ignored[path] = "it is not an HDF5 file"
-        return
-    try:
-        found.items += flavours.locate(path)
-    except flavours.OtherFormat as other:
-        found.ignored[path] = str(other)
-    except (SourceUnavailable, IncompleteEpisode) as error:
-        found.unreadable[path] = str(error)
-    except InvalidEpisode:
-        # The whole file becomes one invalid episode, so that it shows in the graph with its reason.
-        family = flavours.family_of(path)
-        found.items.append(Location(flavours.ISAACLAB, path, family, family))
+    def _add_attempt(self, format: Format, folder: Path, name: str) -> None:
+        items = self._found.items
+        last = items[-1] if items else None
+        if isinstance(last, Attempts) and last.folder is folder and last.format == format.name:
+            last.names.append(name)
+        else:
+            first = format.locate_folder(folder / name)
+            items.append(Attempts(folder, first.family, first.task, [name], format.name))
+
+    def _visit_file(self, path: Path, real_path: str) -> None:
+        if not self._is_new(real_path):
+            return
+        name = path.name
+        why_ignored = None
+        for format in self._formats:
+            if name in format.key_files:
+                self._found.items.append(format.locate_folder(path.parent))
+                return
+            try:
+                if name.lower().endswith(format.suffixes) and self._offer_file(format, path):
+                    return
+            except OtherFormat as other:
+                why_ignored = why_ignored or str(other)
+        self._found.ignored[path] = why_ignored or "it is not an HDF5 file, nor of another kind that holds episodes"
+
+    def _offer_file(self, format: Format, path: Path) -> bool:
+        """Notes what `format` makes of the file, and returns whether that settles it."""
+        try:
+            locations = format.locate_in_file(path)
+        except (SourceUnavailable, IncompleteEpisode) as error:
+            self._found.unreadable[path] = str(error)
+            return True
+        except InvalidEpisode as error:
+            # The whole file becomes one invalid episode, so that it shows in the graph with its reason.
+            self._found.damaged[path] = str(error)
+            locations = [format.locate_damaged(path)]
+        self._found.items += locations
+        return bool(locations)

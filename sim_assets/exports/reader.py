@@ -17,11 +17,12 @@ from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.common.fingerprint import FileRecord, changed_file, digest, file_sha256
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import UnreadableText, read_json_object, validate
-from sim_assets.episodes import hdf5, raw
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats import raw
+from sim_assets.episodes.formats.source import meanings
+from sim_assets.episodes.formats.source.manifest import check_cameras
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import tracing_columns
-from sim_assets.episodes.source import meanings
-from sim_assets.episodes.source.manifest import check_cameras
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.media import pictures, plots

@@ -14,7 +14,7 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import staged_directory, write_file
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object
-from sim_assets.episodes.discovery import source_location
+from sim_assets.episodes.formats.source.reader import SourceFormat
 from sim_assets.home.layout import Home
 from sim_assets.qa.captures import read_capture
 from sim_assets.qa.loading import NotComparable, load
@@ -53,7 +53,7 @@ class Golden:
 def default_name(folder: Path) -> str:
     """A render's episode. For a capture, its folder without the date and time that Isaac Sim adds."""
     if (report := folder / "render_report.json").is_file() and (rendered := read_json_object(report)).get("episode_id"):
-        return "{0.family}/{0.task}/{0.name}".format(source_location(Path(rendered["episode"])))
+        return "{0.family}/{0.task}/{0.name}".format(SourceFormat().locate_folder(Path(rendered["episode"])))
     return re.sub(r"_\d{8}_\d{6}$", "", folder.name)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
 from sim_assets.qa.captures import Capture, pair_frames
 from sim_assets.qa.frames import Loader, Pair

@@ -14,9 +14,10 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import withdraw, write_file
 from sim_assets.common.textfiles import json_bytes, validate
+from sim_assets.episodes.formats.base import ENV_CONFIG
+from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, read_manifest
+from sim_assets.episodes.formats.source.recorder import Observation, Recorder, RecordingTooLarge
 from sim_assets.episodes.options import DEFAULT_MAX_BYTES
-from sim_assets.episodes.source.manifest import ENV_CONFIG, MJCF_SCENE, read_manifest
-from sim_assets.episodes.source.recorder import Observation, Recorder, RecordingTooLarge
 from sim_assets.media import jpeg
 from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.channel import Message

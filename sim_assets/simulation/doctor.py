@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.episodes.source.manifest import STANDARD_CAMERAS
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.home.layout import Home
 from sim_assets.qa.loading import load_picture
 from sim_assets.simulation.backends import BACKENDS, BUILT_IN, REPLAY, Backend, NoSimulator, Simulators, backend_named

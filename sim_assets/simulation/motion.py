@@ -11,10 +11,10 @@ import numpy as np
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import natural_key
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.source.manifest import MANIFEST, SNAPSHOTS
+from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.episodes.formats.source.validation import check_structure
 from sim_assets.episodes.hdf5 import require
-from sim_assets.episodes.source.manifest import MANIFEST, SNAPSHOTS
-from sim_assets.episodes.source.recording import Recording
-from sim_assets.episodes.source.validation import check_structure
 
 _WXYZ = [0, 1, 2, 6, 3, 4, 5]
 

@@ -10,14 +10,16 @@ import numpy as np
 from sim_assets.common.errors import RejectedEpisode
 from sim_assets.common.stored import require_version
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos.alignment import Demo
-from sim_assets.episodes.demos.flavours import ROBOLAB, ROBOSUITE_FAMILY
 from sim_assets.episodes.discovery import find_episodes
+from sim_assets.episodes.formats.base import ENV_CONFIG
+from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.robolab import ROBOLAB
+from sim_assets.episodes.formats.robosuite import ROBOSUITE_FAMILY
+from sim_assets.episodes.formats.source.manifest import MANIFEST
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.episodes.records import DamagedRecord, decode_record, encode_record
-from sim_assets.episodes.source.manifest import ENV_CONFIG, MANIFEST
-from sim_assets.episodes.source.recording import Recording
 from sim_assets.simulation.backends import REPLAY, NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import Motion, demo_file, read_motion

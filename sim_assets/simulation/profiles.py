@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.sections import Count, Section, Whole
 from sim_assets.common.textfiles import UnreadableText, read_yaml, validate
-from sim_assets.episodes.source.manifest import STANDARD_CAMERAS, check_cameras
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS, check_cameras
 
 Side = Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
 _RENDERER_HZ = 60

@@ -11,16 +11,17 @@ from sim_assets.common.errors import IncompleteEpisode, SimAssetsError
 from sim_assets.common.names import counted
 from sim_assets.common.textfiles import read_text, validate
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos import robosuite
-from sim_assets.episodes.demos.alignment import Demo
-from sim_assets.episodes.demos.flavours import ISAACLAB, ROBOLAB, ROBOSUITE_FAMILY
 from sim_assets.episodes.discovery import find_episodes
-from sim_assets.episodes.formats import read_episode
+from sim_assets.episodes.formats import read_episode, robosuite
+from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.isaaclab import ISAACLAB
+from sim_assets.episodes.formats.robolab import ROBOLAB
+from sim_assets.episodes.formats.robosuite import ROBOSUITE_FAMILY
+from sim_assets.episodes.formats.source import reader as source_reader
+from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, SNAPSHOTS
+from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.episodes.formats.source.validation import check_structure
 from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.episodes.source import reader as source_reader
-from sim_assets.episodes.source.manifest import MJCF_SCENE, SNAPSHOTS
-from sim_assets.episodes.source.recording import Recording
-from sim_assets.episodes.source.validation import check_structure
 from sim_assets.simulation.backends import BUILT_IN, Backend, NoSimulator, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import read_motion

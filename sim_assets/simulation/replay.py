@@ -11,7 +11,7 @@ from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, require_replaceable, staged_directory
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import read_json_object
-from sim_assets.episodes.demos.flavours import ROBOLAB
+from sim_assets.episodes.formats.robolab import ROBOLAB
 from sim_assets.episodes.model import Location
 from sim_assets.simulation import robolab_output
 from sim_assets.simulation.backends import NoSimulator, Simulators

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.episodes.source.manifest import ENV_CONFIG
+from sim_assets.episodes.formats.base import ENV_CONFIG
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.playable import RECORD, Playable

@@ -9,9 +9,10 @@ from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationF
 from sim_assets.common.publish import staged_directory
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes import hdf5, videos
-from sim_assets.episodes.demos.flavours import plain
+from sim_assets.episodes.formats.base import ENV_CONFIG
+from sim_assets.episodes.formats.demos.attributes import plain
+from sim_assets.episodes.formats.source.manifest import is_plain_name
 from sim_assets.episodes.model import Location
-from sim_assets.episodes.source.manifest import ENV_CONFIG, is_plain_name
 from sim_assets.simulation.backends import BACKENDS, Simulators
 from sim_assets.simulation.channel import Message
 from sim_assets.simulation.motion import read_motion

@@ -6,7 +6,7 @@ from typing import Any
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.textfiles import read_json_object
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.home.goldens import Goldens
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.qa import gifs, report

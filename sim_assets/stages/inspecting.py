@@ -12,10 +12,8 @@ from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.common.names import names_episode, natural_key, safe_name, short_hash
 from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
-from sim_assets.episodes.demos.flavours import ROBOSUITE_FAMILY
-from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
+from sim_assets.episodes.formats import episode_fingerprint, format_named, read_episode, source_stamp
 from sim_assets.episodes.model import Episode, Location, ReadOptions
-from sim_assets.episodes.source.manifest import ENV_CONFIG
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.home.settings import Source, read_options
 from sim_assets.simulation.backends import BUILT_IN
@@ -144,13 +142,13 @@ def _is_excluded(context: Context, location: Location, episode_id: str | None) -
 def _inspect(context: Context, location: Location, rule: str | None, content: str | None, row: Row) -> Row:
     episode = read_episode(location, ReadOptions(**row.details["options"]))
     rerender, unrenderable = row.details["rerender"], episode.provenance.get("unrenderable")
-    if rerender and (unrenderable or location.format not in ROBOSUITE_FAMILY):
+    if rerender and (unrenderable or not format_named(location.format).takes_rendered_pictures):
         why = unrenderable or "Only robosuite, robomimic and LIBERO demos can take rendered pictures."
         raise UnsuitableOptions(f"{location}: {why} Or remove `rerender` from its source.")
     content = content or episode.content_digest()
     require_unchanged(location, row)
     excluded = _is_excluded(context, location, episode.episode_id)
-    sidecar = location.path.with_name(ENV_CONFIG) if location.group else location.path / ENV_CONFIG
+    sidecar = format_named(location.format).env_config(location)
     try:
         reason = _EXCLUDED if excluded else rejection(episode, rule, row.details["keep_failed"])
         broken_rule = False

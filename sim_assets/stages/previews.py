@@ -9,8 +9,8 @@ from PIL import Image
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.datasets import card
-from sim_assets.episodes.source import reader as source_reader
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source import reader as source_reader
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.exports import layout
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import Manifest, Row

@@ -7,9 +7,10 @@ from typing import Any
 
 from sim_assets.common.publish import staged_directory
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.episodes.demos import robosuite
-from sim_assets.episodes.demos.flavours import ISAACLAB, ROBOLAB
-from sim_assets.episodes.source import reader as source_reader
+from sim_assets.episodes.formats import format_named, robosuite
+from sim_assets.episodes.formats.isaaclab import ISAACLAB
+from sim_assets.episodes.formats.robolab import ROBOLAB
+from sim_assets.episodes.formats.source import reader as source_reader
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.simulation import debug_views, replay
 from sim_assets.simulation.backends import BUILT_IN, RENDER, REPLAY, VIEW, NoSimulator, backend_named
@@ -41,7 +42,7 @@ def _versions(context: Context, source: Row, ability: str, other: str | None) ->
     simulators, simulator, stage = context.simulators, source.details["simulator"], _stage(context, source)
     if simulator == robosuite.SIMULATOR:
         raise NoSimulator("The graph does this for source episodes and Isaac Lab's recordings only.")
-    if source.details["format"] not in (source_reader.FORMAT, ISAACLAB, ROBOLAB):
+    if not format_named(source.details["format"]).has_restorable_states:
         raise NoSimulator("It holds no states that a back end can restore.")
     backend = simulators.for_recorder(ISAACLAB if stage and simulator == ROBOLAB else simulator)
     if simulator == ISAACLAB and not stage:

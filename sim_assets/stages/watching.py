@@ -16,9 +16,7 @@ from sim_assets import __version__
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.common.names import counted
-from sim_assets.episodes.discovery import Attempts
-from sim_assets.episodes.formats import READERS
-from sim_assets.episodes.source.manifest import MANIFEST, TRAJECTORY
+from sim_assets.episodes.discovery import watched_files
 from sim_assets.home.manifest import Partition
 from sim_assets.simulation.backends import BACKENDS
 from sim_assets.stages.context import Context
@@ -178,15 +176,7 @@ class Watch:
 
     def _episode_files(self, partition: Partition) -> str:
         if partition not in self._files:
-            paths: dict[str, None] = {}
-            for item, _ in self._context.scan.items.get(partition, ()):
-                if isinstance(item, Attempts):
-                    folder = str(item.folder)
-                    paths |= dict.fromkeys(
-                        f"{folder}/{name}/{file}" for name in item.names for file in (MANIFEST, TRAJECTORY)
-                    )
-                elif str(item.path) not in paths:  # the demos of one file share most of theirs
-                    paths |= dict.fromkeys(map(str, [item.path, *READERS[item.format].files(item)]))
+            paths = watched_files(item for item, _ in self._context.scan.items.get(partition, ()))
             self._files[partition] = digest("".join(paths), stamp(paths), sorted(self._context.scan.absent_sources))[
                 :16
             ]

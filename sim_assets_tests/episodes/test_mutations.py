@@ -11,7 +11,7 @@ import pytest
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos.flavours import plain
+from sim_assets.episodes.formats.demos.attributes import plain
 from sim_assets.media.probe import probe
 from sim_assets_tests.episodes.mutating import read_mutated, recordings
 from sim_assets_tests.factories import record_episode, write_demos

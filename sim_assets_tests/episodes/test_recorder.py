@@ -7,9 +7,9 @@ import pytest
 from PIL import Image, JpegImagePlugin
 
 from sim_assets.api import Observation, Recorder, SimAssetsError, validate
-from sim_assets.episodes.source import tables
-from sim_assets.episodes.source.recorder import RecordingTooLarge
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source import tables
+from sim_assets.episodes.formats.source.recorder import RecordingTooLarge
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets_tests.factories import picture, read_code, record_episode
 
 

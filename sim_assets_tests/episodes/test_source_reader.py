@@ -5,7 +5,7 @@ import pytest
 from sim_assets.api import ReadOptions, find_episodes, read_episode
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, RejectedEpisode
 from sim_assets.episodes.acceptance import BrokenRule, rejection
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
 from sim_assets_tests.factories import (
     BOUNDARY_SHIFT,

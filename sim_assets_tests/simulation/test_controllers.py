@@ -13,7 +13,7 @@ from PIL import Image
 
 from sim_assets.api import SimAssetsError, find_episodes, read_episode, render, replay, validate
 from sim_assets.episodes.acceptance import rejection
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
 from sim_assets_tests.simulation.conftest import SCENE
 

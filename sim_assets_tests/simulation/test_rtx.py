@@ -18,7 +18,7 @@ from pxr import Usd, UsdGeom, UsdPhysics
 
 from sim_assets.api import validate
 from sim_assets.deployment.instance import open_instance
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.home.layout import Home
 from sim_assets.simulation.profiles import RtxProfile
 from sim_assets_tests.conftest import CHECKOUT, INTERRUPTIBLE

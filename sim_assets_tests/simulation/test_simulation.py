@@ -12,7 +12,7 @@ from PIL import Image
 from rerun.chunk import RrdReader
 
 from sim_assets.api import SimAssetsError, collect, render, validate
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
 from sim_assets.simulation.builtin.opengl import install_command, load_mujoco
 from sim_assets.simulation.builtin.tasks import FAMILIES

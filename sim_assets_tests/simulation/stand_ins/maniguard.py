@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from sim_assets.episodes.source.recording import Recording
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets_tests.recordings import write_video
 
 recording, output, fault = Recording(Path(sys.argv[1])), Path(sys.argv[2]), os.environ.get("FAULT")

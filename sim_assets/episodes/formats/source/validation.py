@@ -8,9 +8,9 @@ import numpy as np
 
 from sim_assets.common.fingerprint import file_sha256
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.source.manifest import EVENTS, MANIFEST, SourceManifest, is_plain_name
+from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.hdf5 import Blobs, require
-from sim_assets.episodes.source.manifest import EVENTS, MANIFEST, SourceManifest, is_plain_name
-from sim_assets.episodes.source.recording import Recording
 
 
 def check_structure(recording: Recording) -> np.ndarray:

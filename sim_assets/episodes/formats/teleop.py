@@ -1,28 +1,29 @@
 """ManiGuard's teleop playback: T actions, and T + 1 observations that are each taken before one."""
 
 from dataclasses import replace
-from pathlib import Path
+
+import h5py
 
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos import alignment
-from sim_assets.episodes.demos.alignment import Demo
-from sim_assets.episodes.demos.flavours import json_attribute, plain
-from sim_assets.episodes.demos.images import find_images
+from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain
+from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
+from sim_assets.episodes.formats.demos.images import find_images
+from sim_assets.episodes.formats.source import meanings
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Episode, Location, ReadOptions, Signal, choose_rate
-from sim_assets.episodes.source import meanings
 
-ACCEPT = alignment.ACCEPT
 _STATES = {"joint": "joint", "eef": "eef_8d_axisangle"}
 _ACTIONS = {"joint_passthrough": "applied", "ik_delta_to_joint_from_states": meanings.NEXT_ACHIEVED}
 
 
-def files(location: Location) -> list[Path]:
-    return [location.path]
+class TeleopFormat(DemoFormat):
+    name = "maniguard-teleop"
 
+    def recognises(self, survey: Survey) -> bool:
+        return "controller_mode" in survey.attributes and "n_cams" in survey.attributes
 
-def read(location: Location, options: ReadOptions) -> Episode:
-    with hdf5.opened(location.path) as file:
+    def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
         demo, data = Demo(file, location, options, "action"), file["data"]
         stated = {name: plain(hdf5.attribute(data, name)) for name in ("controller_mode", "action_source")}
         for (name, value), known in zip(stated.items(), (_STATES, _ACTIONS), strict=True):

@@ -6,20 +6,22 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import h5py
+
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.names import safe_name
 from sim_assets.common.textfiles import UnreadableText, parse_json, read_json_object, read_text
 from sim_assets.episodes import hdf5, videos
-from sim_assets.episodes.demos import alignment
-from sim_assets.episodes.demos.alignment import Demo, Pictures
-from sim_assets.episodes.demos.flavours import json_attribute, plain
-from sim_assets.episodes.demos.images import find_images
-from sim_assets.episodes.demos.isaaclab import rate_of, read_state
+from sim_assets.episodes.formats.base import ENV_CONFIG
+from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain
+from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
+from sim_assets.episodes.formats.demos.images import find_images
+from sim_assets.episodes.formats.isaaclab import rate_of, read_state
 from sim_assets.episodes.model import VIEWPORT, Camera, Episode, Location, ReadOptions, choose_rate
-from sim_assets.episodes.source.manifest import ENV_CONFIG
 
-ACCEPT = alignment.ACCEPT
+ROBOLAB = "robolab"
 _RESULTS = ("episode_results.jsonl", "episode_results.json")
 # A title may itself hold `_1__`, so the forms are tried in this order, and each takes the longest title.
 _VIDEOS = [
@@ -32,16 +34,31 @@ _VIDEOS = [
 ]
 
 
-def files(location: Location) -> list[Path]:
-    folder = location.path.parent
-    clips = [folder / match.string for match in _videos_of(location)]
-    return [location.path, folder / ENV_CONFIG, *(folder.parent / name for name in _RESULTS), *clips]
+class RoboLabFormat(DemoFormat):
+    name = ROBOLAB
+    has_restorable_states = True
 
+    def recognises(self, survey: Survey) -> bool:
+        if "recorded_at" in survey.attributes:
+            return True
+        has_own_terms = "ee_pose" in survey.members or "bbox" in survey.members
+        return survey.has_state_group and (has_own_terms or "cameras" in (survey.initial_state or ()))
 
-def read(location: Location, options: ReadOptions) -> Episode:
-    path = location.path.with_name(ENV_CONFIG)
-    config, result = _config(path, stamp([path])), _result_of(location)
-    with hdf5.opened(location.path) as file:
+    def family_and_task(self, path: Path, survey: Survey) -> tuple[str, str]:
+        """In RoboLab's own layout, `<run>/<environment>/run_0.hdf5`, the two folders."""
+        if not re.fullmatch(r"data|run_[0-9]+", path.stem):
+            return super().family_and_task(path, survey)
+        folder = path.parent
+        return safe_name(folder.parent.name or folder.name), safe_name(folder.name)
+
+    def files(self, location: Location) -> list[Path]:
+        folder = location.path.parent
+        clips = [folder / match.string for match in _videos_of(location)]
+        return [location.path, folder / ENV_CONFIG, *(folder.parent / name for name in _RESULTS), *clips]
+
+    def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
+        path = self.env_config(location)
+        config, result = _config(path, stamp([path])), _result_of(location)
         demo, data = Demo(file, location, options), file["data"]
         # A rerun replaces the demo at once, but adds its line only at the end.
         if abs(_number(result.get("episode_step", result.get("step")), demo.steps) - demo.steps) > 1:

@@ -1,6 +1,6 @@
 """A source episode as an `Episode`: each command paired with what was seen just before it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,6 +10,18 @@ import numpy as np
 from sim_assets.common.errors import IncompleteEpisode, RejectedEpisode, UnsuitableOptions
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.base import ENV_CONFIG, Format
+from sim_assets.episodes.formats.source import meanings
+from sim_assets.episodes.formats.source.manifest import (
+    FILES,
+    MANIFEST,
+    SCRIPTED_POLICY,
+    STARTUP_FAILURE,
+    TRAJECTORY,
+    SourceManifest,
+)
+from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.episodes.formats.source.validation import check_content, check_pictures, check_structure
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
     Camera,
@@ -23,30 +35,34 @@ from sim_assets.episodes.model import (
     choose_rate,
     tracing_columns,
 )
-from sim_assets.episodes.source import meanings
-from sim_assets.episodes.source.manifest import (
-    ENV_CONFIG,
-    FILES,
-    MANIFEST,
-    SCRIPTED_POLICY,
-    STARTUP_FAILURE,
-    SourceManifest,
-)
-from sim_assets.episodes.source.recording import Recording
-from sim_assets.episodes.source.validation import check_pictures, check_structure
 
 FORMAT = "maniguard"
-ACCEPT = (
-    f'.configuration.policy == "{SCRIPTED_POLICY}" and .status == "complete" and .result.success == true '
-    "and (.episode.unsafe | not)"
-)
 
 
-def files(location: Location) -> list[str]:
-    return [f"{location.path}/{name}" for name in (*FILES, ENV_CONFIG)]
+class SourceFormat(Format):
+    name = FORMAT
+    described_as = f"source episodes ({MANIFEST})"
+    accept = (
+        f'.configuration.policy == "{SCRIPTED_POLICY}" and .status == "complete" and .result.success == true '
+        "and (.episode.unsafe | not)"
+    )
+    key_files = (MANIFEST, TRAJECTORY)
+    has_restorable_states = True
+
+    def recognises_folder(self, folder: Path, names: Set[str]) -> bool:
+        return MANIFEST in names or TRAJECTORY in names or STARTUP_FAILURE in names
+
+    def files(self, location: Location) -> list[str]:
+        return [f"{location.path}/{name}" for name in (*FILES, ENV_CONFIG)]
+
+    def read(self, location: Location, options: ReadOptions) -> Episode:
+        return _read(location, options)
+
+    def check_content(self, episode: Episode) -> None:
+        check_content(Recording(episode.location.path))
 
 
-def read(location: Location, options: ReadOptions) -> Episode:
+def _read(location: Location, options: ReadOptions) -> Episode:
     recording = _open_finished(location.path)
     manifest = recording.manifest
     boundary_ids = check_structure(recording)

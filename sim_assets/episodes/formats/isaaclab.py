@@ -1,29 +1,32 @@
 """Isaac Lab and Mimic demo files. `obs[t]` is taken before `actions[t]`, and everything else after it."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
+import h5py
+
+from sim_assets.common.errors import UnsuitableOptions
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos import alignment
-from sim_assets.episodes.demos.alignment import Demo, Numbers
-from sim_assets.episodes.demos.flavours import json_attribute, locate, plain
-from sim_assets.episodes.demos.images import find_images
+from sim_assets.episodes.formats.demos.alignment import Demo, Numbers
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain
+from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
+from sim_assets.episodes.formats.demos.images import find_images
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 
-ACCEPT = alignment.ACCEPT
+ISAACLAB = "isaaclab"
+_GYM_TYPE = 2
 
 
-def files(location: Location) -> list[Path]:
-    return [location.path]
+class IsaacLabFormat(DemoFormat):
+    name = ISAACLAB
+    has_restorable_states = True
 
+    def recognises(self, survey: Survey) -> bool:
+        if survey.has_state_group or survey.initial_state is not None:
+            return True
+        return survey.environment_type == _GYM_TYPE and "states" not in survey.members
 
-def read(location: Location, options: ReadOptions) -> Episode:
-    if location.group is None:  # discovery could not open the file; this raises the reason
-        locate(location.path)
-        raise InvalidEpisode(f"{location.path}: changed while it was being read. Run again.")
-    with hdf5.opened(location.path) as file:
+    def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
         demo, env_args = Demo(file, location, options), json_attribute(file["data"], "env_args")
         demo.require_declared_length()
         return demo.episode(

@@ -16,7 +16,7 @@ import numpy as np
 from sim_assets.common.errors import RejectedEpisode, UnsuitableOptions
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos.flavours import plain
+from sim_assets.episodes.formats.demos.attributes import plain
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
     TAKE_UNKNOWN,
@@ -32,7 +32,6 @@ from sim_assets.episodes.model import (
     tracing_columns,
 )
 
-ACCEPT = ".success == true"
 _XYZW = ("qx", "qy", "qz", "qw")
 
 

@@ -1,6 +1,6 @@
 """ManiGuard's historical RAW `traj_*` folders. An action there is the joint position that the next row reached."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,9 @@ from sim_assets.common.errors import InvalidEpisode, RejectedEpisode
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.episodes import hdf5, videos
+from sim_assets.episodes.formats.base import Format
+from sim_assets.episodes.formats.source import meanings
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS, is_plain_name
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
     TAKE_UNKNOWN,
@@ -25,11 +28,8 @@ from sim_assets.episodes.model import (
     choose_rate,
     tracing_columns,
 )
-from sim_assets.episodes.source import meanings
-from sim_assets.episodes.source.manifest import STANDARD_CAMERAS, is_plain_name
 
 FORMAT = "maniguard-raw"
-ACCEPT = ".success == true"
 TABLE, META = "traj.hdf5", "meta.json"
 
 
@@ -42,11 +42,29 @@ def identity(folder: Path) -> str:
         return file_sha256(folder / TABLE)[:32]
 
 
-def files(location: Location) -> list[Path]:
-    return [location.path / TABLE, location.path / META, *sorted(location.path.glob("*.mp4"))]
+class RawFormat(Format):
+    name = FORMAT
+    described_as = "RAW traj_* folders"
+    accept = ".success == true"
+    is_export = True
+
+    def recognises_folder(self, folder: Path, names: Set[str]) -> bool:
+        """One that cannot be told from an export counts as RAW, so that it shows in the graph with its fault."""
+        if TABLE not in names or META not in names or "sim_assets.json" in names:
+            return False
+        try:
+            return is_raw(read_json_object(folder / META))
+        except (OSError, UnreadableText):
+            return True
+
+    def files(self, location: Location) -> list[Path]:
+        return [location.path / TABLE, location.path / META, *sorted(location.path.glob("*.mp4"))]
+
+    def read(self, location: Location, options: ReadOptions) -> Episode:
+        return _read(location, options)
 
 
-def read(location: Location, options: ReadOptions) -> Episode:
+def _read(location: Location, options: ReadOptions) -> Episode:
     folder, warnings = location.path, list[str]()
     try:
         with hdf5.blaming(folder / META):

@@ -20,7 +20,6 @@ SNAPSHOTS = "snapshots.hdf5"
 EVENTS = "events.jsonl"
 STARTUP_FAILURE = "initialization_failed.json"
 MJCF_SCENE = "task_scene.xml"
-ENV_CONFIG = "env_cfg.json"
 FILES = (MANIFEST, TRAJECTORY, SNAPSHOTS, EVENTS, "task_scene.json", "diagnostics.jsonl", MJCF_SCENE)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.textfiles import UnreadableText, parse_json, read_text
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.source.manifest import EVENTS, SNAPSHOTS, TRAJECTORY, read_manifest
 from sim_assets.episodes.hdf5 import Blobs, Breach, require
 from sim_assets.episodes.records import DamagedRecord, decode_record
-from sim_assets.episodes.source.manifest import EVENTS, SNAPSHOTS, TRAJECTORY, read_manifest
 from sim_assets.media import jpeg
 
 

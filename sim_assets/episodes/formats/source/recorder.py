@@ -14,9 +14,7 @@ import numpy as np
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError
 from sim_assets.common.publish import sync, write_file
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.episodes.options import DEFAULT_MAX_BYTES
-from sim_assets.episodes.records import encode_record
-from sim_assets.episodes.source.manifest import (
+from sim_assets.episodes.formats.source.manifest import (
     EVENTS,
     MANIFEST,
     SCHEMA_VERSION,
@@ -26,9 +24,11 @@ from sim_assets.episodes.source.manifest import (
     check_cameras,
     is_plain_name,
 )
-from sim_assets.episodes.source.recording import Recording
-from sim_assets.episodes.source.tables import GrowingFile
-from sim_assets.episodes.source.validation import check_structure
+from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.episodes.formats.source.tables import GrowingFile
+from sim_assets.episodes.formats.source.validation import check_structure
+from sim_assets.episodes.options import DEFAULT_MAX_BYTES
+from sim_assets.episodes.records import encode_record
 from sim_assets.media import jpeg
 
 

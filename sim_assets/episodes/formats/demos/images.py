@@ -13,7 +13,7 @@ import numpy as np
 
 from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos.alignment import Demo, Pictures
+from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Camera
 

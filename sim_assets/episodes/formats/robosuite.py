@@ -10,15 +10,15 @@ import numpy as np
 from sim_assets.common.errors import SimAssetsError, UnsuitableOptions
 from sim_assets.common.textfiles import read_text
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.demos import alignment
-from sim_assets.episodes.demos.alignment import Demo, Numbers
-from sim_assets.episodes.demos.flavours import LIBERO, json_attribute, plain
-from sim_assets.episodes.demos.images import find_images
+from sim_assets.episodes.formats.demos.alignment import Demo, Numbers
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain
+from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
+from sim_assets.episodes.formats.demos.images import find_images
+from sim_assets.episodes.formats.source.manifest import is_plain_name
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
-from sim_assets.episodes.source.manifest import is_plain_name
 
-ACCEPT = alignment.ACCEPT
+LIBERO, ROBOMIMIC, ROBOSUITE = ROBOSUITE_FAMILY = ("libero", "robomimic", "robosuite")
 SIMULATOR = "robosuite"
 _USUAL_STATES = (
     ("obs/joint_states", "obs/gripper_states"),
@@ -39,14 +39,22 @@ class NoModel(SimAssetsError):
     """The message says why the demo cannot be rendered."""
 
 
-def files(location: Location) -> list[Path]:
-    folder, model = location.path.parent, f"model_{str(location.group).removeprefix('demo_')}.xml"
-    return [location.path, folder / "models", folder / "models" / model, folder / model]
+class RobosuiteFormat(DemoFormat):
+    """The files that robosuite's own collection script writes. The formats built on it are read in the same way."""
 
+    name = ROBOSUITE
+    takes_rendered_pictures = True
 
-def read(location: Location, options: ReadOptions) -> Episode:
-    libero = location.format == LIBERO
-    with hdf5.opened(location.path) as file:
+    def recognises(self, survey: Survey) -> bool:
+        return "env" in survey.attributes
+
+    def files(self, location: Location) -> list[Path]:
+        folder = location.path.parent
+        model = f"model_{str(location.group).removeprefix('demo_')}.xml"
+        return [location.path, folder / "models", folder / "models" / model, folder / model]
+
+    def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
+        libero = self.name == LIBERO
         demo, data = Demo(file, location, options), file["data"]
         demo.require_declared_length()
         env_args = json_attribute(data, "env_args")
@@ -83,6 +91,20 @@ def read(location: Location, options: ReadOptions) -> Episode:
                 "lineage": {"splits": splits} if splits else {},
             },
         )
+
+
+class RobomimicFormat(RobosuiteFormat):
+    name = ROBOMIMIC
+
+    def recognises(self, survey: Survey) -> bool:
+        return "env_args" in survey.attributes
+
+
+class LiberoFormat(RobosuiteFormat):
+    name = LIBERO
+
+    def recognises(self, survey: Survey) -> bool:
+        return "problem_info" in survey.attributes
 
 
 def settings_of(data: h5py.Group) -> dict[str, Any]:

@@ -1,0 +1,92 @@
+"""What a format says about itself: which files are its own, how they are read, and what can be done with them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence, Set
+from pathlib import Path
+
+from sim_assets.common.names import safe_name
+from sim_assets.episodes.model import Episode, Location, ReadOptions
+
+ENV_CONFIG = "env_cfg.json"
+
+
+class OtherFormat(Exception):
+    """A sound file that holds no episodes of the format that was asked. The message says what it is instead."""
+
+
+class Format(ABC):
+    """One way of recording episodes.
+
+    Required: `name`, `described_as`, `files` and `read`, and either `recognises_folder` (a folder is one episode) or
+    `suffixes` with `locate_in_file` (a file holds episodes). The rest is optional.
+    """
+
+    name: str
+    """Stored in manifests and exports, so it never changes."""
+    described_as: str
+    """What its recordings look like, for the message that none were found."""
+    accept: str = ".episode.success == true"
+    """The acceptance rule, in jq, unless the user gives one."""
+
+    suffixes: tuple[str, ...] = ()
+    """The endings, in lower case, of the files that `locate_in_file` is asked about."""
+    key_files: tuple[str, ...] = ()
+    """For folders that come by the hundred thousand: the files that stand for one.
+
+    A folder that has the first is an episode, with no need to list it. The sensor watches only these, and a user who
+    names one of them names the episode.
+    """
+
+    takes_rendered_pictures: bool = False
+    """Whether pictures rendered from its states can replace its own (`rerender`)."""
+    has_restorable_states: bool = False
+    """Whether the simulator that recorded it can be put back into its states, to render or replay them."""
+    is_export: bool = False
+    """Whether its folders are laid out as exports are, so that they can be converted as they stand."""
+
+    def recognises_folder(self, folder: Path, names: Set[str]) -> bool:
+        """Whether `folder`, which holds `names`, is one episode. Every folder is asked about, so try those first."""
+        return False
+
+    def locate_folder(self, folder: Path) -> Location:
+        """The place of a recognised folder: `<family>/task_*/<episode>`, or else its parent as both family and task."""
+        task = folder.parent
+        family = task.parent if task.name.startswith("task_") else task
+        return Location(self.name, folder, safe_name(family.name), safe_name(task.name))
+
+    def locate_in_file(self, path: Path) -> list[Location]:
+        """The episodes in a file with one of `suffixes`; none if it is of another format.
+
+        The sensor asks at every tick, so remember what is slow to find out.
+
+        Raises:
+            OtherFormat: In place of returning none, to tell the user what the file is if no other format takes it.
+            InvalidEpisode: The file is damaged.
+            IncompleteEpisode, SourceUnavailable: It cannot be looked into just now.
+        """
+        return []
+
+    def locate_damaged(self, path: Path) -> Location:
+        """The one episode that stands for a file which `locate_in_file` found damaged. `read` must refuse it."""
+        family = safe_name(path.stem)
+        return Location(self.name, path, family, family)
+
+    @abstractmethod
+    def files(self, location: Location) -> Sequence[Path | str]:
+        """The files whose change can change the episode, whether or not they exist."""
+
+    @abstractmethod
+    def read(self, location: Location, options: ReadOptions) -> Episode:
+        """The validated episode. Bad input raises an `EpisodeProblem`, and passing trouble `SourceUnavailable`."""
+
+    def env_config(self, location: Location) -> Path:
+        """Where the environment's configuration is, if one was saved with the episode."""
+        if location.group:
+            return location.path.with_name(ENV_CONFIG)
+        return location.path / ENV_CONFIG
+
+    def check_content(self, episode: Episode) -> None:
+        """Decodes all that `read` left on disk, and raises `InvalidEpisode` at the first damage."""
+        for camera in episode.cameras:
+            for _ in episode.frames(camera.name):
+                pass

@@ -1,0 +1,128 @@
+"""Listing the demos in a file, and the facts by which a format recognises the file as its own."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.fingerprint import stamp
+from sim_assets.common.names import natural_key, safe_name
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.base import Format, OtherFormat
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
+from sim_assets.episodes.model import Episode, Location, ReadOptions
+
+# The format under which a file is recorded that is too damaged to say whose it is.
+_DAMAGED_FORMAT = "isaaclab"
+_DEMO_NAME = re.compile(r"demo_[0-9]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """One look into a demo file, which all formats share."""
+
+    demos: tuple[str, ...]
+    """In numeric order."""
+    environment: str
+    """Its name, or empty."""
+    environment_type: Any
+    """robomimic's number for the kind of simulator."""
+    attributes: tuple[str, ...]
+    """The names of the attributes of `data`."""
+    members: tuple[str, ...]
+    """The names in the first demo that holds anything."""
+    has_state_group: bool
+    """Whether that demo's `states` is a group, and no flat dataset."""
+    initial_state: tuple[str, ...] | None
+    """The names in that demo's `initial_state`; None unless it is a group."""
+
+
+class DemoFormat(Format):
+    """A format of demo files. It writes `recognises` and `read_demo`."""
+
+    described_as = "demo files (.hdf5)"
+    accept = ".success == true"
+    suffixes = (".hdf5", ".h5")
+
+    @abstractmethod
+    def recognises(self, survey: Survey) -> bool:
+        """Whether the file is of this format, given that no earlier format took it."""
+
+    @abstractmethod
+    def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
+        """The episode in the open file. A `Breach` is reported as damage to that file."""
+
+    def family_and_task(self, path: Path, survey: Survey) -> tuple[str, str]:
+        """By default the file's name, and its environment's."""
+        family = _family_of(path)
+        return family, safe_name(survey.environment or family)
+
+    def locate_in_file(self, path: Path) -> list[Location]:
+        survey = _survey(path, stamp([path]))
+        if isinstance(survey, str):
+            raise OtherFormat(survey)
+        if not self.recognises(survey):
+            raise OtherFormat("it is an HDF5 file of some other kind: nothing in it says which tool recorded its demos")
+        family, task = self.family_and_task(path, survey)
+        return [Location(self.name, path, family, task, demo) for demo in survey.demos]
+
+    def locate_damaged(self, path: Path) -> Location:
+        family = _family_of(path)
+        return Location(_DAMAGED_FORMAT, path, family, family)
+
+    def files(self, location: Location) -> Sequence[Path]:
+        return [location.path]
+
+    def read(self, location: Location, options: ReadOptions) -> Episode:
+        if location.group is None:  # discovery found the file damaged; looking again raises the reason
+            _survey(location.path, stamp([location.path]))
+            raise InvalidEpisode(f"{location.path}: changed while it was being read. Run again.")
+        with hdf5.opened(location.path) as file:
+            return self.read_demo(file, location, options)
+
+
+def _family_of(path: Path) -> str:
+    return safe_name(path.stem.removesuffix("_failed"))
+
+
+@lru_cache(maxsize=1 << 16)
+def _survey(path: Path, version: str) -> Survey | str:
+    """The survey or, for a sound file with no demos, what it is. `version` has a changed file opened again."""
+    with hdf5.opened(path) as file:
+        data = hdf5.find(file, "data")
+        if not isinstance(data, h5py.Group):
+            if "episodes" in file and "manifest" in file:
+                return "it is from Isaac Sim's episode recorder, for which there is no reader"
+            return "it is an HDF5 file of some other kind: it has no `data` group of demos"
+        demos = sorted((name for name in data if _DEMO_NAME.fullmatch(str(name))), key=natural_key)
+        if not demos:
+            return "it holds no demos"
+        env_args = json_attribute(data, "env_args")
+        environment = env_args.get("env_name") or plain_attribute(data, "env_name") or plain_attribute(data, "env")
+        first = _first_filled(data, demos)
+        initial_state = hdf5.find(first, "initial_state")
+        return Survey(
+            demos=tuple(demos),
+            environment=str(environment or ""),
+            environment_type=env_args.get("type"),
+            attributes=tuple(data.attrs),
+            members=tuple(first),
+            has_state_group=isinstance(hdf5.find(first, "states"), h5py.Group),
+            initial_state=tuple(initial_state) if isinstance(initial_state, h5py.Group) else None,
+        )
+
+
+def _first_filled(data: h5py.Group, demos: list[str]) -> h5py.Group:
+    """The first demo that holds anything, or else `data` itself."""
+    for name in demos:
+        if isinstance(data.get(name, getlink=True), h5py.HardLink):
+            group = data[name]
+            if isinstance(group, h5py.Group) and len(group):
+                return group
+    return data
