@@ -8,6 +8,11 @@ import typer
 from sim_assets.cli.console import AsJson, complain, finish, print_json, progress_bar, say
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import counted
+from sim_assets.qa.outline import describe_comparison, describe_gaps
+from sim_assets.qa.schema import Report, Verdict, in_words
+
+_LISTED_CAUSES = 5
+_LISTED_SETTINGS = 10
 
 
 def qa(
@@ -38,25 +43,26 @@ def qa(
             max_local_difference=max_local_difference,
             progress=progress,
         )
-    summary = report["summary"]
-    if summary["not_checked"]:
-        complain(f"warning: these kinds are not checked: {', '.join(summary['not_checked'])}.")
-    if summary["not_compared"]:
-        complain(f"warning: the golden has no {' or '.join(summary['not_compared'])} to compare with.")
+    for sentence in describe_gaps(report):
+        complain(f"warning: {sentence[0].lower()}{sentence[1:]}")
     if as_json:
         print_json(report)
     else:
-        path = report["config"]["report_path"]
-        for failure in report["failures"]:
-            say(failure)
-        for cause in report["causes"][:5]:
-            say(f"Likely cause, {cause['name'].replace('_', ' ')}: {cause['evidence']}")
-        for each in report["settings_that_differ"][:10]:
-            say("Recorded differently: {setting} is {captured}, and was {golden} for the golden.".format(**each))
-        frames = counted(len(report["frame_metrics"]), "frame")
-        say(f"{report['verdict']}: {summary['frames_failed']:,} of {frames} failed. Report: {path}")
-        say(f"Page: {report['config']['page']}")
-    finish(report["verdict"] == "PASS")
+        _print_report(report)
+    finish(report["verdict"] == Verdict.PASS)
+
+
+def _print_report(report: Report) -> None:
+    for failure in report["failures"]:
+        say(failure)
+    for cause in report["causes"][:_LISTED_CAUSES]:
+        say(f"Likely cause, {in_words(cause['name'])}: {cause['evidence']}")
+    for row in report["settings_that_differ"][:_LISTED_SETTINGS]:
+        say(f"Recorded differently: {row['setting']} is {row['captured']}, and was {row['golden']} for the golden.")
+    say(describe_comparison(report))
+    failed = f"{report['summary']['frames_failed']:,} of {counted(len(report['frame_metrics']), 'frame')} failed"
+    say(f"{report['verdict']}: {failed}. Report: {report['config']['report_path']}")
+    say(f"Page: {report['config']['page']}")
 
 
 def _is_number(text: str) -> bool:
@@ -65,6 +71,19 @@ def _is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _split_arguments(arguments: list[str]) -> tuple[str | None, dict[str, float]]:
+    """The report, if one is named, and those of `amplify` and `fps` that are given."""
+    report = None
+    numbers = arguments
+    if arguments and (not _is_number(arguments[0]) or Path(arguments[0]).is_file()):
+        report, *numbers = arguments
+    if len(numbers) > 2 or not all(map(_is_number, numbers)):
+        raise SimAssetsError(f"Expected at most two numbers, AMPLIFY and FPS, but got: {' '.join(numbers)}")
+    if report in ("", "-"):
+        report = None
+    return report, dict(zip(("amplify", "fps"), map(float, numbers), strict=False))
 
 
 def diff_gifs(
@@ -87,19 +106,14 @@ def diff_gifs(
     """Animate the difference from a golden: black is identical, brighter is larger."""
     from sim_assets.qa import standalone
 
-    numbers, report = list(rest or ()), None
-    if numbers and (not _is_number(numbers[0]) or Path(numbers[0]).is_file()):
-        report = numbers.pop(0)
-    if len(numbers) > 2 or not all(map(_is_number, numbers)):
-        raise SimAssetsError(f"Expected at most two numbers, AMPLIFY and FPS, but got: {' '.join(numbers)}")
-    amplify, fps = map(float, numbers + ["10", "5"][len(numbers) :])
+    report, numbers = _split_arguments(rest or [])
     with progress_bar() as progress:
         result = standalone.diff_gifs(
             captured,
             golden,
-            report=None if report in ("", "-") else report,
-            amplify=amplify,
-            fps=fps,
+            report=report,
+            amplify=numbers.get("amplify", 10),
+            fps=numbers.get("fps", 5),
             output=output,
             select=select,
             side_by_side=side_by_side,
@@ -113,4 +127,4 @@ def diff_gifs(
     for gif in result.gifs:
         say(f"{gif.path} ({counted(len(gif.frames), 'frame')})")
     if not result.gifs:
-        say("The report selects no frame, so there is no GIF.")
+        say("The report selects no frame that can be drawn, so there is no GIF.")

@@ -9,11 +9,11 @@ import dagster as dg
 from sim_assets.common import markdown
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import Manifest, Row
+from sim_assets.qa.options import PAGE
 from sim_assets.stages import previews
 from sim_assets.stages.checks import Check
 from sim_assets.stages.stage import Update
 from sim_assets.stages.status import renderer_of
-from sim_assets.stages.verdicts import PAGE
 
 _MAX_ROWS, _MAX_PAGES = 200, 10
 _SUCCESS: dict[object, str] = {True: "success", False: "failure", None: "unknown"}

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import GifImagePlugin, Image, ImageSequence
 
 from sim_assets.media.pictures import strip
+from sim_assets.media.sizes import require_size
 
 _LOOP_FOREVER = b"\x21\xff\x0bNETSCAPE2.0\x03\x01\x00\x00\x00"
 _TRAILER = b";"
@@ -80,10 +81,12 @@ def gif_bytes(frames: Iterable[Frame]) -> bytes:
 def preview_bytes(path: Path) -> bytes:
     """The GIF itself if it is under 250 kB, and otherwise its first frames, as high as a strip.
 
-    Raises OSError if the file cannot be read.
+    Raises OSError if the file cannot be read, and TooLarge if its frames are over the limit on a picture.
     """
     if path.stat().st_size <= _PREVIEW_BYTES:
         return path.read_bytes()
+    with path.open("rb") as file:
+        require_size(*struct.unpack("<6xHH", file.read(10)))
     with Image.open(path, formats=["GIF"]) as gif:
         duration_ms = gif.info.get("duration", 0)
         frames = islice(ImageSequence.Iterator(gif), _PREVIEW_FRAMES)

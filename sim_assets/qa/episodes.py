@@ -1,35 +1,115 @@
-"""An episode's re-rendered frames, paired with the recorded ones as their goldens."""
+"""The QA of an episode: its re-render against the recording, joined with its frame screen and its replay."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.common.errors import EpisodeProblem
 from sim_assets.media import jpeg
-from sim_assets.qa.captures import Capture, pair_frames
-from sim_assets.qa.frames import Loader, Pair
-from sim_assets.qa.loading import RGB, Loaded
+from sim_assets.qa.captures import Capture
+from sim_assets.qa.frames import Comparison, Loader, Reference
+from sim_assets.qa.kinds import RGB
+from sim_assets.qa.loading import Loaded, NotComparable
 from sim_assets.qa.options import Tolerances
+from sim_assets.qa.schema import Finding, Part, PartOutcome, ReplayPart, Report, Verdict
+
+if TYPE_CHECKING:  # it brings h5py, which the QA of a capture can do without
+    from sim_assets.episodes.formats.source.recording import Recording
 
 _H264_ALLOWANCE = {"max_mean_difference": 1.5, "max_local_difference": 4}
 
 
-def pair_with_recording(recording: Recording, renders: Capture) -> list[Pair]:
+@dataclass(frozen=True)
+class Replay:
+    report: Mapping[str, Any]
+    """Its stored report, of which `passed`, `recorded_success`, `replayed_success` and `drift` are read."""
+    plot: Path
+    """The PNG of its drift."""
+
+
+@dataclass(frozen=True)
+class EpisodeFacts:
+    """What the other steps found of an episode. Each reason says why its step failed or was not run."""
+
+    name: str
+    prompt: str | None
+    screen: PartOutcome
+    screen_reason: str | None
+    rendered: bool
+    render_reason: str | None
+    replay: Replay | None
+    replay_reason: str | None
+
+    def drift_png(self) -> bytes | None:
+        """None if there is no drift to show."""
+        if self.replay is None:
+            return None
+        drift = self.replay.report["drift"]
+        return self.replay.plot.read_bytes() if drift and drift["max_drift"] else None
+
+
+def with_episode(report: Report, episode: EpisodeFacts) -> Report:
+    """The report on an episode's frames, with the three parts and one verdict over them."""
+    failures = list(report["failures"]) if episode.rendered else []
+    render = Part(outcome=PartOutcome.NOT_RUN, reason=episode.render_reason)
+    if episode.rendered:
+        render["outcome"] = PartOutcome.FAILED if failures else PartOutcome.PASSED
+    screen = Part(outcome=episode.screen, reason=episode.screen_reason)
+    replay = _replay_part(episode)
+    for name, part in (("frame screen", screen), ("replay", replay)):
+        if part["outcome"] == PartOutcome.FAILED:
+            failures.append(part["reason"] or f"The {name} failed.")
+    return {
+        **report,
+        "config": {"episode": episode.name, "golden": report["config"]["golden"], "prompt": episode.prompt},
+        "verdict": Verdict.FAIL if failures else Verdict.PASS,
+        "failures": failures,
+        "episode": {"frame_screen": screen, "render": render, "replay": replay},
+    }
+
+
+def _replay_part(episode: EpisodeFacts) -> ReplayPart:
+    if episode.replay is None:
+        return ReplayPart(outcome=PartOutcome.NOT_RUN, reason=episode.replay_reason)
+    stored = episode.replay.report
+    return ReplayPart(
+        recorded_success=stored["recorded_success"],
+        replayed_success=stored["replayed_success"],
+        drift=stored["drift"],
+        outcome=PartOutcome.PASSED if stored["passed"] else PartOutcome.FAILED,
+        reason=episode.replay_reason,
+    )
+
+
+def without_render(folder: Path) -> Comparison:
+    """For an episode that has only a replay. `folder` is where its render would be."""
+    return Comparison.alone(Capture(folder, {}, []))
+
+
+def with_recording(renders: Capture, recording: "Recording") -> Comparison:
     """Each re-render first goes through the recording's JPEG setting, so that an equal render differs by nothing."""
-    quality = (recording.manifest.rgb_encoding or {}).get("quality", 95)
-    pairs, compressed = [], _is_compressed(renders)
-    for pair in pair_frames(renders, None):
-        if pair.kind == RGB and pair.captured and pair.camera in recording.manifest.camera_keys:
-            rendered, recorded = pair.captured, partial(_recorded, recording, pair.camera, int(pair.frame))
-            if compressed:
-                pair = replace(pair, golden=partial(_with_halved_colour, recorded), compared=True)
-            else:
-                pair = replace(pair, captured=partial(_as_recorded, rendered, quality), golden=recorded, compared=True)
-        pairs.append(pair)
-    return pairs
+    manifest = recording.manifest
+    quality = (manifest.rgb_encoding or {}).get("quality", 95)
+    compressed = _is_compressed(renders)
+    pairs = []
+    for pair in Comparison.alone(renders).pairs:
+        if pair.kind != RGB or pair.captured is None or pair.camera not in manifest.camera_keys:
+            pairs.append(pair)
+            continue
+        recorded = partial(_recorded, recording, pair.camera, int(pair.frame))
+        if compressed:
+            pairs.append(replace(pair, golden=partial(_with_halved_colour, recorded), compared=True))
+        else:
+            rendered = partial(_as_recorded, pair.captured, quality)
+            pairs.append(replace(pair, captured=rendered, golden=recorded, compared=True))
+    settings = {"runtime": manifest.runtime, "profile": manifest.source_profile}
+    return Comparison(renders, pairs, Reference("the recording", settings))
 
 
 def allowing_for_compression(tolerances: Tolerances, renders: Capture) -> Tolerances:
-    """ManiGuard's previews have been through H.264 at CRF 14."""
+    """Wider limits for a render that has been through H.264, as ManiGuard's previews have at CRF 14."""
     if not _is_compressed(renders):
         return tolerances
     return tolerances.model_copy(update={key: getattr(tolerances, key) + more for key, more in _H264_ALLOWANCE.items()})
@@ -53,6 +133,9 @@ def _as_recorded(loader: Loader, quality: int) -> Loaded:
     return Loaded(jpeg.decode_rgb(jpeg.encode(rgb, quality), (rgb.shape[0], rgb.shape[1])))
 
 
-def _recorded(recording: Recording, camera: str, observation: int) -> Loaded:
-    (data,) = recording.jpegs(camera, [observation])
-    return Loaded(recording.decode(data, f"`{camera}` at observation {observation}"))
+def _recorded(recording: "Recording", camera: str, observation: int) -> Loaded:
+    try:
+        (data,) = recording.jpegs(camera, [observation])
+        return Loaded(recording.decode(data, f"`{camera}` at observation {observation}"))
+    except EpisodeProblem as problem:
+        raise NotComparable(Finding.UNREADABLE, str(problem)) from None

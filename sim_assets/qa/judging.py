@@ -2,142 +2,200 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from sim_assets.common.names import natural_key
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress
-from sim_assets.qa import causes
+from sim_assets.qa import causes, metrics
 from sim_assets.qa.frames import Pair
-from sim_assets.qa.loading import BOXES, COLOUR, RGB, Loaded, NotComparable
-from sim_assets.qa.metrics import ALONE_MARKS, Checks, changed_pixels, judge_against, judge_alone
+from sim_assets.qa.kinds import RGB, Family, FrameNumber
+from sim_assets.qa.loading import Loaded, NotComparable
 from sim_assets.qa.options import Limits, Tolerances
+from sim_assets.qa.schema import Cause, Checks, Differences, Finding, FrameEntry, OwnMeasures
 
-_ALONE_EVIDENCE = {
-    "too_dark": "Its mean is {mean_rgb:.1f} levels.",
-    "too_bright": "Its mean is {mean_rgb:.1f} levels.",
-    "low_variance": "It is nearly one colour.",
-    "too_many_nans": "{depth_nan_ratio:.0%} of its depth is NaN or negative.",
-    "insufficient_valid_pixels": "Only {depth_valid_ratio:.1%} of its depth is a distance.",
-    "no_labeled_objects": "Its segmentation shows {segmentation_classes} labelled classes.",
+_FAULT_KEYS: tuple[Literal["rgb_fail", "depth_fail", "seg_fail"], ...] = ("rgb_fail", "depth_fail", "seg_fail")
+_EVIDENCE = {
+    Finding.TOO_DARK: "Its mean is {mean_rgb:.1f} levels.",
+    Finding.TOO_BRIGHT: "Its mean is {mean_rgb:.1f} levels.",
+    Finding.LOW_VARIANCE: "It is nearly one colour.",
+    Finding.TOO_MANY_NANS: "{depth_nan_ratio:.0%} of its depth is NaN or negative.",
+    Finding.INSUFFICIENT_VALID_PIXELS: "Only {depth_valid_ratio:.1%} of its depth is a distance.",
+    Finding.NO_LABELED_OBJECTS: "Its segmentation shows {segmentation_classes} labelled classes.",
+    Finding.BOXES_DIFFER: (
+        "{boxes_missing} boxes are missing and {boxes_added} added; the rest moved by up to {box_shift:g}."
+    ),
 }
 
 
 @dataclass
-class _Judged:
-    camera: str
-    frame: int | float
-    checks: Checks = field(default_factory=dict)
-    cause: causes.Cause | None = None
-    failed_kinds: list[str] = field(default_factory=list)
-    severity: float = 0
-    """The largest measure, as a multiple of its limit."""
+class _Traces:
+    """What is kept of an `rgb` frame, for the tests that need its neighbours in time."""
+
     checksum: int | None = None
+    """Only of a frame that has no golden."""
     thumbnail: np.ndarray | None = None
+    """Only of a frame that differs from its golden."""
     golden_thumbnail: np.ndarray | None = None
 
-    def entry(self) -> dict[str, Any]:
-        return {
-            "frame": self.frame,
-            "camera": self.camera,
-            "checks": _rounded(self.checks),
-            "passed": not self.failed_kinds,
-            "failed_kinds": self.failed_kinds,
-            "severity": round(self.severity, 3),
-            "cause": self.cause,
-        }
+
+@dataclass(frozen=True)
+class _JudgedPair:
+    own: OwnMeasures
+    differences: Differences
+    cause: Cause | None
+    traces: _Traces = field(default_factory=_Traces)
 
 
-def judge_frames(pairs: Sequence[Pair], tolerances: Tolerances, progress: Progress) -> list[dict[str, Any]]:
-    frames: defaultdict[tuple[str, int | float], list[Pair]] = defaultdict(list)
+@dataclass(frozen=True)
+class _JudgedFrame:
+    entry: FrameEntry
+    traces: _Traces
+
+
+def judge_frames(pairs: Sequence[Pair], tolerances: Tolerances, progress: Progress) -> list[FrameEntry]:
+    """The entries by camera, in numeric order. Frames are read on all cores."""
+    kinds_of: defaultdict[tuple[str, FrameNumber], list[Pair]] = defaultdict(list)
     for pair in pairs:
-        frames[pair.camera, pair.frame].append(pair)
-    order = sorted(frames, key=lambda key: (natural_key(key[0]), key[1]))
-    entries: list[dict[str, Any]] = []
+        kinds_of[pair.camera, pair.frame].append(pair)
+    frames = [kinds_of[key] for key in sorted(kinds_of, key=lambda key: (natural_key(key[0]), key[1]))]
 
-    def reported(done: int, judged: _Judged) -> _Judged:
-        progress("Checking frames", done, len(order))
-        return judged
+    def judged_frames() -> Iterator[_JudgedFrame]:
+        for done, judged in enumerate(ordered_map(partial(_judge_frame, tolerances), frames), 1):
+            progress("Checking frames", done, len(frames))
+            yield judged
 
-    results = ordered_map(partial(_judge_frame, tolerances), map(frames.__getitem__, order))
-    for camera, own in groupby((reported(*each) for each in enumerate(results, 1)), lambda each: each.camera):
-        judged = list(own)
-        _find_frozen(judged, tolerances.of(camera, RGB).max_identical_frames)
-        goldens = {each.frame: each.golden_thumbnail for each in judged if each.golden_thumbnail is not None}
-        for each in judged:
-            if each.thumbnail is not None:
-                each.cause = causes.better_frame(each.thumbnail, each.frame, goldens) or each.cause
-        entries += [each.entry() for each in judged]
+    entries = []
+    for camera, group in groupby(judged_frames(), lambda judged: judged.entry["camera"]):
+        series = list(group)
+        _mark_frozen(series, tolerances.of(camera, RGB).max_identical_frames)
+        _mark_wrong_time(series)
+        entries += [judged.entry for judged in series]
     return entries
 
 
-def _find_frozen(judged: list[_Judged], allowed: int) -> None:
-    for checksum, run in groupby(judged, lambda each: each.checksum):
-        first, *repeats = run
-        for each in repeats if checksum is not None and len(repeats) >= allowed else ():
-            if "rgb_fail" not in each.checks:
-                each.checks["rgb_fail"], each.severity = "frozen", max(each.severity, 1)
-                each.failed_kinds.insert(0, RGB)
-                each.cause = {"name": "frozen", "evidence": f"It repeats frame {first.frame} pixel for pixel."}
+def _mark_frozen(series: list[_JudgedFrame], max_identical: int) -> None:
+    for checksum, run in groupby(series, lambda judged: judged.traces.checksum):
+        first, *repeats = (judged.entry for judged in run)
+        if checksum is None or 1 + len(repeats) <= max_identical:
+            continue
+        for entry in repeats:
+            if "rgb_fail" not in entry["checks"]:
+                entry["checks"]["rgb_fail"] = Finding.FROZEN
+                entry["passed"] = False
+                entry["failed_kinds"].insert(0, RGB)
+                entry["severity"] = max(entry["severity"], 1)
+                evidence = f"It repeats frame {first['frame']} pixel for pixel."
+                entry["cause"] = Cause(name=Finding.FROZEN, evidence=evidence)
 
 
-def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _Judged:
-    judged = _Judged(pairs[0].camera, pairs[0].frame)
+def _mark_wrong_time(series: list[_JudgedFrame]) -> None:
+    goldens = {
+        judged.entry["frame"]: judged.traces.golden_thumbnail
+        for judged in series
+        if judged.traces.golden_thumbnail is not None
+    }
+    for judged in series:
+        if judged.traces.thumbnail is not None:
+            cause = causes.explain_by_time(judged.traces.thumbnail, judged.entry["frame"], goldens)
+            if cause:
+                judged.entry["cause"] = cause
+
+
+def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
+    """Where two kinds have the same measure, or both a cause, the entry has the first's."""
+    checks: Checks = {}
+    causes_by_kind = {}
+    severity: float = 0
+    traces = _Traces()
     for pair in pairs:
         limits = tolerances.of(pair.camera, pair.kind)
-        try:
-            alone, against, cause = _judge_pair(pair, limits, judged)
-        except NotComparable as fault:
-            alone, against = {"error": str(fault)}, {"golden_fail": fault.mark} if pair.compared else {}
-            cause = {"name": fault.mark, "evidence": f"{str(fault)[0].upper()}{str(fault)[1:]}."}
-        if mark := next((alone[key] for key in ALONE_MARKS if key in alone), None):
-            cause = {"name": mark, "evidence": _ALONE_EVIDENCE[mark].format(**alone)}
-        if pair.kind != RGB and against:
-            judged.checks.setdefault("kinds", {})[pair.kind] = against
-        shown = against if pair.kind == RGB else {key: against[key] for key in against.keys() & {"golden_fail"}}
-        judged.checks = alone | shown | judged.checks
-        shares = [
-            against[key] / max(getattr(limits, f"max_{key}"), 1e-3) for key in against if hasattr(limits, f"max_{key}")
-        ]
-        judged.severity = max([judged.severity, *shares, 1 if cause else 0])
-        if cause:
-            judged.failed_kinds.append(pair.kind)
-            judged.cause = judged.cause or cause
-    return judged
-
-
-def _judge_pair(pair: Pair, limits: Limits, judged: _Judged) -> tuple[Checks, Checks, causes.Cause | None]:
-    if not pair.compared and pair.captured:
-        captured = pair.captured()
+        judged = _judge_pair(pair, limits)
+        shown: Differences = {}
         if pair.kind == RGB:
-            judged.checksum = zlib.crc32(np.ascontiguousarray(captured.values).data)
-        return judge_alone(pair.kind, captured, limits), {}, None
-    captured, golden = pair.load()
-    alone, against = judge_alone(pair.kind, captured, limits), judge_against(pair.kind, captured, golden, limits)
-    for key in alone.keys() & ALONE_MARKS:
-        if "golden_fail" not in against or judge_alone(pair.kind, golden, limits).get(key) == alone[key]:
-            del alone[key]  # such as a scene that is meant to be dark
-    if pair.kind == RGB:
-        judged.golden_thumbnail = causes.thumbnail(golden.values)
-        judged.thumbnail = causes.thumbnail(captured.values) if "golden_fail" in against else None
-    return alone, against, _explain(pair, captured, golden, against, limits) if "golden_fail" in against else None
-
-
-def _explain(pair: Pair, captured: Loaded, golden: Loaded, checks: Checks, limits: Limits) -> causes.Cause:
-    if pair.family == COLOUR:
-        return causes.explain_picture(captured.values, golden.values, checks["local_centre_xy"])
-    if pair.family == BOXES:
-        evidence = "{boxes_missing} boxes are missing and {boxes_added} added; the rest moved by up to {box_shift:g}."
-        return {"name": "boxes_differ", "evidence": evidence.format(**checks)}
-    return causes.explain_mask(
-        changed_pixels(pair.family, captured, golden, limits), checks["local_centre_xy"], pair.family
+            shown = judged.differences
+            traces = judged.traces
+        elif judged.differences:
+            checks.setdefault("kinds", {})[pair.kind] = judged.differences
+            if "golden_fail" in judged.differences:
+                shown = {"golden_fail": judged.differences["golden_fail"]}
+        checks = {**judged.own, **shown, **checks}
+        severity = max(severity, metrics.severity(judged.differences, limits))
+        if judged.cause:
+            causes_by_kind[pair.kind] = judged.cause
+            severity = max(severity, 1)
+    entry = FrameEntry(
+        frame=pairs[0].frame,
+        camera=pairs[0].camera,
+        checks=_rounded(checks),
+        passed=not causes_by_kind,
+        failed_kinds=list(causes_by_kind),
+        severity=round(severity, 3),
+        cause=next(iter(causes_by_kind.values()), None),
     )
+    return _JudgedFrame(entry, traces)
+
+
+def _judge_pair(pair: Pair, limits: Limits) -> _JudgedPair:
+    try:
+        if pair.captured and not pair.compared:
+            return _judge_alone(pair.kind, pair.captured(), limits)
+        return _judge_against_golden(pair, limits)
+    except NotComparable as fault:
+        clause = str(fault)
+        differences: Differences = {"golden_fail": fault.finding} if pair.compared else {}
+        cause = Cause(name=fault.finding, evidence=f"{clause[0].upper()}{clause[1:]}.")
+        return _JudgedPair({"error": clause}, differences, cause)
+
+
+def _judge_alone(kind: str, captured: Loaded, limits: Limits) -> _JudgedPair:
+    own = metrics.judge_alone(kind, captured, limits)
+    traces = _Traces()
+    if kind == RGB:
+        traces.checksum = zlib.crc32(np.ascontiguousarray(captured.values).data)
+    return _JudgedPair(own, {}, _own_fault(own), traces)
+
+
+def _judge_against_golden(pair: Pair, limits: Limits) -> _JudgedPair:
+    captured, golden = pair.load()
+    own = metrics.judge_alone(pair.kind, captured, limits)
+    differences = metrics.judge_against(pair.kind, captured, golden, limits)
+    differs = "golden_fail" in differences
+    for key in _FAULT_KEYS:
+        # A fault that the golden shares is none, such as a scene that is meant to be dark.
+        if key in own and (not differs or metrics.judge_alone(pair.kind, golden, limits).get(key) == own[key]):
+            del own[key]
+    traces = _Traces()
+    if pair.kind == RGB:
+        traces.golden_thumbnail = causes.thumbnail(golden.values)
+        if differs:
+            traces.thumbnail = causes.thumbnail(captured.values)
+    cause = None
+    if differs:
+        cause = _own_fault(own) or _explain(pair.family, captured, golden, differences, limits)
+    return _JudgedPair(own, differences, cause, traces)
+
+
+def _own_fault(own: OwnMeasures) -> Cause | None:
+    for key in _FAULT_KEYS:
+        if key in own:
+            return Cause(name=own[key], evidence=_EVIDENCE[own[key]].format_map(own))
+    return None
+
+
+def _explain(family: Family, captured: Loaded, golden: Loaded, differences: Differences, limits: Limits) -> Cause:
+    if family is Family.BOXES:
+        return Cause(name=Finding.BOXES_DIFFER, evidence=_EVIDENCE[Finding.BOXES_DIFFER].format_map(differences))
+    centre_xy = differences["local_centre_xy"]
+    if family is Family.COLOUR:
+        return causes.explain_picture(captured.values, golden.values, centre_xy)
+    return causes.explain_mask(metrics.changed_pixels(family, captured, golden, limits), centre_xy, family)
 
 
 def _rounded(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What users can set of QA: the `qa`, `gifs` and `captures` sections of the settings, and the flags of the commands."""
 
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated
 
@@ -7,6 +8,9 @@ from pydantic import Field
 
 from sim_assets.common.sections import Amount, Count, JqExpression, Section, Text, Whole
 
+REPORT = "qa_report.json"
+PAGE = "qa_report.html"
+JUNIT = "qa_report.xml"
 SELECT_FAILED = ".frame_metrics[] | select(.passed == false)"
 
 
@@ -33,6 +37,10 @@ class Override(Limits):
     camera: Text = "*"
     kind: Text = "*"
 
+    def matches(self, camera: str, kind: str) -> bool:
+        """A camera's own name matches it, even if it has characters that are special in a pattern."""
+        return (camera == self.camera or fnmatchcase(camera, self.camera)) and fnmatchcase(kind, self.kind)
+
 
 class Tolerances(Limits):
     min_frames_with_detections_ratio: Amount = 0.8
@@ -40,23 +48,37 @@ class Tolerances(Limits):
     overrides: list[Override] = []
 
     def of(self, camera: str, kind: str) -> Limits:
-        """Of the overrides that match, the later wins."""
+        """The limits of one camera and kind. Of the overrides that match, the later wins."""
         limits: Limits = self
         for override in self.overrides:
-            if override.camera == camera or fnmatchcase(camera, override.camera):
-                own = override.model_dump(exclude_unset=True, exclude={"camera", "kind"})
-                limits = limits.model_copy(update=own) if fnmatchcase(kind, override.kind) else limits
+            if override.matches(camera, kind):
+                limits = limits.model_copy(update=override.model_dump(exclude_unset=True, exclude={"camera", "kind"}))
         return limits
 
     def stated(self) -> dict[str, object]:
-        return self.model_dump() | {"overrides": [each.model_dump(exclude_unset=True) for each in self.overrides]}
+        """Every general limit, and of each override only what it sets."""
+        overrides = [override.model_dump(exclude_unset=True) for override in self.overrides]
+        return self.model_dump() | {"overrides": overrides}
 
 
 class Gifs(Section):
+    """The options of the diff-GIF step."""
+
     amplify: Annotated[Amount, Field(gt=0)] = 10
     fps: Annotated[Amount, Field(ge=0.01)] = 5
     select: JqExpression = SELECT_FAILED
     side_by_side: bool = False
+
+
+@dataclass(frozen=True)
+class QaOptions:
+    """The options of the QA step."""
+
+    tolerances: Tolerances
+    gifs: Gifs
+    """The page's difference pictures take its `amplify` and `fps`."""
+    expected_frames: int | None = None
+    """The fewest frames that a camera must have of each of its kinds."""
 
 
 class WatchedCaptures(Section):

@@ -3,141 +3,173 @@
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
-from itertools import groupby
-from typing import Any
+from typing import Literal
 
 import jinja2
 from PIL import Image
 
 from sim_assets.common.parallel import ordered_map
-from sim_assets.qa import gifs
+from sim_assets.media import gif, plots
+from sim_assets.media.pictures import fitted
 from sim_assets.qa.frames import Pair
-from sim_assets.qa.loading import BOXES, NotComparable
+from sim_assets.qa.kinds import RGB, Family
+from sim_assets.qa.loading import NotComparable
 from sim_assets.qa.options import Gifs
-from sim_assets.qa.showing import difference, fitted, shown
+from sim_assets.qa.outline import describe_comparison, describe_gaps
+from sim_assets.qa.patterns import by_camera
+from sim_assets.qa.schema import FrameEntry, Report, in_words
+from sim_assets.qa.showing import difference, shown
 
-_PICTURED, _PICTURED_IF_PASSED, _LISTED = 8, 2, 200
+_PICTURED_FAILURES = 8
+_PICTURED_IF_PASSED = 2
+_LISTED_FAILURES = 200
 _GIF_FRAMES = 8
-_WIDTH = 640
-_PLOT_WIDTH, _PLOT_HEIGHT, _PLOT_POINTS = 860, 170, 2000
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a5195", "#777777")
+_PICTURE_WIDTH = 640
+_PLOT_SIZE = (860, 170)
+_PLOT_POINTS = 2000
+_FAILED_COLOUR = "#b3261e"
 
-Entry = Mapping[str, Any]
+
+@dataclass(frozen=True)
+class _Card:
+    """One frame on the page."""
+
+    entry: FrameEntry
+    kind: str
+    size: tuple[int, int] | None = None
+    pictures: dict[str, str] = field(default_factory=dict)
+    """The addresses of `captured`, `golden` and `difference`, as far as they can be drawn."""
 
 
-def report_page(
-    report: Mapping[str, Any], pairs: Sequence[Pair], options: Gifs, title: str, drift_png: bytes | None = None
-) -> bytes:
+def report_page(report: Report, pairs: Sequence[Pair], options: Gifs, title: str, drift_png: bytes | None) -> bytes:
     """Only the worst frames are pictured, so the page's size and cost do not grow with the run."""
-    by_key = {(pair.camera, pair.frame, pair.kind): pair for pair in pairs if pair.captured and pair.family != BOXES}
-
-    def pair_of(entry: Entry) -> Pair | None:
-        found = (by_key.get((entry["camera"], entry["frame"], kind)) for kind in (*entry["failed_kinds"], "rgb"))
-        return next(filter(None, found), None)
-
     ranked = sorted(report["frame_metrics"], key=lambda entry: (entry["passed"], -entry["severity"]))
     failed = [entry for entry in ranked if not entry["passed"]]
-    pictured = [entry for entry in failed or ranked if pair_of(entry)][: _PICTURED if failed else _PICTURED_IF_PASSED]
-    pictures = ordered_map(partial(_pictures, options.amplify), filter(None, map(pair_of, pictured)))
-    compared = [pair for pair in map(pair_of, failed) if pair and pair.golden]
-    animated = [pair for pair in compared if (pair.camera, pair.kind) == (compared[0].camera, compared[0].kind)]
-    animated = sorted(animated[:_GIF_FRAMES], key=lambda pair: pair.frame)
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(
-        files(__package__).joinpath("page.html").read_text("utf-8")
-    )
+    worst_failed = _with_pictures(failed, pairs)
+    pictured = worst_failed[:_PICTURED_FAILURES] if failed else _with_pictures(ranked, pairs)[:_PICTURED_IF_PASSED]
+    animated = _worst_series([pair for _, pair in worst_failed if pair.golden])
+    score_plot = _plot(report["frame_metrics"], "score")
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["in_words"] = in_words
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         title=title,
         report=report,
-        cards=list(zip(pictured, pictures, strict=True)),
-        failed=failed[:_LISTED],
+        comparison=describe_comparison(report),
+        gaps=describe_gaps(report),
+        cards=list(ordered_map(lambda frame: _card(*frame, options.amplify), pictured)),
+        failed=failed[:_LISTED_FAILURES],
         gif=_animation(animated, options),
         animated=animated,
-        plot=_plot(report["frame_metrics"]),
+        plot=score_plot or _plot(report["frame_metrics"], "mean_rgb"),
+        plotted="Score" if score_plot else "Mean brightness",
         amplify=options.amplify,
-        drift=drift_png and _address(drift_png, "png"),
+        drift=_address(drift_png, "png") if drift_png else None,
     )
     return page.encode(errors="replace")
 
 
-def _address(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def _with_pictures(entries: Sequence[FrameEntry], pairs: Sequence[Pair]) -> list[tuple[FrameEntry, Pair]]:
+    """The entries that can be pictured, each with its first failed kind that can, or else with its `rgb`."""
+    drawable = {
+        (pair.camera, pair.frame, pair.kind): pair
+        for pair in pairs
+        if pair.captured and pair.family is not Family.BOXES
+    }
+    found = []
+    for entry in entries:
+        for kind in (*entry["failed_kinds"], RGB):
+            if pair := drawable.get((entry["camera"], entry["frame"], kind)):
+                found.append((entry, pair))
+                break
+    return found
+
+
+def _worst_series(ranked: Sequence[Pair]) -> list[Pair]:
+    """The first few pairs that have the first one's camera and kind, in the order of time."""
+    series = [pair for pair in ranked if (pair.camera, pair.kind) == (ranked[0].camera, ranked[0].kind)]
+    return sorted(series[:_GIF_FRAMES], key=lambda pair: pair.frame)
+
+
+def _address(data: bytes, image_type: str) -> str:
+    return f"data:image/{image_type};base64,{base64.b64encode(data).decode()}"
 
 
 def _embedded(image: Image.Image) -> str:
     buffer = io.BytesIO()
-    fitted(image, _WIDTH).convert("RGB").save(buffer, "JPEG", quality=92, subsampling=0)
+    fitted(image, _PICTURE_WIDTH).convert("RGB").save(buffer, "JPEG", quality=92, subsampling=0)
     return _address(buffer.getvalue(), "jpeg")
 
 
-def _pictures(amplify: float, pair: Pair) -> dict[str, Any]:
+def _card(entry: FrameEntry, pair: Pair, amplify: float) -> _Card:
+    images = _compared_images(pair, amplify) or _captured_image(pair)
+    if not images:
+        return _Card(entry, pair.kind)
+    return _Card(entry, pair.kind, images["captured"].size, {name: _embedded(image) for name, image in images.items()})
+
+
+def _compared_images(pair: Pair, amplify: float) -> dict[str, Image.Image]:
     try:
         captured, golden = pair.load()
-        images = {
-            "golden": shown(pair.family, golden, golden),
-            "difference": difference(pair.family, captured, golden, amplify),
-        }
     except NotComparable:
-        try:
-            assert pair.captured
-            captured = golden = pair.captured()
-            images = {}
-        except NotComparable:
-            return {"kind": pair.kind}
-    images["captured"] = shown(pair.family, captured, golden)
-    return {"kind": pair.kind, "size": images["captured"].size} | {
-        name: _embedded(each) for name, each in images.items()
+        return {}
+    return {
+        "captured": shown(pair.family, captured, golden),
+        "golden": shown(pair.family, golden, golden),
+        "difference": difference(pair.family, captured, golden, amplify),
     }
+
+
+def _captured_image(pair: Pair) -> dict[str, Image.Image]:
+    assert pair.captured
+    try:
+        captured = pair.captured()
+    except NotComparable:
+        return {}
+    return {"captured": shown(pair.family, captured, captured)}
 
 
 def _animation(pairs: Sequence[Pair], options: Gifs) -> str | None:
-    def encode(pair: Pair) -> gifs.Encoded | None:
+    def encode(pair: Pair) -> gif.Frame | None:
         try:
-            image = fitted(difference(pair.family, *pair.load(), options.amplify), _WIDTH)
+            captured, golden = pair.load()
         except NotComparable:
             return None
-        return gifs.encode_frame(
-            image if image.mode == "P" else image.quantize(256, Image.Quantize.FASTOCTREE), options.fps
-        )
+        image = difference(pair.family, captured, golden, options.amplify)
+        return gif.encode_frame(fitted(image, _PICTURE_WIDTH), options.fps)
 
-    frames = list(filter(None, ordered_map(encode, pairs)))
-    if not frames:
-        return None
-    return _address(
-        gifs.header(frames[0][0]) + b"".join(data for size, data in frames if size == frames[0][0]) + b";", "gif"
-    )
+    frames = [frame for frame in ordered_map(encode, pairs) if frame]
+    return _address(gif.gif_bytes(frames), "gif") if frames else None
 
 
-def _plot(entries: Sequence[Entry]) -> dict[str, Any] | None:
-    measure = "score" if any("score" in entry["checks"] for entry in entries) else "mean_rgb"
+def _plot(entries: Sequence[FrameEntry], measure: Literal["score", "mean_rgb"]) -> str | None:
+    """SVG with a line per camera; None if no frame has the measure. A long run keeps the worst of each stretch."""
     measured = [entry for entry in entries if measure in entry["checks"]]
     if not measured:
         return None
-    first, last = (pick(entry["frame"] for entry in measured) for pick in (min, max))
+    stride = math.ceil(len(measured) / _PLOT_POINTS)
+    lines = []
+    dots = []
+    for index, (camera, series) in enumerate(by_camera(measured).items()):
+        colour = plots.COLOURS[index % len(plots.COLOURS)]
+        points = []
+        for start in range(0, len(series), stride):
+            entry = max(series[start : start + stride], key=lambda entry: entry["severity"])
+            point = (entry["frame"], entry["checks"][measure])
+            tooltip = f"{camera}, frame {point[0]}: {point[1]}"
+            points.append(point)
+            if entry["passed"]:
+                dots.append(plots.Dot(point, colour, 2, tooltip))
+            else:
+                dots.append(plots.Dot(point, _FAILED_COLOUR, 3.5, tooltip))
+        lines.append(plots.Line(points, colour, camera))
+    first = min(entry["frame"] for entry in measured)
+    last = max(entry["frame"] for entry in measured)
     highest = max(1, math.ceil(max(entry["checks"][measure] for entry in measured)))
-    stride, lines = math.ceil(len(measured) / _PLOT_POINTS), []
-    for index, (camera, own) in enumerate(groupby(measured, lambda entry: entry["camera"])):
-        series = list(own)
-        kept = (
-            max(series[at : at + stride], key=lambda each: each["severity"]) for at in range(0, len(series), stride)
-        )
-        points = [
-            {
-                "x": round(_PLOT_WIDTH * ((entry["frame"] - first) / (last - first) if last > first else 0.5), 1),
-                "y": round(_PLOT_HEIGHT * (1 - entry["checks"][measure] / highest), 1),
-                "entry": entry,
-            }
-            for entry in kept
-        ]
-        lines.append({"camera": camera, "colour": _COLOURS[index % len(_COLOURS)], "points": points})
-    return {
-        "measure": measure,
-        "first": first,
-        "last": last,
-        "highest": highest,
-        "lines": lines,
-        "width": _PLOT_WIDTH,
-        "height": _PLOT_HEIGHT,
-    }
+    x = plots.Axis(first, last, {first: str(first), last: str(last)})
+    y = plots.Axis(0, highest, {level: f"{level:g}" for level in (0, highest / 2, highest)})
+    return plots.as_svg(plots.Plot(_PLOT_SIZE, x, y, lines, dots, x_title="frame"))

@@ -1,23 +1,38 @@
-"""`qa` and `diff-gifs` on capture folders."""
+"""`qa` and `diff_gifs` of the Python interface: they check their arguments, and run the steps on capture folders."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.progress import Progress, silent
-from sim_assets.common.publish import write_file
 from sim_assets.common.sections import Section
-from sim_assets.common.textfiles import json_bytes, read_json_object, read_yaml, validate
-from sim_assets.qa.captures import Capture, pair_frames, read_capture
-from sim_assets.qa.gifs import Animations, drawable, remove_stale, select_frames, write_gifs
-from sim_assets.qa.junit import junit_xml
-from sim_assets.qa.options import Gifs, Tolerances
-from sim_assets.qa.page import report_page
-from sim_assets.qa.report import REPORT, build_report
+from sim_assets.common.textfiles import read_yaml, validate
+from sim_assets.qa.captures import read_capture
+from sim_assets.qa.checking import ReportFiles, run_qa
+from sim_assets.qa.frames import Comparison
+from sim_assets.qa.gifs import Gif, is_drawable, write_diff_gifs
+from sim_assets.qa.options import REPORT, Gifs, QaOptions, Tolerances
+from sim_assets.qa.schema import Report, Verdict
+from sim_assets.qa.selection import StoredReport
 
 
-class _Config(Section):
+class _IsaacConfig(Section):
     qa_thresholds: Tolerances = Tolerances()
+
+
+@dataclass
+class Animations:
+    """What `diff_gifs` wrote.
+
+    Attributes:
+        gifs: One for each camera and kind that had a frame to draw.
+        skipped: A sentence for each frame or kind that is in no GIF, with the reason.
+    """
+
+    gifs: list[Gif] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
 
 
 def qa(
@@ -31,55 +46,43 @@ def qa(
     max_mean_difference: float | None = None,
     max_local_difference: float | None = None,
     progress: Progress = silent,
-) -> dict[str, Any]:
-    """Checks a capture, by itself or against `golden`. Returns the report, and writes it and its page."""
+) -> Report:
+    """Checks a folder of frames, by itself or against a golden, and writes the report and its web page.
+
+    A frame that is faulty, missing, unreadable or too large raises nothing: it fails in the report.
+
+    Args:
+        capture: A folder of frames, in any of Isaac Sim's layouts.
+        golden: A folder of the frames to compare with. Without it, each frame is judged by itself.
+        report_path: Where the report goes; by default `qa_report.json` in `capture`. The page goes beside it.
+        config: A YAML file of limits, or the capture configuration of Isaac Sim's QA script.
+        num_frames: The run fails if a camera has fewer frames than this of one of its kinds.
+        junit: Where to write the result as JUnit XML too.
+        max_mean_difference: The limit on a frame's mean difference, in levels of 0 to 255. It replaces `config`'s.
+        max_local_difference: The same for any 16 × 16 window.
+        progress: Called with a label, the number of frames checked and their total.
+
+    Returns:
+        The report, as it is written. Its `verdict` is `PASS` or `FAIL`, `failures` says why, and `frame_metrics`
+        has an entry for each camera and frame.
+
+    Raises:
+        SimAssetsError: A folder or `config` is missing or cannot be read, a limit is invalid, two files are the
+            same frame, or an output cannot be written.
+    """
     flags = {"max_mean_difference": max_mean_difference, "max_local_difference": max_local_difference}
     given = validate(Tolerances, flags, "qa").model_dump(exclude_unset=True)
-    tolerances = (_read_config(Path(config)) if config else Tolerances()).model_copy(update=given)
-    captured, reference = read_capture(capture), None if golden is None else _read_golden(golden)
-    destination = Path(report_path or captured.root / REPORT).resolve()
-    page = destination.with_name(f"{destination.name.removesuffix('.json')}.html")
-    for path in filter(None, (destination, Path(junit) if junit else None)):
-        if path.is_dir():
-            raise SimAssetsError(f"{path}: is a folder. Give a file name, such as {REPORT}.")
-    pairs = pair_frames(captured, reference)
-    report = build_report(
-        captured,
-        pairs,
-        tolerances,
-        golden=reference.recorded() if reference else None,
-        config={"golden": reference and str(reference.root), "report_path": str(destination), "page": str(page)},
-        expected_frames=num_frames,
-        progress=progress,
-    )
-    try:
-        write_file(page, report_page(report, pairs, Gifs(), captured.root.name))
-        write_file(destination, json_bytes(report, indent=2))
-    except OSError as error:
-        raise SimAssetsError(
-            f"{destination}: cannot be written ({error.strerror}). Choose another --report-path."
-        ) from None
-    if junit:
-        write_file(Path(junit), junit_xml(report))
-    return report
-
-
-def _read_golden(path: Path | str) -> Capture:
-    if (Path(path) / "current.json").is_file():
-        raise SimAssetsError(f"{path}: holds every version of a golden set. Name one, as `golden list` gives it.")
-    return read_capture(path)
-
-
-def _read_config(path: Path) -> Tolerances:
-    """The limits themselves, or the capture configuration of Isaac Sim's script, which has them under one key."""
-    if not path.is_file():
-        raise SimAssetsError(f"{path}: no such file. Give --config a YAML file of limits.")
-    document = read_yaml(path)
-    if not isinstance(document, dict) or "qa_thresholds" not in document:
-        return validate(Tolerances, document, path)
-    for key in document.keys() - {"qa_thresholds"}:
-        del document[key]
-    return validate(_Config, document, path).qa_thresholds
+    tolerances = _read_config(Path(config)) if config else Tolerances()
+    options = QaOptions(tolerances.model_copy(update=given), Gifs(), num_frames)
+    comparison = Comparison.alone(read_capture(capture)) if golden is None else _against_golden(capture, golden)
+    root = comparison.capture.root
+    files = _report_files(Path(report_path or root / REPORT).resolve(), Path(junit) if junit else None)
+    if files.junit:
+        refusal = _refusing_unwritable(f"{files.report} or {files.junit}", "--report-path or --junit")
+    else:
+        refusal = _refusing_unwritable(files.report, "--report-path")
+    with refusal:
+        return run_qa(comparison, files, options, title=root.name, progress=progress)
 
 
 def diff_gifs(
@@ -94,46 +97,105 @@ def diff_gifs(
     side_by_side: bool = False,
     progress: Progress = silent,
 ) -> Animations:
-    """A GIF per camera and kind, beside its frames or under `output`: of all frames, or of those `report` failed."""
-    options = validate(
-        Gifs, {"amplify": amplify, "fps": fps, "select": select, "side_by_side": side_by_side}, "diff-gifs"
-    )
+    """Animates the difference from a golden, in a GIF per camera and kind. Only an identical pixel is black.
+
+    An earlier run's GIF is removed if its camera and kind now have nothing to show.
+
+    Args:
+        captured: A folder of frames, in any of Isaac Sim's layouts.
+        golden: A folder of the frames to compare with.
+        report: A `qa_report.json`. Only its failed frames are then drawn, and listed in `diff_failed_frames.txt`.
+        amplify: What each difference is multiplied by.
+        fps: Frames per second.
+        output: The folder to write under, in the capture's layout. By default the GIFs go beside the frames.
+        select: A jq expression that picks other frames from `report`: numbers, or entries with `frame` and `camera`.
+        side_by_side: Also write a GIF of the golden, the capture and the difference in labelled panels.
+        progress: Called with a label, the number of frames drawn and their total.
+
+    Returns:
+        The GIFs, and a sentence for whatever was left out of them. There are none if the report selects no frame.
+
+    Raises:
+        SimAssetsError: A folder or the report is missing or damaged, an option is invalid, the folders have no
+            frame in common, none of the chosen frames can be compared, or `output` cannot be written to.
+    """
+    given = {"amplify": amplify, "fps": fps, "select": select, "side_by_side": side_by_side}
+    options = validate(Gifs, given, "diff-gifs")
     if select and report is None:
         raise SimAssetsError("--select picks frames from a report. Name one after GOLDEN.")
-    capture, reference = read_capture(captured), _read_golden(golden)
-    every = pair_frames(capture, reference)
-    pairs = chosen = drawable(every)
-    if not any(pair.captured and pair.golden for pair in pairs):
+    comparison = _against_golden(captured, golden)
+    if not any(is_drawable(pair) and pair.captured and pair.golden for pair in comparison.pairs):
         raise SimAssetsError(
-            f"{capture.root} and {reference.root}: have no frame in common. "
+            f"{comparison.capture.root} and {Path(golden).resolve()}: have no frame in common. "
             "Name two captures with the same cameras, kinds and frame numbers."
         )
+    stored = None
     if report is not None:
-        chosen = drawable(select_frames(every, _read_report(Path(report), select), options.select, report))
-    folder = Path(output).resolve() if output else capture.root
+        stored = _read_report(Path(report))
+        if select is None:
+            _require_frame_verdicts(stored)
+    folder = Path(output).resolve() if output else comparison.capture.root
+    with _refusing_unwritable(folder, "--output"):
+        written = write_diff_gifs(comparison, folder, options, stored, progress)
+    if written.not_comparable and not written.gifs:
+        raise SimAssetsError(f"No GIF is written, since no frame can be compared. {written.not_comparable[0]}")
+    lacking = [f"The golden has no {kind}." for kind in comparison.kinds_not_compared()]
+    return Animations(written.gifs, written.left_out + lacking)
+
+
+def _against_golden(capture: Path | str, golden: Path | str) -> Comparison:
+    frames = read_capture(capture)
+    if (Path(golden) / "current.json").is_file():
+        raise SimAssetsError(f"{golden}: holds every version of a golden set. Name one, as `golden list` gives it.")
+    goldens = read_capture(golden)
+    return Comparison.with_golden(frames, goldens, str(goldens.root))
+
+
+def _report_files(report: Path, junit: Path | None) -> ReportFiles:
+    for path in (report, junit):
+        if path and path.is_dir():
+            raise SimAssetsError(f"{path}: is a folder. Give a file name, such as {REPORT}.")
+    page = report.with_name(f"{report.name.removesuffix('.json')}.html")
+    return ReportFiles(report, page, junit, named_in_report=True)
+
+
+@contextmanager
+def _refusing_unwritable(where: object, flag: str) -> Iterator[None]:
+    """Frames that cannot be read are in the result, so what the system refuses during a step is the writing."""
     try:
-        animations = write_gifs(chosen, folder, options, list_frames=report is not None, progress=progress)
-        remove_stale(every, folder, animations.gifs, chosen if report is not None else ())
+        yield
     except OSError as error:
-        raise SimAssetsError(f"{folder}: cannot be written to ({error.strerror}). Choose another --output.") from None
-    if chosen and not animations.gifs:
-        raise SimAssetsError(f"No GIF is written, since no frame can be compared. {animations.skipped[0]}")
-    animations.skipped += [
-        f"The golden has no {kind}." for kind in sorted({pair.kind for pair in every if not pair.compared})
-    ]
-    return animations
+        if error.errno is None:  # a library's own error, as Pillow's are
+            raise
+        raise SimAssetsError(f"{where}: cannot be written ({error.strerror}). Choose another {flag}.") from None
 
 
-def _read_report(path: Path, select: str | None) -> dict[str, Any]:
+def _read_config(path: Path) -> Tolerances:
+    """The limits themselves, or the capture configuration of Isaac Sim's script, which has them under one key."""
+    if not path.is_file():
+        raise SimAssetsError(f"{path}: no such file. Give --config a YAML file of limits.")
+    document = read_yaml(path)
+    if not isinstance(document, dict) or "qa_thresholds" not in document:
+        return validate(Tolerances, document, path)
+    for key in document.keys() - {"qa_thresholds"}:  # in place, which keeps the line numbers
+        del document[key]
+    return validate(_IsaacConfig, document, path).qa_thresholds
+
+
+def _read_report(path: Path) -> StoredReport:
     if not path.is_file():
         raise SimAssetsError(f"{path}: no such report. Write one with `sim-assets qa`, or give `-` for all frames.")
-    report = read_json_object(path, allow_nan=True)
-    if select is None:
-        entries = report.get("frame_metrics")
-        if not isinstance(entries, list) or not all(isinstance(each, dict) and "passed" in each for each in entries):
-            raise SimAssetsError(f"{path}: is no QA report: it has no `frame_metrics` with `passed`. Give a {REPORT}.")
-        if report.get("verdict") == "FAIL" and all(entry["passed"] is not False for entry in entries):
-            raise SimAssetsError(
-                f"{path}: says FAIL, but names no failed frame. Read its `failures`, or give `-` for all frames."
-            )
-    return report
+    return StoredReport.read(path)
+
+
+def _require_frame_verdicts(report: StoredReport) -> None:
+    """Refuses a report in which finding no failed frame would not mean that all is well."""
+    entries = report.document.get("frame_metrics")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) and "passed" in entry for entry in entries):
+        raise SimAssetsError(
+            f"{report.path}: is no QA report: it has no `frame_metrics` with `passed`. Give a {REPORT}."
+        )
+    if report.document.get("verdict") == Verdict.FAIL and all(entry["passed"] is not False for entry in entries):
+        raise SimAssetsError(
+            f"{report.path}: says FAIL, but names no failed frame. Read its `failures`, or give `-` for all frames."
+        )

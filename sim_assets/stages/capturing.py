@@ -9,8 +9,8 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.home.goldens import Goldens, default_name
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.qa import gifs, report
-from sim_assets.qa.captures import Capture, pair_frames, read_capture
-from sim_assets.qa.frames import Pair
+from sim_assets.qa.captures import Capture, read_capture
+from sim_assets.qa.frames import Comparison
 from sim_assets.stages import verdicts
 from sim_assets.stages.context import Context
 from sim_assets.stages.promoted import golden_fingerprint
@@ -62,7 +62,7 @@ def _index(capture: Capture, row: Row) -> Row:
     return replace(row, outcome="found", fingerprint=digest(hashes), details=row.details | details)
 
 
-def _frames(context: Context, found: Row) -> tuple[Capture, Capture | None]:
+def _comparison(context: Context, found: Row) -> Comparison:
     path, name = context.home.root / found.details["path"], found.details["golden_set"]
     if not path.is_dir() or _stamp(capture := read_capture(path)) != found.details["stamp"]:
         raise SourceUnavailable(
@@ -70,9 +70,10 @@ def _frames(context: Context, found: Row) -> tuple[Capture, Capture | None]:
         )
     if golden := Goldens(context.home).current(name):
         golden.require_intact()
-    elif found.details["required"]:
+        return Comparison.with_golden(capture, read_capture(golden.path), f"{name} {golden.path.name}")
+    if found.details["required"]:
         raise SimAssetsError(f"There is no golden set `{name}`. Make it with `sim-assets golden promote RUN --name`.")
-    return capture, read_capture(golden.path) if golden else None
+    return Comparison.alone(capture)
 
 
 def _plan_reports(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
@@ -95,32 +96,22 @@ def _plan_reports(context: Context, partition: Partition, earlier: Manifest) -> 
 
 
 def _report(context: Context, partition: Partition, found: Row, row: Row) -> Row:
-    capture, golden = _frames(context, found)
-    pairs, config = (
-        pair_frames(capture, golden),
-        {"golden": golden and f"{found.details['golden_set']} {golden.root.name}"},
-    )
-    recorded = golden.recorded() if golden else None
-    document = report.build_report(capture, pairs, context.settings.qa, golden=recorded, config=config)
-    return verdicts.store_report(context, row, context.home.outputs(REPORTS, partition), document, pairs, found.name)
+    folder = context.home.outputs(REPORTS, partition)
+    return verdicts.store_report(context, row, folder, _comparison(context, found), found.name)
 
 
 def _plan_gifs(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
     plan, found = [], context.home.manifest(CAPTURES, partition).by_key()
     for verdict in context.home.manifest(REPORTS, partition).rows:
-        if verdict.folder and not verdict.details["golden"]:
-            plan.append(skipped(verdict, "There is no golden to differ from."))
-        elif verdict.key in found and verdicts.wants_gifs(context, verdict):
-            row = planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs)
-            pairs, folder = partial(_pairs, context, found[verdict.key]), context.home.outputs(GIFS, partition)
-            plan.append(Work(row, partial(verdicts.animate, context, verdict, pairs, folder)))
-        else:
-            plan.append(skipped(verdict, "No frame failed." if verdict.folder else verdict.reason))
+        why_not = verdicts.why_no_gifs(context, verdict)
+        if why_not or verdict.key not in found:
+            plan.append(skipped(verdict, why_not))
+            continue
+        row = planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs)
+        comparison = partial(_comparison, context, found[verdict.key])
+        folder = context.home.outputs(GIFS, partition)
+        plan.append(Work(row, partial(verdicts.animate, context, verdict, comparison, folder)))
     return plan
-
-
-def _pairs(context: Context, found: Row) -> list[Pair]:
-    return pair_frames(*_frames(context, found))
 
 
 CAPTURE_STAGE = EpisodeStage(CAPTURES, "Reading", _plan_captures, parallel=False, owns_outputs=False)

@@ -1,18 +1,17 @@
 """`qa_reports` and `diff_gifs`: an episode's re-rendered frames, frame screen and replay, in one verdict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.home.goldens import Goldens
 from sim_assets.home.manifest import Manifest, Partition, Row
-from sim_assets.qa import gifs, report
-from sim_assets.qa.captures import Capture, pair_frames, read_capture
-from sim_assets.qa.episodes import allowing_for_compression, pair_with_recording
-from sim_assets.qa.frames import Pair
+from sim_assets.qa import episodes, gifs, report
+from sim_assets.qa.captures import read_capture
+from sim_assets.qa.frames import Comparison
+from sim_assets.qa.schema import PartOutcome
 from sim_assets.simulation import replay_report
 from sim_assets.simulation.drift import describe_drift
 from sim_assets.stages import exporting, inspecting, verdicts
@@ -22,7 +21,7 @@ from sim_assets.stages.simulating import RENDERS, REPLAYS
 from sim_assets.stages.stage import EpisodeStage, Work, has_outputs, planned, skipped
 
 REPORTS, GIFS = "qa_reports", "diff_gifs"
-_SCREEN = {"exported": "passed", "rejected": "failed"}
+_SCREEN = {"exported": PartOutcome.PASSED, "rejected": PartOutcome.FAILED}
 
 
 @dataclass(frozen=True)
@@ -40,23 +39,39 @@ class _Inputs:
     def name(self) -> str:
         return f"{self.partition}/{self.render.key}"
 
-    def frames(self) -> tuple[Capture, list[Pair], dict[str, Any] | None, str | None]:
-        """The re-render, paired with its golden set or else with the recording; that one's settings and title."""
+    def comparison(self) -> Comparison:
+        """The re-render, paired with its golden set or else with the recording."""
         context, render = self.context, self.render
         if self.source is None or not all(has_outputs(context, row) for row in (render, self.replay) if row):
             raise SourceUnavailable(f"The re-render or replay of {self.name} is missing. Materialize it first.")
         if render.folder is None:
-            return Capture(context.home.outputs(RENDERS, self.partition), {}, []), [], {}, "the recording"
+            return episodes.without_render(context.home.outputs(RENDERS, self.partition))
         capture = read_capture(context.home.root / render.folder)
         if golden := Goldens(context.home).current(self.name):
             golden.require_intact()
-            reference = read_capture(golden.path)
-            return capture, pair_frames(capture, reference), reference.recorded(), f"golden set {golden.path.name}"
+            return Comparison.with_golden(capture, read_capture(golden.path), f"golden set {golden.path.name}")
         if not render.details["like_recording"]:
-            return capture, pair_frames(capture, None), None, None
+            return Comparison.alone(capture)
         recording = Recording(inspecting.unchanged(context, self.partition, self.source).path)
-        recorded = {"runtime": recording.manifest.runtime, "profile": recording.manifest.source_profile}
-        return capture, pair_with_recording(recording, capture), recorded, "the recording"
+        return episodes.with_recording(capture, recording)
+
+    def facts(self) -> episodes.EpisodeFacts:
+        replay = None
+        replay_reason = self.replay.reason if self.replay else None
+        if self.replay and self.replay.folder:
+            folder = self.context.home.root / self.replay.folder
+            replay = episodes.Replay(read_json_object(folder / replay_report.REPORT), folder / replay_report.PLOT)
+            replay_reason = replay_reason or describe_drift(replay.report["drift"])
+        return episodes.EpisodeFacts(
+            name=self.name,
+            prompt=self.source.details["prompt"] if self.source else None,
+            screen=_SCREEN.get(self.export.outcome, PartOutcome.NOT_RUN) if self.export else PartOutcome.NOT_RUN,
+            screen_reason=self.export.reason if self.export else None,
+            rendered=self.render.folder is not None,
+            render_reason=self.render.reason,
+            replay=replay,
+            replay_reason=replay_reason,
+        )
 
 
 def _inputs(context: Context, partition: Partition) -> dict[str, _Inputs]:
@@ -90,61 +105,21 @@ def _plan_reports(context: Context, partition: Partition, earlier: Manifest) -> 
 
 
 def _report(inputs: _Inputs, row: Row) -> Row:
-    context, export, replayed = inputs.context, inputs.export, inputs.replay
-    capture, pairs, recorded, golden = inputs.frames()
-    config = {"episode": inputs.name, "golden": golden, "prompt": inputs.source and inputs.source.details["prompt"]}
-    document = report.build_report(
-        capture, pairs, allowing_for_compression(context.settings.qa, capture), golden=recorded, config=config
-    )
-    if inputs.render.folder is None:
-        document["failures"] = []
-    frames_failed = bool(document["failures"])
-    parts: dict[str, dict[str, Any]] = {
-        "frame_screen": {
-            "outcome": _SCREEN.get(export.outcome if export else "", "not run"),
-            "reason": export and export.reason,
-        },
-        "render": {
-            "outcome": ("failed" if frames_failed else "passed") if pairs else "not run",
-            "reason": inputs.render.reason,
-        },
-        "replay": {"outcome": "not run", "reason": replayed and replayed.reason},
-    }
-    drift_png = None
-    if replayed and replayed.folder:
-        stored = read_json_object(context.home.root / replayed.folder / replay_report.REPORT)
-        parts["replay"] = {key: stored[key] for key in ("recorded_success", "replayed_success", "drift")}
-        parts["replay"]["outcome"] = "passed" if stored["passed"] else "failed"
-        parts["replay"]["reason"] = replayed.reason or describe_drift(stored["drift"])
-        drift_png = (
-            (context.home.root / replayed.folder / replay_report.PLOT).read_bytes()
-            if stored["drift"]["max_drift"]
-            else None
-        )
-    document["failures"] += [
-        parts[name]["reason"] for name in ("frame_screen", "replay") if parts[name]["outcome"] == "failed"
-    ]
-    document |= {"episode": parts, "verdict": "FAIL" if document["failures"] else "PASS"}
-    folder = context.home.outputs(REPORTS, inputs.partition) / row.key
-    row = verdicts.store_report(context, row, folder, document, pairs, inputs.name, drift_png)
-    # The screen and the replay fail checks of their own.
-    return replace(row, outcome="flagged") if row.outcome == "failed" and not frames_failed else row
+    folder = inputs.context.home.outputs(REPORTS, inputs.partition) / row.key
+    return verdicts.store_report(inputs.context, row, folder, inputs.comparison(), inputs.name, inputs.facts())
 
 
 def _plan_gifs(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
     inputs, plan = _inputs(context, partition), []
     for verdict in context.home.manifest(REPORTS, partition).rows:
-        if verdict.key in inputs and verdicts.wants_gifs(context, verdict):
-            row = planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs)
-            pairs, folder = partial(_pairs, inputs[verdict.key]), context.home.outputs(GIFS, partition) / verdict.key
-            plan.append(Work(row, partial(verdicts.animate, context, verdict, pairs, folder)))
-        else:
-            plan.append(skipped(verdict, "No frame failed." if verdict.folder else verdict.reason))
+        why_not = verdicts.why_no_gifs(context, verdict)
+        if why_not or verdict.key not in inputs:
+            plan.append(skipped(verdict, why_not))
+            continue
+        row = planned(verdict, gifs.VERSION, verdict.fingerprint, context.settings.gifs)
+        folder = context.home.outputs(GIFS, partition) / verdict.key
+        plan.append(Work(row, partial(verdicts.animate, context, verdict, inputs[verdict.key].comparison, folder)))
     return plan
-
-
-def _pairs(inputs: _Inputs) -> list[Pair]:
-    return inputs.frames()[1]
 
 
 REPORT_STAGE = EpisodeStage(REPORTS, "Comparing", _plan_reports, parallel=False)

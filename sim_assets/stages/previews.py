@@ -15,6 +15,7 @@ from sim_assets.exports import layout
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import Manifest, Row
 from sim_assets.media import gif, pictures, sheets
+from sim_assets.media.sizes import TooLarge
 from sim_assets.qa.loading import NotComparable, load_picture
 from sim_assets.simulation import debug_views, replay_report
 
@@ -45,7 +46,7 @@ def preview(asset: str, home: Home, manifest: Manifest) -> Preview | None:
         caption, make_strip = _STRIPS[asset]
         strips = ((f"{row.key}: {row.outcome}", make_strip(home, row)) for row in manifest.rows)
         rows = list(islice(((label, strip) for label, strip in strips if strip), _EPISODES))
-    except (OSError, SimAssetsError, NotComparable):
+    except (OSError, SimAssetsError, NotComparable, TooLarge):
         return None
     return Preview(caption, "image/jpeg", pictures.jpeg_bytes(sheets.stacked(rows))) if rows else None
 

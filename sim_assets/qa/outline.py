@@ -1,0 +1,107 @@
+"""A report in a few words and numbers: how it came out, why, and how much was really compared."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from sim_assets.common.names import counted
+from sim_assets.qa.schema import FrameEntry, PartOutcome, Report, Verdict, in_words
+
+
+class QaOutcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    FLAGGED = "flagged"
+    """Only an episode's frame screen or replay failed, and those have checks of their own."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    outcome: QaOutcome
+    reason: str | None
+    """One line on why it failed. A report that passed has one only if it compared nothing."""
+    golden: str | None
+    frames: int
+    frames_compared: int
+    frames_failed: int
+    mean_difference: float | None
+    local_difference: float | None
+    """Both of the worst `rgb` frame; None if none was compared."""
+
+
+def outline(report: Report) -> Outline:
+    compared = frames_compared(report)
+    if report["verdict"] == Verdict.PASS:
+        outcome = QaOutcome.PASSED
+        reason = None if compared else describe_comparison(report)
+    else:
+        outcome = QaOutcome.FAILED if _frames_fail(report) else QaOutcome.FLAGGED
+        reason = _failure_reason(report)
+    return Outline(
+        outcome,
+        reason,
+        golden=report["config"]["golden"],
+        frames=len(report["frame_metrics"]),
+        frames_compared=compared,
+        frames_failed=report["summary"]["frames_failed"],
+        mean_difference=_worst(report, "mean_difference"),
+        local_difference=_worst(report, "local_difference"),
+    )
+
+
+def frames_compared(report: Report) -> int:
+    """How many frames had at least one of their kinds measured against a reference."""
+    return sum(map(_was_compared, report["frame_metrics"]))
+
+
+def describe_comparison(report: Report) -> str:
+    """One sentence on how many frames were compared, and with what."""
+    frames = len(report["frame_metrics"])
+    golden = report["config"]["golden"]
+    if not frames:
+        return "Nothing was compared: there are no frames."
+    if golden is None:
+        return "Nothing was compared: there is no golden, so the frames were judged by themselves."
+    compared = frames_compared(report)
+    if not compared:
+        return f"Nothing was compared: no frame could be measured against {golden}."
+    return f"Compared {compared:,} of {counted(frames, 'frame')} with {golden}."
+
+
+def describe_gaps(report: Report) -> list[str]:
+    """A sentence on the kinds that the golden lacks, and one on those that nothing checks, where there are any."""
+    summary = report["summary"]
+    sentences = []
+    if summary["not_compared"]:
+        sentences.append(f"The golden has no {' or '.join(summary['not_compared'])} to compare with.")
+    if summary["not_checked"]:
+        sentences.append(f"These kinds are not checked: {', '.join(summary['not_checked'])}.")
+    return sentences
+
+
+def _was_compared(entry: FrameEntry) -> bool:
+    checks = entry["checks"]
+    other_kinds = checks.get("kinds", {}).values()
+    return "mean_difference" in checks or any(differences.keys() - {"golden_fail"} for differences in other_kinds)
+
+
+def _worst(report: Report, measure: Literal["mean_difference", "local_difference"]) -> float | None:
+    entries = report["frame_metrics"]
+    return max((entry["checks"][measure] for entry in entries if measure in entry["checks"]), default=None)
+
+
+def _frames_fail(report: Report) -> bool:
+    return "episode" not in report or report["episode"]["render"]["outcome"] == PartOutcome.FAILED
+
+
+def _failure_reason(report: Report) -> str:
+    failed = report["summary"]["frames_failed"]
+    if failed:
+        causes = ", ".join(in_words(cause["name"]) for cause in report["causes"][:3])
+        reason = f"{failed} of {len(report['frame_metrics'])} frames failed. Likely cause: {causes}."
+    else:
+        reason = " ".join(report["failures"][:3])
+    settings = [row["setting"] for row in report["settings_that_differ"]]
+    if settings:
+        reason += f" Recorded settings differ: {', '.join(settings[:4])}."
+    return reason
