@@ -3,18 +3,37 @@
 import json
 import re
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from sim_assets.common.progress import Progress, silent
+from sim_assets.cli.interrupts import stop_if_interrupted
+from sim_assets.common.progress import Progress
+
+LINE_INTERVAL_S = 15
+
+
+def _join_home(path: Path | None) -> Path | None:
+    """Runs before any command on a home, so that all it writes there suits the home's other users."""
+    from sim_assets.deployment.sharing import write_for_the_group
+    from sim_assets.home.layout import Home
+
+    write_for_the_group(Home.locate(path).root)
+    return path
+
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value instead of text.")]
-HomeOption = Annotated[Path | None, typer.Option("--home", help="Default: $SIM_ASSETS_HOME, else ./sim-assets-home.")]
+HomeOption = Annotated[
+    Path | None,
+    typer.Option("--home", callback=_join_home, help="Default: $SIM_ASSETS_HOME, else ./sim-assets-home."),
+]
 Fps = Annotated[int | None, typer.Option(min=1, help="Steps per second, for recordings that hold no rate.")]
 Prompt = Annotated[str | None, typer.Option(help="The instruction, for recordings that hold none.")]
 KeepFailed = Annotated[bool, typer.Option("--keep-failed", help="Accept failures too, with a success column.")]
@@ -26,14 +45,13 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 def spread_values(arguments: Sequence[str]) -> list[str]:
     """`--cameras a b` as `--cameras a --cameras b`: the tools replaced here take lists so, and Click cannot."""
     spread: list[str] = []
-    option, has_value = None, False
     lists = (*_LIST_OPTIONS, "--family") if "to-lerobot" in arguments[:1] else _LIST_OPTIONS
+    option = None
     for argument in arguments:
         if argument.startswith("-") and not argument[1:].isdigit():
-            option, has_value = argument if argument in lists else None, False
-        elif option:
-            spread += [option] if has_value else []
-            has_value = True
+            option = argument if argument in lists else None
+        elif option and spread[-1] != option:
+            spread.append(option)
         spread.append(argument)
     return spread
 
@@ -70,11 +88,33 @@ def finish(passed: bool) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield silent
-        return
+def _progress_lines() -> Iterator[Progress]:
+    """The latest report as a plain line at each interval, even if nothing has moved: a log then shows life."""
+    latest = "Starting"
+    started = time.monotonic()
+    finished = threading.Event()
+
+    def report(label: str, done: int, total: int) -> None:
+        nonlocal latest
+        latest = f"{label}: {done:,} of {total:,}" if total > 1 else label
+
+    def print_lines() -> None:
+        while not finished.wait(LINE_INTERVAL_S):
+            elapsed = timedelta(seconds=round(time.monotonic() - started))
+            with suppress(OSError):  # the work goes on when its log is full or its reader has left
+                complain(f"[{elapsed}] {latest}")
+
+    printer = threading.Thread(target=print_lines, daemon=True)
+    printer.start()
+    try:
+        yield report
+    finally:
+        finished.set()
+        printer.join()
+
+
+@contextmanager
+def _terminal_bar() -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
@@ -87,7 +127,22 @@ def progress_bar() -> Iterator[Progress]:
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None)
-        # The total never reads as reached, which would stop the spinner and the clock for later stages.
-        yield lambda label, done, total: bar.update(
-            task, description=_printable(label), completed=min(done, total - 0.001), total=total or None
-        )
+
+        def report(label: str, done: int, total: int) -> None:
+            # The total never reads as reached, which would stop the spinner and the clock for later stages.
+            bar.update(task, description=_printable(label), completed=min(done, total - 0.001), total=total or None)
+
+        yield report
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Shows progress on standard error: as a bar on a terminal, and as a line now and then anywhere else."""
+    display = _terminal_bar() if sys.stderr.isatty() else _progress_lines()
+    with display as show:
+
+        def report(label: str, done: int, total: int) -> None:
+            stop_if_interrupted()
+            show(label, done, total)
+
+        yield report

@@ -1,10 +1,6 @@
 """The commands that work on a home."""
 
-import os
 import signal
-import socket
-import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -144,41 +140,7 @@ def status(home: HomeOption = None, as_json: AsJson = False) -> None:
 
 def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     """Start Dagster's webserver and daemon, on loopback. They keep the home current."""
-    from sim_assets.defs.registry import register_partitions
-    from sim_assets.deployment.instance import open_instance
-    from sim_assets.deployment.liveness import end_orphans
-    from sim_assets.home.layout import HOME_VARIABLE, Home
-    from sim_assets.stages.context import Context
+    from sim_assets.deployment.server import serve
+    from sim_assets.home.layout import Home
 
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise SimAssetsError(f"Port {port} cannot be used ({cause}). Choose another with --port.") from None
-    located = Home.locate(home)
-    located.create()
-    context = Context(located)
-    with open_instance(located) as instance:
-        end_orphans(instance, located)
-        register_partitions(instance, context, time.monotonic() + 5)  # the sensor does the rest
-    say(f"Starting the UI for {located.root} at http://127.0.0.1:{port} (Ctrl-C stops it).")
-    os.chdir(located.dagster)
-    _stay_stoppable()
-    arguments = [
-        "dev",
-        "-m",
-        "sim_assets.definitions",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--log-level",
-        "warning",
-    ]
-    environment = os.environ | {"DAGSTER_HOME": str(located.dagster), HOME_VARIABLE: str(located.root)}
-    # Dagster would advise `dg dev`, which needs a project folder that an installed package does not have.
-    os.execve(
-        sys.executable,
-        [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", *arguments],
-        environment,
-    )
+    raise typer.Exit(serve(Home.locate(home), port, say))

@@ -1,53 +1,17 @@
-"""`sim-assets`. Exit 0: done. Exit 1: done, but a check failed. Exit 2: refused, with one message."""
+"""`sim-assets`. Exit 0: done. 1: done, but a check failed. 2: refused, with one message. 130: interrupted.
+
+This module imports next to nothing, so that Ctrl-C is looked after before the slow imports begin.
+"""
 
 import atexit
 import gc
 import os
 import sys
-from collections.abc import Callable
-from typing import Annotated
 
-import typer
-
-from sim_assets import __version__
-from sim_assets.cli import datasets, doctor, goldens, home, operations, qa, simulation, steps
-from sim_assets.cli.console import complain, spread_values
-from sim_assets.common.errors import SimAssetsError
-
-app = typer.Typer(
-    help="Keeps exports, LeRobot datasets, re-renders, QA reports and diff GIFs of simulated episodes current.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-_COMMANDS: list[Callable[..., None]] = [
-    *(home.demo, home.run, home.ui, home.status, operations.backfill, operations.verify, operations.worker),
-    *(steps.export, datasets.to_lerobot, datasets.trace, steps.validate),
-    *(simulation.collect, simulation.render, simulation.replay, simulation.drift, simulation.debug_views),
-    *(qa.qa, qa.diff_gifs, doctor.to_usd, doctor.doctor),
-]
-for _command in _COMMANDS:
-    app.command()(_command)
-app.add_typer(datasets.versions, name="versions")
-app.add_typer(goldens.golden, name="golden")
+from sim_assets.cli import interrupts
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"sim-assets {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    """Declares `--version`."""
-
-
-def main(arguments: list[str] | None = None) -> None:
+def _tune_process() -> None:
     # Nothing here is large linear algebra, and idle BLAS threads spin on every core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps what it has once used
@@ -57,12 +21,20 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    try:
-        app(spread_values(sys.argv[1:] if arguments is None else arguments), prog_name="sim-assets")
-    except SimAssetsError as error:
-        complain(f"error: {error}")
-        sys.exit(2)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        complain(f"error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
-        sys.exit(2)
+
+
+def _run_command(arguments: list[str]) -> None:
+    """Carries out one command line in this process, and ends with `SystemExit`."""
+    _tune_process()
+    from sim_assets.cli.app import dispatch
+
+    dispatch(arguments)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """The program. A caller that gives `arguments` owns the process, and keeps its own handling of signals."""
+    if arguments is not None:
+        _run_command(arguments)
+        return
+    with interrupts.ending_quietly():
+        _run_command(sys.argv[1:])

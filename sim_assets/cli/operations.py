@@ -68,7 +68,8 @@ def worker(
     located.require()
     if not (cluster := load_settings(located.settings_path).cluster):
         raise SimAssetsError(f"{located.settings_path}: has no `cluster`. Add its `redis` and `postgres` addresses.")
-    open_instance(located).dispose()
+    with open_instance(located):
+        pass  # it writes the cluster's storage into dagster.yaml, and refuses if PostgreSQL does not answer
     from sim_assets.deployment.cluster import serve
 
     name = f"gpu{gpu or 0}" if queue == "gpu" else f"cpu{os.getpid()}"

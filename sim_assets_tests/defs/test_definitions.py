@@ -41,7 +41,7 @@ def test_the_shape_of_the_graph():
     ("modules", "unwanted"),
     [
         ("sim_assets.definitions", "av cv2 h5py mujoco numpy pyarrow"),
-        ("sim_assets.cli.main", "av cv2 dagster h5py mujoco numpy pyarrow pydantic"),
+        ("sim_assets.cli.main, sim_assets.cli.app", "av cv2 dagster h5py mujoco numpy pyarrow pydantic"),
         ("sim_assets.api, sim_assets.stages.stages, sim_assets.stages.status", "dagster mujoco torch"),
     ],
 )
@@ -60,8 +60,8 @@ def test_the_users_own_storage_and_limits_come_back_after_a_cluster(tmp_path):
     )
     own = read_yaml(path)
     for gpus in (2, 4):
-        instance._apply(Cluster(redis="redis://a", postgres="postgresql+psycopg2://b", gpus=gpus), path)
+        instance._write_config(path, Cluster(redis="redis://a", postgres="postgresql+psycopg2://b", gpus=gpus))
     assert list(read_yaml(path)["storage"]) == ["postgres"]
     assert read_yaml(path)["concurrency"]["pools"]["default_limit"] == 4
-    instance._apply(None, path)
+    instance._write_config(path, None)
     assert read_yaml(path) == own and list(tmp_path.iterdir()) == [path]

@@ -13,7 +13,7 @@ import pydantic
 import typer
 
 from sim_assets import api, controller
-from sim_assets.cli.main import app
+from sim_assets.cli.app import app
 from sim_assets.definitions import defs
 from sim_assets.home.settings import Settings
 

@@ -5,12 +5,15 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import celery
 import dagster as dg
 import pytest
+import redis
 
 from sim_assets.deployment.instance import open_instance
 from sim_assets.home.layout import Home
@@ -67,6 +70,16 @@ def steps_by_worker():
     return found
 
 
+def assert_a_busy_worker_leaves_the_next_task_to_an_idle_one(address):
+    """Redis delivers again, after an hour, only what a worker has taken and not acknowledged."""
+    with celery.Celery(broker=address, backend=address) as app, redis.Redis.from_url(address) as server:
+        answer = app.send_task("celery.ping", queue="gpu")
+        time.sleep(5)  # long enough for the busy worker to take it, if it would
+        assert (server.llen("gpu"), server.hlen("unacked")) == (1, 0)
+        with running("idle.log", SIM_ASSETS, "worker", "gpu", "--gpu", "2"):
+            assert answer.get(timeout=180) == "pong"
+
+
 def test_a_cluster_that_loses_a_worker_makes_the_dataset_that_one_machine_does(monkeypatch, cli):
     stall, started, port = Path("stall").resolve(), Path("started").resolve(), free_port()
     settings = stalling_collection(stall, started) | {"automation": {"quiet_s": 1, "retry_wait_s": 1}}
@@ -88,6 +101,7 @@ def test_a_cluster_that_loses_a_worker_makes_the_dataset_that_one_machine_does(m
             before = os.environ.get("CUDA_VISIBLE_DEVICES")
             assert "has a worker already" in cli("worker", "gpu", "--gpu", "1").err
             assert os.environ.get("CUDA_VISIBLE_DEVICES") == before
+            assert_a_busy_worker_leaves_the_next_task_to_an_idle_one(cluster["redis"])
         stall.unlink()
         stack.enter_context(running("gpu.log", SIM_ASSETS, "worker", "gpu"))
         wait_for(

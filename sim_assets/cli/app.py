@@ -1,0 +1,86 @@
+"""The commands of `sim-assets`, and how a refusal becomes one message and exit 2."""
+
+import errno
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from sim_assets import __version__
+from sim_assets.cli import datasets, doctor, goldens, home, operations, qa, simulation, steps
+from sim_assets.cli.console import complain, spread_values
+from sim_assets.common.errors import SimAssetsError
+
+app = typer.Typer(
+    help="Keeps exports, LeRobot datasets, re-renders, QA reports and diff GIFs of simulated episodes current.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+_COMMANDS: list[Callable[..., None]] = [
+    home.demo,
+    home.run,
+    home.ui,
+    home.status,
+    operations.backfill,
+    operations.verify,
+    operations.worker,
+    steps.export,
+    datasets.to_lerobot,
+    datasets.trace,
+    steps.validate,
+    simulation.collect,
+    simulation.render,
+    simulation.replay,
+    simulation.drift,
+    simulation.debug_views,
+    qa.qa,
+    qa.diff_gifs,
+    doctor.to_usd,
+    doctor.doctor,
+]
+for _command in _COMMANDS:
+    app.command()(_command)
+app.add_typer(datasets.versions, name="versions")
+app.add_typer(goldens.golden, name="golden")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sim-assets {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Declares `--version`."""
+
+
+def _explain(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        remedy = "Free some space, and run the command again."
+    elif isinstance(error, PermissionError):
+        remedy = "Check its permissions. To share a home, see docs/operations.md."
+    else:
+        remedy = "Check the path, its permissions and the free space."
+    cause = error.strerror or str(error)
+    if error.filename:
+        return f"{error.filename}: {cause}. {remedy}"
+    return f"{cause}. {remedy}"
+
+
+def dispatch(arguments: Sequence[str]) -> None:
+    """Carries out one command line, and ends with `SystemExit`. Only our own errors keep their traceback."""
+    try:
+        app(spread_values(arguments), prog_name="sim-assets")
+    except SimAssetsError as error:
+        complain(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        complain(f"error: {_explain(error)}")
+        sys.exit(2)

@@ -1,0 +1,92 @@
+"""Serving a home: Dagster's webserver and daemon, on loopback."""
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from types import FrameType
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.defs.registry import register_partitions
+from sim_assets.deployment.instance import fill_in_config, open_instance
+from sim_assets.deployment.liveness import end_orphans
+from sim_assets.home.layout import HOME_VARIABLE, Home
+from sim_assets.stages.context import Context
+
+START_LIMIT_S = 900
+"""How long a process of Dagster's may take to start. On a loaded machine, its own 60 and 180 s are too short."""
+
+_PATIENT_CONFIG = {
+    "run_monitoring": {"start_timeout_seconds": START_LIMIT_S},
+    "code_servers": {"local_startup_timeout": START_LIMIT_S},
+}
+_PATIENT_ENVIRONMENT = {
+    "DAGSTER_GRPC_TIMEOUT_SECONDS": str(START_LIMIT_S),
+    "DAGSTER_GRPC_SHUTDOWN_GRACE_PERIOD": "60",  # it would follow the limit above
+}
+_HOST = "127.0.0.1"
+_REGISTERING_S = 5
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(home: Home, port: int, say: Callable[[str], None]) -> int:
+    """Keeps the home current until it is told to stop, and returns the exit code. Refuses a port that is in use."""
+    _require_free(port)
+    home.create()
+    context = Context(home)
+    with open_instance(home) as instance:
+        end_orphans(instance, home)
+        register_partitions(instance, context, time.monotonic() + _REGISTERING_S)  # the sensor does the rest
+    del context  # it holds a scan of every source, and this process lives long
+    fill_in_config(home, _PATIENT_CONFIG)
+    say(f"Starting the UI for {home.root} at http://{_HOST}:{port} (Ctrl-C stops it).")
+    return _supervise(home, port)
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise SimAssetsError(f"Port {port} cannot be used ({cause}). Choose another with --port.") from None
+
+
+def _supervise(home: Home, port: int) -> int:
+    """Runs `dagster dev` in a session of its own, and passes a request to stop on to it alone.
+
+    A terminal sends Ctrl-C to every process of a job. Those of Dagster that are just starting would each print a
+    traceback, and runs under way would be cut short.
+    """
+    # Dagster would advise `dg dev`, which needs a project folder that an installed package does not have.
+    command = [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev"]
+    command += ["-m", "sim_assets.definitions", "--host", _HOST, "--port", str(port), "--log-level", "warning"]
+    located = {"DAGSTER_HOME": str(home.dagster), HOME_VARIABLE: str(home.root)}
+    prctl = ctypes.CDLL(None).prctl
+
+    def in_the_child() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)  # so that it stops however this process ends
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # if that is ignored, as in a background job, so is SIGTERM
+
+    server = subprocess.Popen(
+        command,
+        cwd=home.dagster,
+        env={**_PATIENT_ENVIRONMENT, **os.environ, **located},
+        start_new_session=True,
+        preexec_fn=in_the_child,
+    )
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        server.terminate()
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    code = server.wait()
+    if code == -signal.SIGTERM:  # it was stopped before it had begun to serve
+        return 0
+    if code < 0:
+        raise SimAssetsError(f"Dagster was ended by {signal.Signals(-code).name}. Start `sim-assets ui` again.")
+    return code
