@@ -2,7 +2,6 @@
 
 from sim_assets.common.errors import EpisodeProblem, SimAssetsError
 from sim_assets.datasets.standalone import to_lerobot
-from sim_assets.datasets.validating import validate
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.formats.source.recorder import Observation, Recorder
@@ -15,6 +14,7 @@ from sim_assets.simulation.drift import drift
 from sim_assets.simulation.rendering import render
 from sim_assets.simulation.replay import replay
 from sim_assets.stages.tracing import trace
+from sim_assets.validation import validate
 
 __all__ = [
     "Episode",

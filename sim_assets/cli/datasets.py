@@ -1,12 +1,15 @@
 """The commands for LeRobot datasets."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from sim_assets.cli.console import AsJson, finish, print_json, print_table, say
 from sim_assets.common.names import counted
+
+if TYPE_CHECKING:
+    from sim_assets.datasets.standalone import Dataset
 
 DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="Such as HOME/datasets/FAMILY.")]
 Version = Annotated[str, typer.Argument(help="Such as v0002, or 2.")]
@@ -32,6 +35,8 @@ def to_lerobot(
 ) -> None:
     """Build or update a LeRobot dataset from exports. No video is encoded again."""
     from sim_assets.datasets import standalone
+    from sim_assets.datasets.findings import has_errors
+    from sim_assets.datasets.omissions import Omission
 
     result = standalone.to_lerobot(
         dataset,
@@ -51,13 +56,22 @@ def to_lerobot(
     else:
         for folder, left_out in result.left_out.items():
             say(f"left out  {'/'.join(Path(folder).parts[-3:])}: {left_out.reason}")
-        for each in result.datasets:
-            sizes = f"{counted(each.episodes, 'episode')}, {counted(each.frames, 'frame')}, {each.format}"
-            say(f"{each.link}: {sizes}{'' if each.published else ', already up to date'}")
-            say(f"  Train on this version, which never changes: {each.path}")
-            for note in each.notes:
-                say(f"  {note}")
-    finish(all(each.kind == "Unsuccessful" for each in result.left_out.values()))
+        for built in result.datasets:
+            _print_dataset(built)
+    all_fit = all(left_out.kind is Omission.UNSUCCESSFUL for left_out in result.left_out.values())
+    finish(all_fit and not any(has_errors(built.findings) for built in result.datasets))
+
+
+def _print_dataset(dataset: "Dataset") -> None:
+    facts = [counted(dataset.episodes, "episode"), counted(dataset.frames, "frame"), dataset.format]
+    if not dataset.published:
+        facts.append("already up to date")
+    say(f"{dataset.link}: {', '.join(facts)}")
+    say(f"  Train on this version, which never changes: {dataset.path}")
+    for note in dataset.notes:
+        say(f"  {note}")
+    for finding in dataset.findings:
+        say(f"  {finding.severity}: {finding.message}")
 
 
 def trace(
@@ -78,47 +92,52 @@ def trace(
 @versions.command("list")
 def list_versions(dataset: DatasetPath, as_json: AsJson = False) -> None:
     """List the versions, oldest first."""
+    from sim_assets.datasets import comparing
     from sim_assets.datasets.versions import Versions
 
-    rows = Versions.holding(dataset).listing()
+    rows = comparing.list_versions(Versions.holding(dataset))
     if as_json:
         print_json(rows)
         return
-    keys = ["version", "created", "format", "episodes", "frames"]
-    lines = [
-        [*map(row.get, keys), ", ".join(mark for mark in ("current", "pinned") if row[mark]), row["path"]]
-        for row in rows
-    ]
-    print_table([[*keys, "", "path"], *lines], indent="")
+    lines: list[list[object]] = [["version", "created", "format", "episodes", "frames", "", "path"]]
+    for row in rows:
+        marks = [mark for mark, applies in (("current", row.current), ("pinned", row.pinned)) if applies]
+        lines.append([row.version, row.created, row.format, row.episodes, row.frames, ", ".join(marks), row.path])
+    print_table(lines, indent="")
 
 
 @versions.command()
 def diff(dataset: DatasetPath, old: Version, new: Version, as_json: AsJson = False) -> None:
     """Show which episodes were added, removed, changed or renumbered."""
+    from sim_assets.datasets import comparing
     from sim_assets.datasets.versions import Versions
 
-    difference = Versions.holding(dataset).difference(old, new)
+    store = Versions.holding(dataset)
+    difference = comparing.compare_versions(store.named(old), store.named(new))
     if as_json:
         print_json(difference)
         return
-    kinds = ("added", "removed", "changed")
-    print_table(
-        (
-            [kind, each["episode_index"], "{family}/{task}/{name}".format(**each)]
-            for kind in kinds
-            for each in difference[kind]
-        ),
-        indent="",
-    )
-    counts = ", ".join(f"{len(difference[kind]):,} {kind}" for kind in (*kinds, "renumbered"))
-    others = f"; another {' and '.join(difference['settings'])}" if difference["settings"] else ""
-    say(f"{difference['from']} to {difference['to']}: {counts}{others}")
+    changes = {"added": difference["added"], "removed": difference["removed"], "changed": difference["changed"]}
+    lines = [
+        [change, episode["episode_index"], f"{episode['family']}/{episode['task']}/{episode['name']}"]
+        for change, episodes in changes.items()
+        for episode in episodes
+    ]
+    print_table(lines, indent="")
+    counts = ", ".join(f"{len(episodes):,} {change}" for change, episodes in changes.items())
+    summary = f"{difference['from']} to {difference['to']}: {counts}, {len(difference['renumbered']):,} renumbered"
+    if difference["settings"]:
+        summary += f"; another {' and '.join(difference['settings'])}"
+    say(summary)
 
 
 def _set_pinned(dataset: Path, version: str, pinned: bool, as_json: bool) -> None:
     from sim_assets.datasets.versions import Versions
 
-    path = Versions.holding(dataset).set_pinned(version, pinned)
+    store = Versions.holding(dataset)
+    with store.lock():
+        path = store.named(version)
+        store.set_pinned(path, pinned)
     if as_json:
         print_json({"version": path.name, "path": path, "pinned": pinned})
     else:

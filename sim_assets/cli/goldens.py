@@ -1,30 +1,32 @@
 """The commands for golden sets."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sim_assets.cli.console import AsJson, HomeOption, print_json, print_table, say
 
+if TYPE_CHECKING:
+    from sim_assets.qa.goldens import Golden, Goldens
+
 golden = typer.Typer(help="Promote, list and roll back golden sets.", no_args_is_help=True)
 
 
-def _goldens(home: Path | None, create: bool = False) -> Any:
-    from sim_assets.home.goldens import Goldens
+def _existing_goldens(path: Path | None) -> "Goldens":
     from sim_assets.home.layout import Home
+    from sim_assets.stages.promoted import goldens_of
 
-    located = Home.locate(home)
-    if not create:
-        located.require()
-    return Goldens(located)
+    home = Home.locate(path)
+    home.require()
+    return goldens_of(home)
 
 
-def _announce(described: dict[str, Any], as_json: bool) -> None:
+def _announce(current: "Golden", as_json: bool) -> None:
     if as_json:
-        print_json(described)
+        print_json(current.describe())
     else:
-        say(f"`{described['name']}` is at {described['version']}: {described['path']}")
+        say(f"`{current.record.name}` is at {current.record.version}: {current.path}")
         say("The next `sim-assets run` redoes the QA that depends on it.")
 
 
@@ -36,7 +38,14 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Copy frames into a new version of a golden set, and make it current."""
-    _announce(_goldens(home, create=True).promote(source, name).describe(), as_json)
+    from sim_assets.home.layout import Home
+    from sim_assets.qa.goldens import Promotion
+    from sim_assets.stages.promoted import promote_in
+
+    located = Home.locate(home)
+    promotion = Promotion.of(source)  # a refusal must leave no new home behind
+    located.create()
+    _announce(promote_in(located, promotion, name), as_json)
 
 
 @golden.command("list")
@@ -46,11 +55,12 @@ def list_goldens(
     as_json: AsJson = False,
 ) -> None:
     """List every version, oldest first."""
-    goldens = _goldens(home)
+    goldens = _existing_goldens(home)
+    names = [name] if name else goldens.names()
     rows = [
-        version.describe() | {"current": version.path == goldens.current_version(each)}
-        for each in ([name] if name else goldens.names())
-        for version in goldens.versions(each)
+        version.describe() | {"current": version.path == goldens.current_version(set_name)}
+        for set_name in names
+        for version in goldens.versions(set_name)
     ]
     if as_json:
         print_json(rows)
@@ -58,7 +68,7 @@ def list_goldens(
         say("There is no such golden set. Make one with `sim-assets golden promote RUN`.")
     else:
         keys = ["name", "version", "created", "frames", "renderer", "path"]
-        lines = [[*(row[key] or "" for key in keys), "current" * row["current"]] for row in rows]
+        lines = [[*(row[key] or "" for key in keys), "current" if row["current"] else ""] for row in rows]
         print_table([[*keys, ""], *lines], indent="")
 
 
@@ -70,4 +80,4 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Make another version current. Nothing is deleted."""
-    _announce(_goldens(home).rollback(name, version).describe(), as_json)
+    _announce(_existing_goldens(home).rollback(name, version), as_json)

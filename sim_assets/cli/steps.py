@@ -73,7 +73,7 @@ def validate(
     path: Annotated[Path, typer.Argument(help="Episodes, exports or a LeRobot dataset.")], as_json: AsJson = False
 ) -> None:
     """Check episodes, exports or any LeRobot dataset in depth."""
-    from sim_assets.datasets import validating as validation
+    from sim_assets import validation
 
     with progress_bar() as progress:
         result = validation.validate(path, progress=progress)
@@ -82,6 +82,11 @@ def validate(
     else:
         for finding in result.findings:
             say(f"{finding.severity}: {finding.message}")
-        what = "the dataset" if result.kind == "dataset" else counted(result.checked, result.kind.removesuffix("s"))
-        say(f"Checked {what}: {'no errors' if result.passed else 'FAILED'}.")
+        verdict = "no errors" if result.passed else "FAILED"
+        if not result.checked:
+            say("Checked nothing, so nothing has passed.")
+        elif result.kind is validation.Validated.DATASET:
+            say(f"Checked the dataset: {verdict}.")
+        else:
+            say(f"Checked {counted(result.checked, result.kind.removesuffix('s'))}: {verdict}.")
     finish(result.passed)

@@ -17,8 +17,8 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:32]
 
 
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
+def file_sha256(path: Path | str) -> str:
+    with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -31,19 +31,12 @@ class FileRecord(NamedTuple):
         return cls(path.stat().st_size, file_sha256(path))
 
 
-def changed_file(folder: Path, files: Mapping[str, FileRecord], trusted_until: Path | None) -> Path | None:
-    """The first of `files` that is missing or different.
-
-    A file of the right size that is no newer than `trusted_until`, a record written after it, is not read.
-    """
-    limit = trusted_until.stat().st_mtime_ns if trusted_until else -1
-    for name, (size, sha256) in files.items():
-        try:
-            status = os.stat(f"{folder}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
-            return folder / name
-        if status.st_size != size or (status.st_mtime_ns > limit and file_sha256(folder / name) != sha256):
-            return folder / name
+def changed_file(folder: Path, files: Mapping[str, FileRecord]) -> Path | None:
+    """The first of `files` that is missing or different, or None. It reads them all; `SoundFiles` spares that."""
+    for name, record in files.items():
+        path = folder / name
+        if not path.is_file() or path.stat().st_size != record.size or file_sha256(path) != record.sha256:
+            return path
     return None
 
 

@@ -1,276 +1,340 @@
-"""Bringing a dataset up to date with its exports. No video is decoded or encoded, and torch is never imported."""
+"""Bringing a dataset and its validation dataset up to date with their exports. The command and the asset come here.
+
+They are two datasets rather than two ranges of one, so that indices stay put and statistics cover training rows alone.
+They are chosen, checked and published as one, so that they share a contract and no episode is in both.
+"""
 
 import json
-import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from sim_assets import __version__
-from sim_assets.common.fingerprint import FileRecord, digest
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.fingerprint import digest
 from sim_assets.common.names import counted
-from sim_assets.common.publish import link_or_copy, staged_directory
-from sim_assets.datasets import card, lineage, statistics
-from sim_assets.datasets.cache import cache_key, load_cache, load_statistics, save_cache, save_statistics
+from sim_assets.common.publish import staged_directory
+from sim_assets.common.sound_files import SoundFiles
+from sim_assets.common.versions import now
+from sim_assets.datasets import cache, lineage, split
+from sim_assets.datasets.candidates import Candidate, Offer, Places, Published, newest
+from sim_assets.datasets.checks import check_dataset
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import Features
-from sim_assets.datasets.lerobot import LAYOUTS, Summary, episode_path, write_rows
-from sim_assets.datasets.selection import Candidate, LeftOut, Selection, earlier_place, select
-from sim_assets.datasets.versions import Versions, now
+from sim_assets.datasets.findings import Fault, Finding, Severity, has_errors, load_faults, save_faults, summarise
+from sim_assets.datasets.omissions import LeftOut, Omission
+from sim_assets.datasets.options import BuildOptions, Validation
+from sim_assets.datasets.selection import Chosen, Earlier, Selection, select
+from sim_assets.datasets.versions import Versions
+from sim_assets.datasets.writer import Draft, Shared, lineage_entry, shareable_names, write_version
 from sim_assets.exports.layout import video_name
-from sim_assets.exports.reader import Contents
-from sim_assets.media import pictures, sheets
 
 # Raise when the same exports give a different dataset, so that a new version is built.
 VERSION = 1
-_PICTURED_EPISODES = 4
-
-Chosen = Sequence[tuple[Candidate, Contents]]
 
 
-@dataclass(frozen=True)
-class Target:
-    versions: Versions
-    format: str = "v3.0"
-    names: str = "lerobot"
-    repo_id: str | None = None
-    keep_versions: int | None = None
-    home: Path | None = None
-    refuse_misfits: bool = False
-    """Refuse the whole build over an episode that does not fit, instead of leaving it out."""
-    anew: bool = False
-    """Read and write everything again, trusting nothing of the version before."""
+class VersionRefused(SimAssetsError):
+    """A new version has errors, so it is not published. The versions that were current stay so."""
+
+    def __init__(self, link: Path, findings: list[Finding]) -> None:
+        errors = "; ".join(finding.message for finding in findings if finding.severity is Severity.ERROR)
+        super().__init__(
+            f"{link}: the new version fails validation, so nothing is published: {errors}. "
+            "Export the episodes concerned again, or withdraw them."
+        )
+        self.name = link.name
+        self.findings = findings
 
 
 @dataclass(frozen=True)
 class Build:
+    """What became of one dataset."""
+
+    name: str
     path: Path | None
-    """The current version; None if no episode is left."""
+    """The current version. None if no episode is left, and so is `record`."""
+    record: lineage.Record | None
     published: bool
+    """Whether another version is current than before."""
     included: list[str]
     """Candidates' keys, by episode index."""
     left_out: dict[str, LeftOut]
-    first_written: int
-    """Episodes before this index are the previous version's, untouched."""
+    written: int
+    """How many episodes were written. Those before them are the previous version's, untouched."""
     notes: list[str]
+    findings: list[Finding]
+    """All that stand against the current version, with paths relative to it."""
 
 
 @dataclass(frozen=True)
-class Previous:
-    path: Path | None = None
-    record: lineage.Record | None = None
-    entries: list[lineage.Entry] = field(default_factory=list)
+class _Side:
+    """The training or the validation dataset, with its part of the selection."""
+
+    versions: Versions
+    previous: Published | None
+    chosen: list[Chosen]
+    left_out: dict[str, LeftOut]
+    omitted: Mapping[Omission, int]
 
 
-def choose(target: Target, candidates: Sequence[Candidate], previous: Sequence[Previous]) -> Selection:
-    """`previous` has the newest version of each dataset that the candidates are shared among."""
-    cache = {} if target.anew else load_cache(target.versions.folder / "cache.npz")
-    selection = select(
-        candidates,
-        earlier=[entry for each in previous for entry in each.entries],
-        earlier_contract=next((each.record.contract for each in previous if each.record), None),
-        cache=cache,
-        dataset_format=target.format,
-        naming=target.names,
-        refuse_misfits=target.refuse_misfits,
-    )
-    wanted = {cache_key(each.trajectory): contents for each, contents in selection.chosen}
-    if wanted and wanted.keys() != cache.keys():
-        save_cache(target.versions.folder / "cache.npz", wanted)
+@dataclass(frozen=True)
+class _Checked:
+    """A version that may become current."""
+
+    path: Path
+    record: lineage.Record
+    faults: list[Fault]
+    written: int = 0
+    statistics: Mapping[str, np.ndarray] | None = None
+    """None for a version that was there already."""
+
+
+def build_datasets(link: Path, offer: Offer, options: BuildOptions) -> list[Build]:
+    """Updates the dataset at `link` and then, where asked for or already there, `<name>.validation` beside it.
+
+    A new version is published only if something differs, and only once it has been checked.
+
+    Raises:
+        MemberAtRisk: An offered episode that is in the dataset would have to be left out.
+        VersionRefused: Validation found errors in a new version.
+        SourceUnavailable: An export cannot be read just now.
+    """
+    training = Versions(link)
+    held_out = {one.key for one in offer.candidates if _is_held_out(one, options.datasets.validation)}
+    stores = [training]
+    # A split that is switched off must not leave a dataset behind whose episodes are now trained on.
+    if held_out or training.validation.current():
+        stores.append(training.validation)
+    for versions in stores:
+        versions.require_ours()
+    with ExitStack() as locks:
+        for versions in stores:
+            locks.enter_context(versions.lock())
+        sound = SoundFiles() if options.anew else training.sound_files()
+        complete = False
+        try:
+            previous = [newest(versions) for versions in stores]
+            selection = _select(stores, previous, offer, options, sound)
+            sides = [
+                _side(versions, before, selection, held_out, offer, is_validation=versions is not training)
+                for versions, before in zip(stores, previous, strict=True)
+            ]
+            builds = _publish(sides, options, sound)
+            complete = True
+        finally:
+            sound.save(training.ledger, complete=complete)
+    return builds
+
+
+def is_settled(versions: Versions, version: Path, keep_versions: int | None) -> bool:
+    """Whether `version` is current, checked and known to be intact, with nothing to prune. It costs a `stat` per file.
+
+    False does not mean damage. A build then hashes what is in doubt, and publishes nothing if all is well.
+    """
+    if versions.current() != version or versions.prunable(keep_versions):
+        return False
+    try:
+        is_checked = load_faults(version, lineage.read_record(version)) is not None
+        return is_checked and versions.sound_files().knows(version, lineage.read_files(version))
+    except lineage.NoLineage:
+        return False
+
+
+def _is_held_out(candidate: Candidate, validation: Validation) -> bool:
+    if candidate.held_out or split.holds_out_task(candidate.family, candidate.task, validation):
+        return True
+    made = candidate.trajectory.provenance
+    masks = json.loads(made.options).get("splits", ()) if made is not None and validation.by == "mask" else ()
+    return split.holds_out_episode(candidate.episode_id, masks, validation)
+
+
+def _select(
+    stores: Sequence[Versions],
+    previous: Sequence[Published | None],
+    offer: Offer,
+    options: BuildOptions,
+    sound: SoundFiles,
+) -> Selection:
+    # A dataset whose link is gone has no episodes left to lose.
+    standing = [before for versions, before in zip(stores, previous, strict=True) if before and versions.pointed_at()]
+    members = Places([entry for before in standing for entry in before.entries])
+    contract = next((before.record.contract for before in previous if before), None)
+    cached = {} if options.anew else cache.load_contents(stores[0].folder)
+    selection = select(offer, Earlier(members, contract, cached, sound), options)
+    wanted = {cache.cache_key(candidate.trajectory): contents for candidate, contents in selection.chosen}
+    is_cached = len(wanted) == len(cached) and all(cached.get(key) is contents for key, contents in wanted.items())
+    if wanted and not is_cached:
+        cache.save_contents(stores[0].folder, wanted)
     return selection
 
 
-def build_dataset(target: Target, selection: Selection, previous: Previous, elsewhere: Mapping[str, int]) -> Build:
-    """Publishes a new version if anything differs. The caller holds the lock.
-
-    `elsewhere` counts, for the card, the episodes that were not offered to this dataset.
-    """
-    versions, place = target.versions, earlier_place(previous.entries)
-    chosen, path, first_written = sorted(selection.chosen, key=lambda each: place(each[0])), None, 0
-    if chosen:
-        left_out = Counter(elsewhere) + Counter(each.kind for each in selection.left_out.values())
-        path, first_written = _publish(target, chosen, previous, left_out)
-    published, notes = path != versions.current(), []
-    kept = {place(candidate)[0] for candidate, _ in chosen} - {len(previous.entries)}
-    if published and previous.path and (gone := len(previous.entries) - len(kept)):
-        notes.append(f"{counted(gone, 'episode')} of {previous.path.name} left; any after them have moved up.")
-    versions.make_current(path)
-    versions.prune(target.keep_versions)
-    return Build(path, published, [each.key for each, _ in chosen], selection.left_out, first_written, notes)
-
-
-def newest(versions: Versions) -> Previous:
-    """The newest version with a readable lineage. After a crash it may not have become current yet."""
-    for path in reversed(versions.all()):
-        try:
-            return Previous(path, lineage.read_record(path), lineage.read_entries(path))
-        except lineage.NoLineage:
-            continue
-    return Previous()
+def _side(
+    versions: Versions,
+    previous: Published | None,
+    selection: Selection,
+    held_out: set[str],
+    offer: Offer,
+    *,
+    is_validation: bool,
+) -> _Side:
+    places = Places(previous.entries if previous else [])
+    chosen = [one for one in selection.chosen if (one.candidate.key in held_out) == is_validation]
+    chosen.sort(key=lambda one: places.order(one.candidate))
+    left_out = {key: why for key, why in selection.left_out.items() if (key in held_out) == is_validation}
+    omitted = Counter(offer.not_offered)
+    omitted[Omission.IN_TRAINING if is_validation else Omission.IN_VALIDATION] = len(selection.chosen) - len(chosen)
+    return _Side(versions, previous, chosen, left_out, omitted + Counter(why.kind for why in left_out.values()))
 
 
-def _entry(index: int, candidate: Candidate, contents: Contents) -> lineage.Entry:
-    trajectory = candidate.trajectory
-    meta, made = trajectory.meta, trajectory.provenance
-    stated = {"cameras": meta.video_keys, "state_field": meta.state_field, "action_source": meta.action_source}
-    return lineage.Entry(
-        episode_index=index,
-        episode_id=meta.source_episode_id,
-        family=candidate.family,
-        task=candidate.task,
-        name=candidate.name,
-        source=candidate.source,
-        source_format=made.source_format if made else "maniguard-export",
-        export=candidate.export,
-        fingerprint=trajectory.fingerprint if made else digest(trajectory.fingerprint, contents.videos),
-        options=made.options if made else json.dumps(stated),
-        code_version=made.code_version if made else "maniguard",
-        length=meta.n_steps,
-        prompt=meta.prompt,
-    )
+def _publish(sides: Sequence[_Side], options: BuildOptions, sound: SoundFiles) -> list[Build]:
+    try:
+        with ExitStack() as staging:
+            checked = [_prepare(side, options, sound, staging) if side.chosen else None for side in sides]
+    except BaseException:
+        sound.unlinked(_linked_files(sides))
+        raise
+    builds = [_make_current(side, version) for side, version in zip(sides, checked, strict=True)]
+    pruned = [path for side in sides for path in side.versions.prune(options.datasets.keep_versions)]
+    if pruned:
+        sound.unlinked(_linked_files(sides))
+    return builds
 
 
-def _publish(target: Target, chosen: Chosen, previous: Previous, left_out: Mapping[str, int]) -> tuple[Path, int]:
-    with_success = any(each.keeps_failed or each.trajectory.meta.success is False for each, _ in chosen)
-    features = Features(Contract.of(chosen[0][0].trajectory), target.names, with_success)
-    entries = [_entry(index, *each) for index, each in enumerate(chosen)]
-    layout = digest(VERSION, target.format, target.names, features.contract.key, with_success)
+def _linked_files(sides: Sequence[_Side]) -> Iterator[str]:
+    """The files in use that a version which was just deleted may have had links to."""
+    for side in sides:
+        for candidate, contents in side.chosen:
+            yield from (f"{candidate.trajectory.folder}/{video_name(camera)}" for camera in contents.videos)
+        if current := side.versions.current():
+            yield from map(str, current.glob("data/*/*"))
+            yield from map(str, current.glob("meta/*"))
+
+
+def _prepare(side: _Side, options: BuildOptions, sound: SoundFiles, staging: ExitStack) -> _Checked:
+    """The version before, if it is intact and the same. Otherwise a new one, which appears when `staging` closes."""
+    path = side.versions.next()
+    draft = _draft(side, path, options)
+    previous = None if options.anew else side.previous
+    shared = None
+    carried = None
+    if previous is not None:
+        known = load_faults(previous.path, previous.record)
+        if previous.record.fingerprint == draft.record.fingerprint and lineage.is_intact(previous.path, sound):
+            if known is None:
+                known = _check(previous.path, range(previous.record.episodes))
+                save_faults(previous.path, previous.record, known)
+            return _Checked(previous.path, previous.record, known)
+        if not has_errors(known or ()):
+            shared = _shared(previous, draft, sound)
+            carried = known
+
+    root = staging.enter_context(staged_directory(path))
+    statistics = write_version(root, draft, shared, sound)
+    untouched = 0 if shared is None else shared.episodes
+    first_checked = 0 if carried is None else untouched
+    faults = [fault for fault in carried or () if fault.episode is not None and fault.episode < first_checked]
+    faults += _check(root, range(first_checked, draft.record.episodes))
+    if has_errors(faults):
+        raise VersionRefused(side.versions.link, summarise(_naming_episode(fault, draft) for fault in faults))
+    return _Checked(path, draft.record, faults, draft.record.episodes - untouched, statistics)
+
+
+def _check(root: Path, episodes: range) -> list[Fault]:
+    return [fault.relative_to(root) for fault in check_dataset(root, episodes=episodes, decode=False)]
+
+
+def _naming_episode(fault: Fault, draft: Draft) -> Fault:
+    """A refused version is not there to be traced, so its findings say which export they are about."""
+    if fault.episode is None:
+        return fault
+    message = f"{fault.message} (from {draft.entries[fault.episode].export})"
+    return Fault(fault.severity, fault.kind, message, fault.episode)
+
+
+def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
+    settings = options.datasets
+    candidates = [chosen.candidate for chosen in side.chosen]
+    with_success = any(one.keeps_failed or one.trajectory.meta.success is False for one in candidates)
+    features = Features(Contract.of(candidates[0].trajectory), settings.names, with_success)
+    entries = [lineage_entry(index, chosen) for index, chosen in enumerate(side.chosen)]
+    layout = digest(VERSION, settings.format, settings.names, features.contract.key, with_success)
     episodes = [
-        (entry.fingerprint, entry.source, entry.export, sorted(contents.videos.items()))
-        for entry, (_, contents) in zip(entries, chosen, strict=True)
+        (entry.fingerprint, entry.source, entry.export, sorted(chosen.contents.videos.items()))
+        for entry, chosen in zip(entries, side.chosen, strict=True)
     ]
-    fingerprint = digest(layout, target.repo_id, episodes)
-
-    shared = 0
-    if (
-        not target.anew
-        and previous.path
-        and previous.record
-        and previous.record.layout == layout
-        and lineage.is_intact(previous.path)
-    ):
-        if previous.record.fingerprint == fingerprint:
-            return previous.path, len(entries)
-        for old, new in zip(previous.entries, entries, strict=False):
-            if old.fingerprint != new.fingerprint:
-                break
-            shared += 1
-
-    path = target.versions.next()
     record = lineage.Record(
-        name=target.versions.link.name,
+        name=side.versions.name,
         version=path.name,
         created=now(),
-        fingerprint=fingerprint,
+        fingerprint=digest(layout, options.repo_id, episodes),
         layout=layout,
         contract=features.contract.key,
-        format=target.format,
-        names=target.names,
+        format=settings.format,
+        names=settings.names,
         episodes=len(entries),
         frames=sum(entry.length for entry in entries),
-        repo_id=target.repo_id,
-        home=str(target.home) if target.home else None,
+        repo_id=options.repo_id,
+        home=None if options.home is None else str(options.home),
         code_version=f"{__version__}+dataset.{VERSION}",
     )
-    described = target.versions.folder / "statistics.npz"
-    known = load_statistics(described, previous.record.fingerprint, shared) if previous.record and shared else {}
-    summary, columns = _summarise(features, chosen, known)
-    with staged_directory(path) as root:
-        files = _link_videos(root, record, features, chosen)
-        files |= _write_data(root, record, summary, columns, previous.path, shared)
-        (root / "meta").mkdir()
-        LAYOUTS[target.format].write_meta(root / "meta", summary)
-        (root / "README.md").write_text(card.render_card(record, summary, left_out), "utf-8")
-        _write_picture(root, chosen, previous.path if shared >= _PICTURED_EPISODES else None)
-        for file in [root / "README.md", *sorted((root / "meta").rglob("*.*"))]:
-            files[file.relative_to(root).as_posix()] = FileRecord.of(file)
-        lineage.write_lineage(root, record, entries, files)
-    save_statistics(described, fingerprint, {name: summary.statistics.episodes[name] for name in columns})
-    return path, shared
+    return Draft(record, features, side.chosen, entries, side.omitted)
 
 
-def _summarise(
-    features: Features, chosen: Chosen, known: Mapping[str, np.ndarray]
-) -> tuple[Summary, dict[str, np.ndarray]]:
-    """Also returns every row of the dataset, by column, in the types that are written."""
-    lengths = np.array([candidate.trajectory.meta.n_steps for candidate, _ in chosen], np.int64)
-    prompts = [candidate.trajectory.meta.prompt for candidate, _ in chosen]
-    task_index = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
-    index = np.arange(lengths.sum())
-    frame_index = index - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    indices = {
-        "timestamp": frame_index / features.contract.fps,
-        "frame_index": frame_index,
-        "episode_index": np.repeat(np.arange(len(lengths)), lengths),
-        "index": index,
-        "task_index": np.repeat([task_index[prompt] for prompt in prompts], lengths),
-        "success": np.repeat([candidate.trajectory.meta.success is True for candidate, _ in chosen], lengths),
-    }
-    columns = {
-        column.name: (
-            indices[column.source]
-            if column.source in indices
-            else np.concatenate([contents.columns[column.source] for _, contents in chosen])
-        ).astype(column.dtype, copy=False)
-        for column in features.columns
-    }
-    histograms = {
-        key: np.array([contents.histograms[camera] for _, contents in chosen])
-        for key, camera in features.videos.items()
-    }
-    described = statistics.compute(columns, histograms, lengths, known)
-    return Summary(features, lengths, prompts, list(task_index), described), columns
+def _shared(previous: Published, draft: Draft, sound: SoundFiles) -> Shared | None:
+    """What the new version can take over. None if that is nothing, or any of it is damaged."""
+    if previous.record.layout != draft.record.layout:
+        return None
+    episodes = 0
+    for old, new in zip(previous.entries, draft.entries, strict=False):
+        if old.fingerprint != new.fingerprint:
+            break
+        episodes += 1
+    try:
+        recorded = lineage.read_files(previous.path)
+    except lineage.NoLineage:
+        return None
+    names = shareable_names(draft.record.format, episodes)
+    files = {name: recorded[name] for name in names if name in recorded}
+    if not names or len(files) < len(names) or sound.changed_file(previous.path, files):
+        return None
+    statistics = cache.load_statistics(previous.path.parent, previous.record.fingerprint, episodes)
+    return Shared(previous.path, episodes, files, statistics)
 
 
-def _make_folders(root: Path, names: Sequence[str]) -> None:
-    for folder in {os.path.dirname(name) for name in names}:
-        (root / folder).mkdir(parents=True, exist_ok=True)
+def _make_current(side: _Side, version: _Checked | None) -> Build:
+    versions = side.versions
+    path = None if version is None else version.path
+    published = path != versions.current()
+    if version is None:
+        versions.remove_link()
+    else:
+        if version.statistics is not None:
+            cache.save_statistics(versions.folder, version.record.fingerprint, version.statistics)
+            save_faults(version.path, version.record, version.faults)
+        versions.make_current(version.path)
+    return Build(
+        name=versions.name,
+        path=path,
+        record=None if version is None else version.record,
+        published=published,
+        included=[chosen.candidate.key for chosen in side.chosen],
+        left_out=side.left_out,
+        written=0 if version is None else version.written,
+        notes=_departures(side) if published else [],
+        findings=[] if version is None else summarise(version.faults),
+    )
 
 
-def _link_videos(root: Path, record: lineage.Record, features: Features, chosen: Chosen) -> dict[str, FileRecord]:
-    files = {}
-    for key, camera in features.videos.items():
-        names = [episode_path(LAYOUTS[record.format].video_path, index, key) for index in range(len(chosen))]
-        _make_folders(root, names)
-        for name, (candidate, contents) in zip(names, chosen, strict=True):
-            link_or_copy(f"{candidate.trajectory.folder}/{video_name(camera)}", f"{root}/{name}")
-            files[name] = contents.videos[camera]
-    return files
-
-
-def _write_data(
-    root: Path,
-    record: lineage.Record,
-    summary: Summary,
-    columns: dict[str, np.ndarray],
-    previous: Path | None,
-    shared: int,
-) -> dict[str, FileRecord]:
-    """A Parquet file holds its rows' positions, so it is shared only while everything before it is the same."""
-    names = [episode_path(LAYOUTS[record.format].data_path, index) for index in range(record.episodes)]
-    _make_folders(root, names)
-    earlier = lineage.read_files(previous) if previous and shared else {}
-    files, start = {}, 0
-    for index, (name, length) in enumerate(zip(names, summary.lengths.tolist(), strict=True)):
-        if index < shared:
-            link_or_copy(f"{previous}/{name}", f"{root}/{name}")
-            files[name] = earlier[name]
-        else:
-            write_rows(root / name, summary.features, columns, start, start + length)
-            files[name] = FileRecord.of(root / name)
-        start += length
-    return files
-
-
-def _write_picture(root: Path, chosen: Chosen, same_in: Path | None) -> None:
-    if same_in:
-        link_or_copy(same_in / card.PICTURE, root / card.PICTURE)
-        return
-    rows = [
-        (f"Episode {index}: {candidate.trajectory.meta.prompt}", candidate.trajectory.preview())
-        for index, (candidate, _) in enumerate(chosen[:_PICTURED_EPISODES])
-    ]
-    (root / card.PICTURE).write_bytes(pictures.jpeg_bytes(sheets.stacked(rows)))
+def _departures(side: _Side) -> list[str]:
+    if side.previous is None:
+        return []
+    places = Places(side.previous.entries)
+    kept = {places.of(chosen.candidate) for chosen in side.chosen} - {None}
+    gone = len(side.previous.entries) - len(kept)
+    if not gone:
+        return []
+    return [f"{counted(gone, 'episode')} of {side.previous.path.name} left; any after them have moved up."]

@@ -1,4 +1,7 @@
-"""What the last build read and worked out, so that an append opens and describes only the new exports."""
+"""What the last build read and worked out, so that an append opens and describes only the new exports.
+
+Each function takes the folder of a dataset's versions, whose lock the caller holds.
+"""
 
 import zipfile
 from collections.abc import Mapping
@@ -7,9 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from sim_assets.common.fingerprint import FileRecord
-from sim_assets.exports.reader import Contents, Trajectory
+from sim_assets.exports.contents import Contents
+from sim_assets.exports.reader import Trajectory
 
 FORMAT_VERSION = 1
+_CONTENTS = "cache.npz"
+_STATISTICS = "statistics.npz"
 
 
 def cache_key(trajectory: Trajectory) -> str:
@@ -21,51 +27,53 @@ def _load(path: Path) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             arrays = dict(archive)
-        return arrays if arrays.pop("format_version") == FORMAT_VERSION else {}
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         return {}
+    return arrays if arrays.pop("format_version", None) == FORMAT_VERSION else {}
 
 
 def _save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """The caller holds the dataset's lock. Nothing is synced: a torn cache only costs time."""
+    """Nothing is synced: a torn cache only costs time."""
     path.unlink(missing_ok=True)
     with path.open("wb") as file:
         np.savez(file, allow_pickle=False, format_version=np.array(FORMAT_VERSION), **arrays)
 
 
-def load_statistics(path: Path, fingerprint: str, count: int) -> dict[str, np.ndarray]:
+def load_statistics(folder: Path, fingerprint: str, count: int) -> dict[str, np.ndarray]:
     """Of the first `count` episodes of the version with that fingerprint; empty if they are another's."""
-    arrays = _load(path)
+    arrays = _load(folder / _STATISTICS)
     if str(arrays.pop("fingerprint", "")) != fingerprint:
         return {}
     return {feature: values[:count] for feature, values in arrays.items()}
 
 
-def save_statistics(path: Path, fingerprint: str, episodes: Mapping[str, np.ndarray]) -> None:
-    _save(path, {"fingerprint": np.array(fingerprint), **episodes})
+def save_statistics(folder: Path, fingerprint: str, episodes: Mapping[str, np.ndarray]) -> None:
+    _save(folder / _STATISTICS, {"fingerprint": np.array(fingerprint), **episodes})
 
 
-def load_cache(path: Path) -> dict[str, Contents]:
-    try:
-        arrays = _load(path)
-        cameras, ends = arrays["cameras"].tolist(), np.cumsum(arrays["lengths"]).tolist()
-        columns = {name.removeprefix("column_"): arrays[name] for name in arrays if name.startswith("column_")}
-        described = zip(arrays["keys"].tolist(), arrays["sizes"].tolist(), arrays["hashes"].tolist(), strict=True)
-        return {
-            key: Contents(
-                {name: values[start:end] for name, values in columns.items()},
-                dict(zip(cameras, histograms, strict=True)),
-                dict(zip(cameras, map(FileRecord, sizes, hashes), strict=True)),
-            )
-            for (key, sizes, hashes), histograms, start, end in zip(
-                described, arrays["histograms"], [0, *ends], ends, strict=False
-            )
-        }
-    except (ValueError, KeyError):
+def load_contents(folder: Path) -> dict[str, Contents]:
+    """By `cache_key`. Empty if there is no usable cache."""
+    arrays = _load(folder / _CONTENTS)
+    if not arrays.keys() >= {"keys", "cameras", "lengths", "histograms", "sizes", "hashes"}:
         return {}
+    cameras = arrays["cameras"].tolist()
+    lengths = arrays["lengths"].tolist()
+    sizes = arrays["sizes"].tolist()
+    hashes = arrays["hashes"].tolist()
+    columns = {name.removeprefix("column_"): values for name, values in arrays.items() if name.startswith("column_")}
+    contents = {}
+    end = 0
+    for index, key in enumerate(arrays["keys"].tolist()):
+        start, end = end, end + lengths[index]
+        contents[key] = Contents(
+            columns={name: values[start:end] for name, values in columns.items()},
+            histograms=dict(zip(cameras, arrays["histograms"][index], strict=True)),
+            videos=dict(zip(cameras, map(FileRecord, sizes[index], hashes[index]), strict=True)),
+        )
+    return contents
 
 
-def save_cache(path: Path, contents: Mapping[str, Contents]) -> None:
+def save_contents(folder: Path, contents: Mapping[str, Contents]) -> None:
     entries = list(contents.values())
     cameras = list(entries[0].videos)
     arrays = {
@@ -78,4 +86,4 @@ def save_cache(path: Path, contents: Mapping[str, Contents]) -> None:
     }
     for name in entries[0].columns:
         arrays[f"column_{name}"] = np.concatenate([entry.columns[name] for entry in entries])
-    _save(path, arrays)
+    _save(folder / _CONTENTS, arrays)

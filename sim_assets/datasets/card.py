@@ -10,6 +10,7 @@ from sim_assets.common import markdown
 from sim_assets.common.names import counted
 from sim_assets.datasets.lerobot import Summary
 from sim_assets.datasets.lineage import Record
+from sim_assets.datasets.omissions import Omission
 
 PICTURE = "meta/preview.jpg"
 _MAX_TASKS = 100
@@ -31,7 +32,7 @@ def _meaning(space: str | None) -> str:
     return f"{space}: {_MEANINGS[space]}" if space in _MEANINGS else space or "not declared by the recording"
 
 
-def render_card(record: Record, summary: Summary, left_out: Mapping[str, int]) -> str:
+def render_card(record: Record, summary: Summary, left_out: Mapping[Omission, int]) -> str:
     features, contract, lengths = summary.features, summary.features.contract, summary.lengths
     title = record.repo_id or record.name
     recorded = record.episodes + sum(left_out.values())

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.fingerprint import FileRecord, changed_file
+from sim_assets.common.fingerprint import FileRecord
+from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_object
 
@@ -63,7 +64,6 @@ class Record:
 
 
 def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: Mapping[str, FileRecord]) -> None:
-    """The record comes last, so that no file is newer than it."""
     (root / RECORD).parent.mkdir(parents=True)
     columns = {name: [_storable(getattr(entry, name)) for entry in entries] for name in Entry.__annotations__}
     pq.write_table(pa.table(columns), root / LINEAGE)
@@ -107,10 +107,10 @@ def read_files(root: Path) -> dict[str, FileRecord]:
     return dict(zip(paths, map(FileRecord, sizes, hashes), strict=True))
 
 
-def is_intact(root: Path) -> bool:
+def is_intact(root: Path, sound: SoundFiles) -> bool:
+    """Whether every file has its hash. Those that `sound` knows are not read."""
     try:
-        read_record(root)
-        return changed_file(root, read_files(root), root / RECORD) is None
+        return sound.changed_file(root, read_files(root)) is None
     except NoLineage:
         return False
 

@@ -1,5 +1,7 @@
 """What users can set of datasets: the `datasets` section of the settings."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -21,3 +23,17 @@ class Datasets(Section):
     validation: Validation = Validation()
     combined: dict[FolderName, Annotated[list[Text], Field(min_length=1)]] = {}
     keep_versions: Count | None = None
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """Everything that steers the build of a dataset, for the command and the asset alike."""
+
+    datasets: Datasets
+    repo_id: str | None = None
+    home: Path | None = None
+    """What the candidates' paths are relative to, for the lineage."""
+    refuse_misfits: bool = False
+    """Refuse the whole build over a new episode with another contract, instead of leaving it out."""
+    anew: bool = False
+    """Read and write everything again, trusting nothing of the version before."""

@@ -1,7 +1,6 @@
 """Signs that a dataset's numbers, though well-formed, are not what a robot did."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,11 +13,12 @@ def is_robot_signal(feature: str) -> bool:
     return feature in ("observation.state", "action", "state", "actions")
 
 
-def dimension_names(feature: Mapping[str, Any], width: int) -> list[str]:
-    names = feature.get("names")
-    if isinstance(names, dict):  # such as {"motors": [...]}
-        names = next(iter(names.values()), None)
-    return list(map(str, names)) if isinstance(names, list) and len(names) == width else list(map(str, range(width)))
+def dimension_names(stated: object, width: int) -> list[str]:
+    """The `names` of a feature in `info.json`, or numbers if they are not a list of `width` names."""
+    if isinstance(stated, dict):  # such as {"motors": [...]}
+        stated = next(iter(stated.values()), None)
+    names = stated if isinstance(stated, list) and len(stated) == width else range(width)
+    return [str(name) for name in names]
 
 
 def _is_gripper(name: str) -> bool:
@@ -38,7 +38,7 @@ def idle_dimensions(feature: str, names: Sequence[str], spans: np.ndarray) -> li
 
 def jump(feature: str, names: Sequence[str], values: np.ndarray) -> str | None:
     """One step that covers half of a dimension's range in the episode and dwarfs the steps of all dimensions."""
-    if len(values) < 10:
+    if len(values) < 10 or values.dtype == bool:
         return None
     moving = [
         index for index, name in enumerate(names) if not _is_gripper(name) and len(np.unique(values[:, index])) > 3
@@ -47,9 +47,8 @@ def jump(feature: str, names: Sequence[str], values: np.ndarray) -> str | None:
         return None
     steps = np.abs(np.diff(values[:, moving], axis=0))
     usual = np.quantile(steps.max(axis=1), 0.75)
-    suspect = (steps >= _JUMP_SHARE_OF_RANGE * np.ptp(values[:, moving], axis=0)) & (
-        steps > _JUMP_OVER_USUAL_STEP * usual
-    )
+    is_large = steps >= _JUMP_SHARE_OF_RANGE * np.ptp(values[:, moving], axis=0)
+    suspect = is_large & (steps > _JUMP_OVER_USUAL_STEP * usual)
     if not usual or not suspect.any():
         return None
     row, column = np.argwhere(suspect)[0]

@@ -1,146 +1,202 @@
-"""Which exports go into a dataset, and in what order."""
+"""Which of the offered exports go into a dataset. None that is in it already is ever left out."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from sim_assets.common.errors import InvalidEpisode, SimAssetsError
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SourceUnavailable
+from sim_assets.common.fingerprint import FileRecord
 from sim_assets.common.parallel import ordered_map
+from sim_assets.common.sound_files import SoundFiles
 from sim_assets.datasets.cache import cache_key
+from sim_assets.datasets.candidates import Candidate, Offer, Places
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import naming_refusal, timing_refusal
 from sim_assets.datasets.lineage import Entry
-from sim_assets.exports.reader import Contents, Trajectory
+from sim_assets.datasets.omissions import LeftOut, Omission
+from sim_assets.datasets.options import BuildOptions
+from sim_assets.exports.contents import Contents, read_contents
+from sim_assets.exports.layout import video_name
+from sim_assets.exports.reader import Trajectory, require_intact
+from sim_assets.exports.seals import is_as_sealed
 
 
-@dataclass(frozen=True)
-class Candidate:
-    key: str
-    trajectory: Trajectory
-    family: str
-    task: str
-    name: str
-    source: str
-    export: str
-    keeps_failed: bool = False
+class MemberAtRisk(SourceUnavailable):
+    """An episode would leave its dataset although nobody decided that. The dataset stays as it is."""
+
+    def __init__(self, message: str, left_out: Mapping[str, LeftOut]) -> None:
+        super().__init__(message)
+        self.left_out = left_out
+        """All such episodes, by their candidates' keys. The message names the first."""
 
 
-@dataclass(frozen=True)
-class LeftOut:
-    state: str
-    """`invalid` if the episode itself is at fault, `rejected` if it only does not fit this dataset."""
-    kind: str
-    """A few words under which like cases are counted."""
-    reason: str
+class Chosen(NamedTuple):
+    candidate: Candidate
+    contents: Contents
 
 
 @dataclass
 class Selection:
-    chosen: list[tuple[Candidate, Contents]] = field(default_factory=list)
+    chosen: list[Chosen] = field(default_factory=list)
     left_out: dict[str, LeftOut] = field(default_factory=dict)
 
 
-def earlier_place(earlier: Sequence[Entry]) -> Callable[[Candidate], tuple[int, bool]]:
-    """A sort key that keeps the order of `earlier` and puts new episodes last.
+@dataclass(frozen=True)
+class Earlier:
+    """What the builds before this one left, of the dataset and its validation dataset together."""
 
-    An episode is known by its id or, since a demo's id follows its content, by its export's folder.
-    """
-    by_id = {entry.episode_id: index for index, entry in enumerate(earlier)}
-    by_export = {entry.export: index for index, entry in enumerate(earlier)}
-
-    def place(candidate: Candidate) -> tuple[int, bool]:
-        in_its_folder = by_export.get(candidate.export, len(earlier))
-        index = by_id.get(candidate.trajectory.meta.source_episode_id, in_its_folder)
-        return index, index != in_its_folder  # of two with one id, the one already there stays
-
-    return place
+    members: Places
+    contract: str | None
+    cache: Mapping[str, Contents]
+    sound: SoundFiles
 
 
-def select(
-    candidates: Sequence[Candidate],
-    *,
-    earlier: Sequence[Entry],
-    earlier_contract: str | None,
-    cache: Mapping[str, Contents],
-    dataset_format: str,
-    naming: str,
-    refuse_misfits: bool,
-) -> Selection:
-    selection = Selection()
-    ordered = sorted(candidates, key=earlier_place(earlier))
+def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
+    """Raises `MemberAtRisk` rather than leave out an episode that is in the dataset."""
+    left_out = {export.key: LeftOut.because(Omission.DAMAGED, export.reason) for export in offer.unopened}
+    ordered = sorted(offer.candidates, key=earlier.members.order)
     # Damage is looked for first: a `meta.json` that misstates its files would otherwise pass for another contract.
-    contents = {each.key: cache[key] for each in ordered if (key := cache_key(each.trajectory)) in cache}
-    unread = [candidate for candidate in ordered if candidate.key not in contents]
-    for candidate, found in zip(unread, ordered_map(_read, unread), strict=True):
-        if isinstance(found, InvalidEpisode):
-            if refuse_misfits:
-                require_no_member(candidate.export, earlier, found)
-            selection.left_out[candidate.key] = LeftOut("invalid", "Damaged export", str(found))
-        else:
-            contents[candidate.key] = found
+    contents, damaged = _read_all(ordered, earlier, options)
+    left_out |= damaged
+    other_contracts = _other_contracts([one for one in ordered if one.key in contents], earlier, options)
+    left_out |= other_contracts
 
-    sound = [candidate for candidate in ordered if candidate.key in contents]
-    first_with: dict[str, Candidate] = {}
-    for candidate in _fitting(sound, earlier_contract, dataset_format, naming, refuse_misfits, selection.left_out):
-        first = first_with.setdefault(candidate.trajectory.meta.source_episode_id, candidate)
-        if first is candidate:
-            selection.chosen.append((candidate, contents[candidate.key]))
+    chosen: dict[str, Chosen] = {}
+    for candidate in ordered:
+        if candidate.key in left_out:
+            continue
+        meta = candidate.trajectory.meta
+        if too_long := timing_refusal(meta.n_steps, meta.fps, options.datasets.format):
+            left_out[candidate.key] = LeftOut.because(Omission.MISFIT, too_long)
+        elif candidate.episode_id in chosen:
+            left_out[candidate.key] = _duplicate(candidate, chosen[candidate.episode_id].candidate)
         else:
-            reason = (
-                f"{candidate.source}: its episode id is a duplicate of {first.source} ({first.name}). "
-                "If it was moved here, take its old path out of `sources`; if it was copied, remove one."
-            )
-            selection.left_out[candidate.key] = LeftOut("invalid", "Duplicate episode id", reason)
+            chosen[candidate.episode_id] = Chosen(candidate, contents[candidate.key])
+
+    selection = Selection(list(chosen.values()), left_out)
+    _require_members_kept(offer, selection, earlier.members)
+    if options.refuse_misfits and other_contracts:
+        misfit = next(candidate for candidate in ordered if candidate.key in other_contracts)
+        raise SimAssetsError(f"{misfit.trajectory.folder}: {other_contracts[misfit.key].reason}")
     return selection
 
 
-def require_no_member(export: str, earlier: Sequence[Entry], damage: InvalidEpisode) -> None:
-    if index := [entry.episode_index for entry in earlier if entry.export == export]:
-        raise SimAssetsError(
-            f"{damage} It is episode {index[0]}, and leaving it out would renumber those after it, so the dataset "
-            "stays as it is. To withdraw the episode, remove its folder."
-        )
+def _read_all(
+    candidates: Sequence[Candidate], earlier: Earlier, options: BuildOptions
+) -> tuple[dict[str, Contents], dict[str, LeftOut]]:
+    """The contents of the sound candidates, and the damaged ones, by key."""
+    contents = {}
+
+    def unknown() -> Iterator[Candidate]:
+        for candidate in candidates:
+            trajectory = candidate.trajectory
+            cached = earlier.cache.get(cache_key(trajectory))
+            if cached is not None and earlier.sound.knows(trajectory.folder, _hashed_files(trajectory, cached)):
+                contents[candidate.key] = cached
+            else:
+                yield candidate
+
+    damaged = {}
+    for candidate, found in ordered_map(lambda candidate: (candidate, _read(candidate, earlier, options)), unknown()):
+        if isinstance(found, InvalidEpisode):
+            damaged[candidate.key] = LeftOut.because(Omission.DAMAGED, str(found))
+        else:
+            contents[candidate.key] = found
+    return contents, damaged
 
 
-def _read(candidate: Candidate) -> Contents | InvalidEpisode:
+def _hashed_files(trajectory: Trajectory, contents: Contents) -> Mapping[str, FileRecord]:
+    """ManiGuard's exports have no hashes of their own, so theirs are those that were taken when they were read."""
+    return trajectory.files or {video_name(camera): record for camera, record in contents.videos.items()}
+
+
+def _read(candidate: Candidate, earlier: Earlier, options: BuildOptions) -> Contents | InvalidEpisode:
+    trajectory = candidate.trajectory
+    sound = earlier.sound
+    if candidate.seal is not None and not options.anew and is_as_sealed(trajectory.folder, candidate.seal, sound):
+        for name, record in trajectory.files.items():
+            sound.trust(os.stat(trajectory.folder / name), record)
+    cached = earlier.cache.get(cache_key(trajectory))
     try:
-        return candidate.trajectory.read()
+        require_intact(trajectory.folder, trajectory.files, sound)
+        if cached is not None and not sound.changed_file(trajectory.folder, _hashed_files(trajectory, cached)):
+            return cached
+        return read_contents(trajectory, sound)
     except InvalidEpisode as error:
         return error
 
 
-def _fitting(
-    candidates: list[Candidate],
-    earlier_contract: str | None,
-    dataset_format: str,
-    naming: str,
-    refuse_misfits: bool,
-    left_out: dict[str, LeftOut],
-) -> list[Candidate]:
-    """Those with the dataset's contract: its earlier one while any episode has it, or else the most common."""
-    contracts: list[Contract] = []
-    groups: list[int] = []
+def _other_contracts(candidates: Sequence[Candidate], earlier: Earlier, options: BuildOptions) -> dict[str, LeftOut]:
+    """The candidates that lack the dataset's contract, by key."""
+    groups: list[tuple[Contract, list[Candidate]]] = []
     for candidate in candidates:
-        if (contract := Contract.of(candidate.trajectory)) not in contracts:
-            contracts.append(contract)
-        groups.append(contracts.index(contract))
-    if not contracts:
-        return []
-    sizes, refusals = Counter(groups), [naming_refusal(contract, naming) for contract in contracts]
-    best = max(sizes, key=lambda group: (not refusals[group], contracts[group].key == earlier_contract, sizes[group]))
+        contract = Contract.of(candidate.trajectory)
+        group = next((group for known, group in groups if known == contract), None)
+        if group is None:
+            groups.append((contract, [candidate]))
+        else:
+            group.append(candidate)
+    if not groups:
+        return {}
 
-    fitting = []
-    for candidate, group in zip(candidates, groups, strict=True):
-        meta, reason = candidate.trajectory.meta, refusals[group]
-        if not reason and group != best:
+    def claim(item: tuple[Contract, list[Candidate]]) -> tuple[bool, bool, bool, int]:
+        """The members' contract, and the earlier one if they disagree. For a new dataset, the most common."""
+        contract, group = item
+        can_be_named = naming_refusal(contract, options.datasets.names) is None
+        has_member = any(earlier.members.of(candidate) is not None for candidate in group)
+        return can_be_named, has_member, contract.key == earlier.contract, len(group)
+
+    best, _ = max(groups, key=claim)
+    left_out: dict[str, LeftOut] = {}
+    for contract, group in groups:
+        reason = naming_refusal(contract, options.datasets.names)
+        if reason is None and contract is not best:
             reason = (
-                f"It cannot share a dataset with the other episodes: {contracts[group].differences(contracts[best])}. "
+                f"It cannot share a dataset with the other episodes: {contract.differences(best)}. "
                 "Give such episodes a family of their own."
             )
-        if reason and refuse_misfits:
-            raise SimAssetsError(f"{candidate.trajectory.folder}: {reason}")
-        if reason := reason or timing_refusal(meta.n_steps, meta.fps, dataset_format):
-            left_out[candidate.key] = LeftOut("rejected", "Does not fit the dataset", reason)
-        else:
-            fitting.append(candidate)
-    return fitting
+        if reason is not None:
+            left_out |= {candidate.key: LeftOut.because(Omission.MISFIT, reason) for candidate in group}
+    return left_out
+
+
+def _duplicate(candidate: Candidate, first: Candidate) -> LeftOut:
+    return LeftOut.because(
+        Omission.DUPLICATE,
+        f"{candidate.source}: its episode id is a duplicate of {first.source} ({first.name}). "
+        "If it was moved here, take its old path out of `sources`; if it was copied, remove one.",
+    )
+
+
+def _require_members_kept(offer: Offer, selection: Selection, members: Places) -> None:
+    if not selection.left_out:
+        return
+    kept = {members.of(chosen.candidate) for chosen in selection.chosen}
+    at_risk: dict[str, Entry] = {}
+    for candidate in offer.candidates:
+        if candidate.key not in selection.left_out:
+            continue
+        position = members.of(candidate)
+        if candidate.export in members.by_export:
+            at_risk[candidate.key] = members.entries[members.by_export[candidate.export]]
+        elif position is not None and position not in kept:
+            at_risk[candidate.key] = members.entries[position]
+    # An export that cannot be opened shows no id. If its task was renamed too, only its folder's name is left.
+    missing = {
+        os.path.basename(entry.export): entry for position, entry in enumerate(members.entries) if position not in kept
+    }
+    for export in offer.unopened:
+        if export.export in members.by_export:
+            at_risk[export.key] = members.entries[members.by_export[export.export]]
+        elif os.path.basename(export.export) in missing:
+            at_risk[export.key] = missing[os.path.basename(export.export)]
+    if not at_risk:
+        return
+    key, entry = next(iter(at_risk.items()))
+    raise MemberAtRisk(
+        f"{entry.family}/{entry.task}/{entry.name} is episode {entry.episode_index}, and leaving it out would renumber "
+        f"those after it, so nothing is published. {selection.left_out[key].reason} Restore it as it was, or withdraw "
+        "it: add it to `exclude` or, without a home, remove its export's folder.",
+        {key: selection.left_out[key] for key in at_risk},
+    )

@@ -3,44 +3,64 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError
 from sim_assets.common.names import natural_key, safe_name
 from sim_assets.common.publish import refuse_inside
 from sim_assets.common.textfiles import validate
-from sim_assets.datasets import lineage
-from sim_assets.datasets.builder import Target, newest
-from sim_assets.datasets.options import Datasets
-from sim_assets.datasets.selection import Candidate, LeftOut, require_no_member
-from sim_assets.datasets.split import build_split, validation_versions
+from sim_assets.datasets.builder import Build, build_datasets
+from sim_assets.datasets.candidates import Candidate, Offer, Unopened, newest
+from sim_assets.datasets.findings import Finding
+from sim_assets.datasets.omissions import LeftOut, Omission
+from sim_assets.datasets.options import BuildOptions, Datasets
+from sim_assets.datasets.renames import held_out_before
 from sim_assets.datasets.versions import Versions
 from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.exports.reader import Trajectory, open_trajectory
 
+_UNSUCCESSFUL = "Unsuccessful, and no acceptance rule chose it. To keep failures, export with --keep-failed."
+
 
 @dataclass(frozen=True)
 class Dataset:
+    """A dataset as `to_lerobot` left it.
+
+    Attributes:
+        name: The name of its link in `out_root`.
+        path: The current version's own folder, which never changes. Train on this one.
+        link: The link that moves on to each new version.
+        format: `v3.0` or `v2.1`.
+        episodes: How many episodes it has.
+        frames: How many rows they have together.
+        published: False if the current version was already up to date.
+        notes: What changed that a reader of the earlier version should know, such as renumbered episodes.
+        findings: What validation has against this version, with paths relative to `path`.
+    """
+
     name: str
     path: Path
-    """This version's own folder, which never changes. Train on this one."""
     link: Path
     format: str
     episodes: int
     frames: int
     published: bool
-    """False if the current version was already up to date."""
     notes: list[str]
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)
 class Conversion:
+    """The result of `to_lerobot`.
+
+    Attributes:
+        datasets: The dataset, then its validation dataset if there is one.
+        left_out: The exports that are in neither, by folder.
+    """
+
     datasets: list[Dataset]
-    """The dataset, then its validation dataset if there is one."""
     left_out: dict[str, LeftOut]
-    """By export folder."""
 
 
 def to_lerobot(
@@ -57,105 +77,158 @@ def to_lerobot(
     validation_by: str = "episode",
     keep_versions: int | None = None,
 ) -> Conversion:
-    """Builds or updates the dataset at `out_root/name`. `name` is needed only for several families."""
-    exports, out_root = Path(exports).resolve(), Path(out_root).resolve()
+    """Builds or updates the LeRobot dataset at `out_root/name`. No video is encoded again.
+
+    New episodes are appended. A new version is published only if something differs, and only once it has been checked.
+
+    Args:
+        exports: The folder that holds `FAMILY/TASK/traj_*`, as `export` writes it.
+        family: One family in that folder, or several.
+        out_root: Where the dataset's link and versions go.
+        repo_id: The title of the dataset card. Nothing is uploaded.
+        name: The dataset's name; by default the family's. Needed for several families.
+        limit: Takes only this many exports, those already in the dataset first.
+        format: `v3.0` or `v2.1`.
+        names: How the features are named: `lerobot` or `maniguard`.
+        validation_fraction: The share that goes to `name.validation` instead. Once a dataset has a split, it must be
+            given every time; 0 ends the split.
+        validation_by: What is split: `episode`, `task`, or `mask` to follow a robomimic file.
+        keep_versions: Prunes all but this many of the newest versions, sparing pinned and recently current ones.
+
+    Returns:
+        The datasets, and the new exports that were left out as damaged, duplicate, too long or unsuccessful.
+
+    Raises:
+        SimAssetsError: An argument is wrong; no export can be converted; the exports differ in rate, cameras or
+            meaning; an episode of the dataset would leave it although its export is still there; or the new version
+            fails validation, in which case the error has `findings`. The current version stays current.
+    """
+    exports = Path(exports).resolve()
+    out_root = Path(out_root).resolve()
     families = [family] if isinstance(family, str) else list(dict.fromkeys(family))
     split = {"fraction": validation_fraction, "by": validation_by}
-    chosen = {"format": format, "names": names, "validation": split, "keep_versions": keep_versions}
-    options = validate(Datasets, chosen, "to-lerobot")
+    stated = {"format": format, "names": names, "validation": split, "keep_versions": keep_versions}
+    settings = validate(Datasets, stated, "to-lerobot")
+    versions = Versions(out_root / _dataset_name(name, families))
+    if limit is not None and limit < 1:
+        raise SimAssetsError(f"--limit is {limit}. Give 1 or more.")
+    if validation_fraction is None and validation_by != "mask" and versions.validation.current():
+        raise SimAssetsError(
+            f"{versions.validation.link}: its episodes would join the training dataset. "
+            "Repeat the --validation-fraction that made it, or give 0 to end the split."
+        )
+
+    folders = []
+    for family_name in families:
+        folders += _export_folders(exports, family_name)
+        refuse_inside(out_root / f".{versions.name}", exports / family_name)
+    if limit is not None:
+        folders = _members_first(folders, versions)[:limit]
+    offer, unsuccessful = _open_exports(folders, held_out_before(versions, settings.validation))
+
+    left_out = {export.key: LeftOut.because(Omission.DAMAGED, export.reason) for export in offer.unopened}
+    left_out |= unsuccessful
+    builds = []
+    if offer.candidates:
+        builds = build_datasets(versions.link, offer, BuildOptions(settings, repo_id, refuse_misfits=True))
+    for build in builds:
+        left_out |= build.left_out
+    datasets = _datasets(builds, out_root)
+    if not datasets:
+        folder, first = next(iter(left_out.items()))
+        raise SimAssetsError(f"{folder}: left out, and no other episode can be converted either. {first.reason}")
+    return Conversion(datasets, left_out)
+
+
+def _dataset_name(name: str | None, families: list[str]) -> str:
     if name is None and len(families) != 1:
         raise SimAssetsError("A dataset over several families needs a name. Give one with --name.")
     name = name or families[0].rstrip("/")
     if safe_name(name) != name:
         raise SimAssetsError(f"{name!r} cannot name a dataset's folder. Give a plain name with --name.")
-    if limit is not None and limit < 1:
-        raise SimAssetsError(f"--limit is {limit}. Give 1 or more.")
+    return name
 
-    versions = Versions(out_root / name)
-    if validation_fraction is None and validation_by != "mask" and validation_versions(versions).current():
-        raise SimAssetsError(
-            f"{validation_versions(versions).link}: its episodes would join the training dataset. "
-            "Repeat the --validation-fraction that made it, or give 0 to end the split."
-        )
 
-    folders = [folder for each in families for folder in _trajectory_folders(exports, each)]
-    members = cache(
-        lambda: [entry for each in (versions, validation_versions(versions)) for entry in newest(each).entries]
-    )
-    if limit:  # which keeps the episodes that are already there, in their order
-        index = {entry.export: position for position, entry in enumerate(members())}
-        folders = sorted(folders, key=lambda folder: index.get(str(folder), len(index)))[:limit]
-    for each in families:
-        refuse_inside(out_root / f".{name}", exports / each)
-    candidates, left_out = [], {}
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in os.scandir(folder) if not entry.name.startswith(".") and entry.is_dir()]
+
+
+def _export_folders(exports: Path, family: str) -> list[Path]:
+    """The family's `TASK/traj_*` folders in natural order. Refuses a family that has none."""
+    root = exports / family
+    if not exports.is_dir():
+        raise SimAssetsError(f"{exports}: no such folder. Give the OUTPUT of `sim-assets export` as --dataset.")
+    if not root.is_dir():
+        known = ", ".join(sorted(path.name for path in _subfolders(exports))) or "none"
+        raise SimAssetsError(f"{exports}: has no family `{family}`. Its families: {known}.")
+    folders = []
+    # Not `glob`: it takes a folder that cannot be read for an empty one, which would withdraw its episodes.
+    for task in sorted(_subfolders(root), key=lambda path: natural_key(path.name)):
+        for path in sorted(_subfolders(task), key=lambda path: natural_key(path.name)):
+            if path.name.startswith("attempt_") and (path / MANIFEST).exists():
+                raise SimAssetsError(
+                    f"{path}: is a source episode, not an export. Run `sim-assets export --accepted-datagen` first."
+                )
+            # ManiGuard's exporter leaves `.partial` folders behind when it fails.
+            if path.name.startswith("traj_") and not path.name.endswith(".partial"):
+                folders.append(path)
+    if not folders:
+        raise SimAssetsError(f"{root}: holds no TASK/traj_* folders. Run `sim-assets export` first.")
+    return folders
+
+
+def _members_first(folders: list[Path], versions: Versions) -> list[Path]:
+    """So that a limit keeps the episodes that are already there, in their order."""
+    published = filter(None, [newest(versions), newest(versions.validation)])
+    exports = [entry.export for version in published for entry in version.entries]
+    positions = {export: position for position, export in enumerate(exports)}
+    return sorted(folders, key=lambda folder: positions.get(str(folder), len(exports)))
+
+
+def _open_exports(folders: list[Path], held_out_ids: set[str]) -> tuple[Offer, dict[str, LeftOut]]:
+    """What is offered to the dataset, and the unsuccessful episodes, which are not."""
+    candidates = []
+    unopened = []
+    unsuccessful = {}
     for folder in folders:
         try:
             trajectory = open_trajectory(folder)
         except InvalidEpisode as error:
-            require_no_member(str(folder), members(), error)
-            left_out[str(folder)] = LeftOut("invalid", "Damaged export", str(error))
+            unopened.append(Unopened(str(folder), str(folder), str(error)))
             continue
-        if trajectory.meta.success is False and not (trajectory.provenance and trajectory.provenance.accepted):
-            reason = "Unsuccessful, and no acceptance rule chose it. To keep failures, export with --keep-failed."
-            left_out[str(folder)] = LeftOut("rejected", "Unsuccessful", reason)
-        else:
-            candidates.append(_candidate(trajectory))
-
-    datasets = []
-    if candidates:
-        target = Target(versions, format, names, repo_id, keep_versions, refuse_misfits=True)
-        dropped = Counter(each.kind for each in left_out.values())
-        for built, build in build_split(target, candidates, dropped, options.validation).items():
-            left_out |= build.left_out
-            if build.path:
-                record = lineage.read_record(build.path)
-                sizes = record.episodes, record.frames
-                datasets.append(
-                    Dataset(built, build.path, out_root / built, format, *sizes, build.published, build.notes)
-                )
-    if not datasets:
-        where, first = next(iter(left_out.items()))
-        raise SimAssetsError(f"{where}: left out, and no other episode can be converted either. {first.reason}")
-    return Conversion(datasets, left_out)
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return [folder / entry.name for entry in os.scandir(folder) if entry.name[0] != "." and entry.is_dir()]
-
-
-def _trajectory_folders(exports: Path, family: str) -> list[Path]:
-    root = exports / family
-    if not root.is_dir():
-        if not exports.is_dir():
-            raise SimAssetsError(f"{exports}: no such folder. Give the OUTPUT of `sim-assets export` as --dataset.")
-        known = sorted(path.name for path in exports.iterdir() if path.is_dir() and not path.name.startswith("."))
-        raise SimAssetsError(f"{exports}: has no family `{family}`. Its families: {', '.join(known) or 'none'}.")
-    # Not `glob`: it takes a folder that cannot be read for an empty one, which would withdraw its episodes.
-    found = [path for task in _subfolders(root) for path in _subfolders(task)]
-    if attempt := next(
-        (path for path in found if path.name.startswith("attempt_") and (path / MANIFEST).exists()), None
-    ):
-        raise SimAssetsError(
-            f"{attempt}: is a source episode, not an export. Run `sim-assets export --accepted-datagen` first."
-        )
-    # ManiGuard's exporter leaves `.partial` folders behind when it fails.
-    folders = [path for path in found if path.name.startswith("traj_") and not path.name.endswith(".partial")]
-    if not folders:
-        raise SimAssetsError(f"{root}: holds no TASK/traj_* folders. Run `sim-assets export` first.")
-    return sorted(folders, key=lambda path: (natural_key(path.parent.name), natural_key(path.name)))
+        was_accepted = trajectory.provenance is not None and trajectory.provenance.accepted
+        if trajectory.meta.success is False and not was_accepted:
+            unsuccessful[str(folder)] = LeftOut.because(Omission.UNSUCCESSFUL, _UNSUCCESSFUL)
+            continue
+        candidate = _candidate(trajectory)
+        candidates.append(replace(candidate, held_out=True) if candidate.episode_id in held_out_ids else candidate)
+    return Offer(candidates, unopened, Counter(why.kind for why in unsuccessful.values())), unsuccessful
 
 
 def _candidate(trajectory: Trajectory) -> Candidate:
-    """ManiGuard's exports do not say where their source is, so their lineage ends at the export."""
-    folder, origin = trajectory.folder, trajectory.provenance
+    folder = str(trajectory.folder)
+    family, task, folder_name = trajectory.folder.parts[-3:]
+    if origin := trajectory.provenance:
+        return Candidate(folder, trajectory, family, task, origin.name, origin.source, folder)
+    # ManiGuard's exports do not say where their source is, so their lineage ends at the export.
     attempt = trajectory.meta.source_attempt
-    stated = attempt.get("traj") if isinstance(attempt, dict) else None
-    return Candidate(
-        key=str(folder),
-        trajectory=trajectory,
-        family=folder.parent.parent.name,
-        task=folder.parent.name,
-        name=origin.name if origin else str(stated or folder.name),
-        source=origin.source if origin else str(folder),
-        export=str(folder),
-    )
+    stated_name = attempt.get("traj") if isinstance(attempt, dict) else None
+    return Candidate(folder, trajectory, family, task, str(stated_name or folder_name), folder, folder)
+
+
+def _datasets(builds: list[Build], out_root: Path) -> list[Dataset]:
+    return [
+        Dataset(
+            name=build.name,
+            path=build.path,
+            link=out_root / build.name,
+            format=build.record.format,
+            episodes=build.record.episodes,
+            frames=build.record.frames,
+            published=build.published,
+            notes=build.notes,
+            findings=build.findings,
+        )
+        for build in builds
+        if build.path is not None and build.record is not None
+    ]

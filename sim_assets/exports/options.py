@@ -1,5 +1,6 @@
 """What users can set of exporting: the `export` and `screen` sections of the settings."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
@@ -34,3 +35,16 @@ class Screen(CameraScreen):
     def of(self, camera: str) -> CameraScreen:
         own = self.cameras.get(camera, CameraScreen()).model_dump(exclude_unset=True)
         return CameraScreen(**self.model_dump(exclude={"cameras"}) | own)
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """Everything that steers the export of one episode, for the command and the asset alike."""
+
+    export: Export
+    screen: Screen | None
+    """None lets black and frozen cameras through."""
+    accepted: bool = True
+    """Whether an acceptance rule chose the episode, as opposed to its being named by hand."""
+    anew: bool = False
+    """Encode even if an intact and current export is there."""

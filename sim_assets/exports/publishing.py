@@ -1,38 +1,108 @@
-"""Turning an episode into a published export."""
+"""Bringing one episode's export up to date. The command and the asset both come here."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.common.publish import staged_directory
+from sim_assets.common.sound_files import SoundFiles
+from sim_assets.common.textfiles import UnreadableText
 from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Episode
+from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
-from sim_assets.exports.options import Export, Screen
-from sim_assets.exports.screen import require_passing
+from sim_assets.exports.options import ExportOptions
+from sim_assets.exports.outcomes import ExportOutcome
+from sim_assets.exports.reader import read_record, require_intact
+from sim_assets.exports.screen import flags, require_passing
+from sim_assets.exports.seals import seal_export
 from sim_assets.exports.writer import video_sizes, write_export
 
 
-def publish_export(
-    episode: Episode,
-    destination: Path,
-    options: Export,
-    screen: Screen | None,
-    *,
-    fingerprint: str,
-    stamp: str,
-    accepted: bool,
-) -> ExportRecord:
-    """Replaces `destination`, or leaves it as it was. `stamp` is the source's from before `episode` was read."""
-    video_sizes(episode, options)  # refuses before any folder is made
-    with staged_directory(destination) as staging:
+@dataclass(frozen=True)
+class ExportSource:
+    fingerprint: str
+    """The export's, from `export_fingerprint`."""
+    stamp: str
+    """The recording's `source_stamp`, from before it was read."""
+    read: Callable[[], Episode]
+    """Called only if the episode has to be encoded."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An export that is intact, current and through the frame screen."""
+
+    outcome: ExportOutcome
+    """`EXPORTED` or `KEPT`."""
+    record: ExportRecord
+    seal: str
+    """For `is_as_sealed`."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return flags(self.record)
+
+
+def update_export(folder: Path, source: ExportSource, options: ExportOptions) -> Exported:
+    """Keeps the export in `folder` if it is intact and current, and otherwise replaces it.
+
+    Whatever is raised, `folder` is as it was: `HeldOut` by the frame screen, another `EpisodeProblem`, or
+    `SourceUnavailable` for a recording that changed meanwhile.
+    """
+    kept = None if options.anew else reuse_export(folder, source.fingerprint, options)
+    return kept or publish_export(folder, source, options)
+
+
+def reuse_export(
+    folder: Path, fingerprint: str, options: ExportOptions, *, meta_checked: bool = False
+) -> Exported | None:
+    """The export in `folder` if it has that fingerprint and its hashes, or None. Raises `HeldOut` like a new one.
+
+    With `meta_checked`, the caller has compared what `meta.json` says, so its bytes may differ.
+    """
+    try:
+        seal = seal_export(folder)  # first, so that it cannot cover a change made after the hashing
+        record = read_record(folder)
+        if record is None or record.fingerprint != fingerprint:
+            return None
+        files = dict(record.files)
+        if meta_checked:
+            del files[layout.META]
+        require_intact(folder, files, SoundFiles())
+    except (FileNotFoundError, UnreadableText, InvalidEpisode):
+        return None
+    require_passing(record, options.screen)
+    return Exported(ExportOutcome.KEPT, record, seal)
+
+
+def publish_export(folder: Path, source: ExportSource, options: ExportOptions) -> Exported:
+    """Encodes the episode and replaces `folder`, or raises and leaves it as it was."""
+    episode = source.read()
+    video_sizes(episode, options.export)  # refuses before any folder is made
+    with staged_directory(folder) as staging:
         try:
-            record = write_export(episode, staging, options, fingerprint, accepted)
+            record = write_export(episode, staging, options.export, source.fingerprint, options.accepted)
         except InvalidEpisode:
-            _require_unchanged(episode, stamp)
+            _require_unchanged(episode, source.stamp)
             raise
-        _require_unchanged(episode, stamp)
-        require_passing(record, screen)
-    return record
+        _require_unchanged(episode, source.stamp)
+        require_passing(record, options.screen)
+        seal = seal_export(staging)
+    return Exported(ExportOutcome.EXPORTED, record, seal)
+
+
+def has_its_hashes(folder: Path) -> bool:
+    """Whether `folder` has a readable record and every file matches it. All of them are read."""
+    try:
+        record = read_record(folder)
+        if record is None:
+            return False
+        require_intact(folder, record.files, SoundFiles())
+    except (UnreadableText, InvalidEpisode):
+        return False
+    return True
 
 
 def _require_unchanged(episode: Episode, stamp: str) -> None:

@@ -1,15 +1,12 @@
 """`export` without a home: one episode or a collection, into a folder of the user's."""
 
-from collections import defaultdict
+import logging
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import starmap
-from operator import call
 from pathlib import Path
 from typing import Literal
-
-import numpy as np
 
 from sim_assets.common.errors import (
     EpisodeProblem,
@@ -19,40 +16,57 @@ from sim_assets.common.errors import (
     SourceUnavailable,
     UnsuitableOptions,
 )
-from sim_assets.common.names import counted, short_hash
+from sim_assets.common.names import counted
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress, silent
-from sim_assets.common.publish import refuse_inside, withdraw, write_file
-from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_object, validate
+from sim_assets.common.publish import refuse_inside, withdraw
+from sim_assets.common.sections import Count, JqExpression, Section, Text
+from sim_assets.common.textfiles import validate
 from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
-from sim_assets.exports import layout
-from sim_assets.exports.options import Export, Screen
-from sim_assets.exports.publishing import publish_export
-from sim_assets.exports.reader import Meta, open_trajectory, read_record
-from sim_assets.exports.screen import flags, require_passing
-from sim_assets.exports.writer import export_fingerprint, meta_document, video_sizes
-from sim_assets.home.settings import Source
+from sim_assets.exports.destinations import destinations, has_origin, is_export_of
+from sim_assets.exports.existing import follow_source, judge_existing
+from sim_assets.exports.options import Export, ExportOptions, Screen
+from sim_assets.exports.outcomes import ExportOutcome
+from sim_assets.exports.publishing import ExportSource, publish_export
+from sim_assets.exports.writer import export_fingerprint
 
-_FAILURES = ("invalid", "unavailable", "conflict", "damaged", "outdated", "withdrawn")
-_UPDATE = "It is left as it is; --update replaces it."
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """What became of one episode.
+
+    Attributes:
+        source: The recording's folder or file.
+        name: The episode's name there, such as `attempt_000003_g2` or `demo_7`.
+        path: Its `traj_*` folder, whether or not that exists.
+        outcome: `exported`, `kept`, `rejected` or `incomplete`; or a failure: `invalid`, `unavailable`, `damaged`,
+            `outdated`, `withdrawn`, `conflict` or `error`.
+        reason: The cause and the remedy. None for `exported` and `kept`.
+        warnings: What was assumed in reading it, or looks odd in its frames.
+    """
+
     source: str
     name: str
     path: Path
-    outcome: str
-    """`exported`, `kept`, `rejected` or `incomplete`; or a failure, as docs/exports.md lists them."""
+    outcome: ExportOutcome
     reason: str | None = None
-    warnings: tuple[str, ...] = field(default=())
+    warnings: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:
-        return self.outcome in _FAILURES
+        """Whether the outcome is a failure, for which the command exits 1."""
+        return not (self.outcome.is_delivered or self.outcome.is_skipped)
+
+
+class _SourceFlags(Section):
+    fps: Count | None = None
+    prompt: Text | None = None
+    accept: JqExpression | None = None
 
 
 def export(
@@ -73,175 +87,170 @@ def export(
     update: bool = False,
     progress: Progress = silent,
 ) -> list[ExportResult]:
-    """Exports one episode to `output` or, with `accepted_datagen`, a collection's accepted episodes under it."""
-    source, output = Path(source).resolve(), Path(output).resolve()
-    chosen = {"cameras": cameras, "state_field": state_field, "action_source": action_source, "resize": resize}
-    options = validate(Export, chosen, "export")
-    validate(Source, {"path": str(source), "fps": fps, "prompt": prompt, "accept": accept}, "export")
+    """Exports episodes as `traj_*` folders: states, actions and a video per camera. The source is only read.
+
+    Args:
+        source: One finished episode or, with `accepted_datagen`, a folder or file to search.
+        output: The `traj_*` folder itself or, with `accepted_datagen`, the root of `FAMILY/TASK/traj_*`.
+        accepted_datagen: Exports the accepted episodes of a collection.
+        cameras: Which to export, in order. By default all.
+        state_field: The dataset of a source episode's `robot` group that is the state.
+        action_source: Which stage of a source episode's commands is the action.
+        resize: An even height and width. By default as recorded.
+        fps: Steps per second, for recordings that hold no rate.
+        prompt: The instruction, for recordings that hold none.
+        accept: A jq expression that replaces the format's acceptance rule. Needs `accepted_datagen`.
+        keep_failed: Accepts unsuccessful episodes too.
+        state: The datasets of an HDF5 demo that form the state, such as `obs/eef_pos`.
+        screen: Whether to hold out episodes with a camera that is black or frozen throughout.
+        update: Replaces damaged and outdated exports, and removes those of episodes that are no longer accepted.
+        progress: Called with a label, the number of episodes done and their total.
+
+    Returns:
+        A result per episode. In a collection a bad episode stops no other, so look at `failed`. The same goes for a
+        fault of sim-assets itself: the outcome is `error`, its traceback is logged, and the earlier export stays.
+
+    Raises:
+        SimAssetsError: An argument is wrong, `source` has no episodes or holds `output`, the options suit no episode,
+            or a single episode cannot be exported.
+        OSError: The output cannot be written.
+    """
+    source = Path(source).resolve()
+    output = Path(output).resolve()
+    stated = {"cameras": cameras, "state_field": state_field, "action_source": action_source, "resize": resize}
+    options = ExportOptions(validate(Export, stated, "export"), Screen() if screen else None, accepted_datagen)
+    validate(_SourceFlags, {"fps": fps, "prompt": prompt, "accept": accept}, "export")
     if accept and not accepted_datagen:
         raise SimAssetsError("--accept chooses among the episodes of a collection. Add --accepted-datagen.")
     found = require_episodes(source)
-    for location in {source, *(location.path for location in found.locations)}:
-        refuse_inside(output, location)
+    for path in {source, *(location.path for location in found.locations)}:
+        refuse_inside(output, path)
     reading = ReadOptions(fps, prompt, state_field, action_source, state=state, viewport=VIEWPORT in (cameras or ()))
-    job = _Job(options, reading, accept, Screen() if screen else None, accepted_datagen, update, keep_failed)
+    job = _Job(options, reading, accept, keep_failed, update)
 
     if not accepted_datagen:
-        if len(found.locations) > 1 or found.locations[0].path not in (source, source.parent):
-            raise SimAssetsError(
-                f"{source}: is a collection of {counted(len(found.locations), 'episode')}. "
-                "Add --accepted-datagen to export the accepted ones."
-            )
-        result = job.prepare(found.locations[0], output)()
-        if result.outcome not in ("exported", "kept"):
-            raise SimAssetsError(f"{source}: not exported. {result.reason}")
-        return [result]
+        return [_export_one(job, source, found.locations, output)]
+    results = _export_collection(job, found.locations, output, progress)
+    for path, reason in found.unreadable.items():
+        results.append(ExportResult(str(path), path.name, output, ExportOutcome.UNAVAILABLE, reason))
+    return results
 
+
+def _export_one(job: "_Job", source: Path, locations: list[Location], output: Path) -> ExportResult:
+    if len(locations) > 1 or locations[0].path not in (source, source.parent):
+        raise SimAssetsError(
+            f"{source}: is a collection of {counted(len(locations), 'episode')}. "
+            "Add --accepted-datagen to export the accepted ones."
+        )
+    finish = job.prepare(locations[0], output)
+    result = finish()
+    if not result.outcome.is_delivered:
+        raise SimAssetsError(f"{source}: not exported. {result.reason}")
+    return result
+
+
+def _export_collection(job: "_Job", locations: list[Location], output: Path, progress: Progress) -> list[ExportResult]:
+    folders = destinations(locations, output)
+    prepared = (job.prepare(location, folders[location]) for location in locations)
     results = []
-    for result in ordered_map(call, starmap(job.prepare, _destinations(found.locations, output))):
+    for result in ordered_map(operator.call, prepared):
         results.append(result)
-        progress("Exporting", len(results), len(found.locations))
-    if job.unsuitable and len(job.unsuitable) == sum(
-        each.outcome not in ("rejected", "incomplete") for each in results
-    ):
+        progress("Exporting", len(results), len(locations))
+    wanted = [result for result in results if not result.outcome.is_skipped]
+    if job.unsuitable and len(job.unsuitable) == len(wanted):
         raise job.unsuitable[0]
-    unreadable = found.unreadable.items()
-    return results + [ExportResult(str(path), path.name, output, "unavailable", why) for path, why in unreadable]
-
-
-def _destinations(locations: list[Location], output: Path) -> list[tuple[Location, Path]]:
-    """Of episodes with one name, such as `demo_0` of two files, the plain folder stays with the one exported there."""
-    rivals: defaultdict[Path, list[Location]] = defaultdict(list)
-    for location in locations:
-        rivals[output / location.family / location.task / layout.folder_name(location.name)].append(location)
-    chosen: dict[Location, Path] = {}
-    for path, named in rivals.items():
-        suffixed = {location: Path(f"{path}_{short_hash(str(location))}") for location in named}
-        free = [location for location in named if not suffixed[location].exists()]
-        owners = [location for location in free if len(named) > 1 and _has_origin(path, location)]
-        chosen |= suffixed | dict.fromkeys((owners or free)[:1], path)
-    return [(location, chosen[location]) for location in locations]
+    return results
 
 
 @dataclass
 class _Job:
-    options: Export
+    options: ExportOptions
     reading: ReadOptions
     accept: str | None
-    screen: Screen | None
-    collection: bool
-    update: bool
     keep_failed: bool
+    update: bool
     unsuitable: list[UnsuitableOptions] = field(default_factory=list)
-    first_with: dict[tuple[str, str], Location] = field(default_factory=dict)
+    first_with_id: dict[tuple[str, str], Location] = field(default_factory=dict)
 
-    def prepare(self, location: Location, destination: Path) -> Callable[[], ExportResult]:
+    @property
+    def is_collection(self) -> bool:
+        return self.options.accepted
+
+    def prepare(self, location: Location, folder: Path) -> Callable[[], ExportResult]:
         """Reads and judges the episode, and returns the slow part. Called in order, so the first of an id wins."""
         episode = None
         try:
             stamp = source_stamp(location)
             episode = read_episode(location, self.reading)
             self._require_wanted(episode)
-        except (SourceUnavailable, EpisodeProblem) as problem:
-            return partial(self._not_exported, location, episode, destination, problem)
-        return partial(self._run, episode, stamp, destination)
+        except Exception as error:  # `_not_exported` sorts it, and raises what concerns more than this episode
+            return partial(self._not_exported, location, episode, folder, error)
+        return partial(self._finish, episode, stamp, folder)
 
     def _require_wanted(self, episode: Episode) -> None:
         location = episode.location
-        if self.collection and (why := rejection(episode, self.accept, self.keep_failed)):
-            raise RejectedEpisode(why)
-        if not self.collection and episode.metadata.get("status") == "failed":
+        if self.is_collection:
+            if reason := rejection(episode, self.accept, self.keep_failed):
+                raise RejectedEpisode(reason)
+        elif episode.metadata.get("status") == "failed":
             raise RejectedEpisode(episode.outcome.fault)
-        if (first := self.first_with.setdefault((location.family, episode.episode_id), location)) != location:
+        first = self.first_with_id.setdefault((location.family, episode.episode_id), location)
+        if first != location:
             raise InvalidEpisode(f"{location}: its episode id is a duplicate of {first}. Remove one.")
 
-    def _run(self, episode: Episode, stamp: str, destination: Path) -> ExportResult:
-        location = episode.location
+    def _finish(self, episode: Episode, stamp: str, folder: Path) -> ExportResult:
         try:
-            outcome, reason = self._export(episode, stamp, destination)
-        except (SourceUnavailable, EpisodeProblem) as problem:
-            return self._not_exported(location, episode, destination, problem)
-        record = read_record(destination) if outcome == "exported" else None
-        warnings = (*episode.warnings, *flags(record)) if record else ()
-        return ExportResult(str(location.path), location.name, destination, outcome, reason, warnings)
+            return self._export(episode, stamp, folder)
+        except Exception as error:  # as in `prepare`
+            return self._not_exported(episode.location, episode, folder, error)
+
+    def _export(self, episode: Episode, stamp: str, folder: Path) -> ExportResult:
+        location = episode.location
+        fingerprint = export_fingerprint(episode_fingerprint(episode), self.options.export)
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            outcome, reason = judge_existing(folder, episode, fingerprint, self.options)
+            if self.update and outcome is ExportOutcome.KEPT:
+                follow_source(folder, location)
+            if not self.update or outcome not in (ExportOutcome.DAMAGED, ExportOutcome.OUTDATED):
+                return _result(location, folder, outcome, reason)
+        exported = publish_export(folder, ExportSource(fingerprint, stamp, lambda: episode), self.options)
+        return _result(location, folder, exported.outcome, warnings=(*episode.warnings, *exported.warnings))
 
     def _not_exported(
-        self, location: Location, episode: Episode | None, destination: Path, problem: SimAssetsError
+        self, location: Location, episode: Episode | None, folder: Path, error: Exception
     ) -> ExportResult:
-        outcome, reason = problem.state if isinstance(problem, EpisodeProblem) else "unavailable", str(problem)
-        if isinstance(problem, UnsuitableOptions):
-            self.unsuitable.append(problem)
-        elif (
-            self.collection
-            and outcome in ("rejected", "incomplete")
-            and (_is_export_of(destination, episode) if episode else _has_origin(destination, location))
-        ):
-            if self.update:
-                withdraw(destination)
-                reason += " Its earlier export is removed."
-            else:
-                outcome = "withdrawn"
-                reason = f"No longer accepted. {reason} {destination} is left as it is; --update removes it."
-        return ExportResult(str(location.path), location.name, destination, outcome, reason)
+        if isinstance(error, SourceUnavailable):
+            return _result(location, folder, ExportOutcome.UNAVAILABLE, str(error))
+        if not isinstance(error, EpisodeProblem):
+            return self._own_error(location, folder, error)
+        if isinstance(error, UnsuitableOptions):
+            self.unsuitable.append(error)
+        outcome = ExportOutcome(error.state)
+        if not (self.is_collection and outcome.is_skipped):
+            return _result(location, folder, outcome, str(error))
+        was_exported = has_origin(folder, location) if episode is None else is_export_of(folder, episode)
+        # A recording that is being written again has not been turned down.
+        if not was_exported or outcome is ExportOutcome.INCOMPLETE:
+            return _result(location, folder, outcome, str(error))
+        if self.update:
+            withdraw(folder)
+            return _result(location, folder, outcome, f"{error} Its earlier export is removed.")
+        reason = f"No longer accepted. {error} {folder} is left as it is; --update removes it."
+        return _result(location, folder, ExportOutcome.WITHDRAWN, reason)
 
-    def _export(self, episode: Episode, stamp: str, destination: Path) -> tuple[str, str | None]:
-        if destination.exists() and (destination.is_file() or any(destination.iterdir())):
-            outcome, reason = self._judge_existing(episode, destination)
-            if not (self.update and outcome in ("damaged", "outdated")):
-                return outcome, reason
-        facts = {"fingerprint": self._fingerprint(episode), "stamp": stamp}
-        publish_export(episode, destination, self.options, self.screen, **facts, accepted=self.collection)
-        return "exported", None
-
-    def _fingerprint(self, episode: Episode) -> str:
-        return export_fingerprint(episode_fingerprint(episode), self.options)
-
-    def _judge_existing(self, episode: Episode, destination: Path) -> tuple[str, str | None]:
-        sizes = video_sizes(episode, self.options)
-        if not _is_export_of(destination, episode):
-            return (
-                "conflict",
-                f"{destination} exists and is no export of this episode. Move it, or choose another OUTPUT.",
-            )
-        try:
-            trajectory = open_trajectory(destination)
-            columns = trajectory.read().columns
-        except InvalidEpisode as error:
-            return "damaged", str(error)
-        wanted = Meta.model_validate(meta_document(episode, sizes))
-        if differing := [key for key, value in wanted if getattr(trajectory.meta, key) != value]:
-            return "outdated", f"{destination} has another `{'`, `'.join(differing)}`. {_UPDATE}"
-        if record := trajectory.record():
-            require_passing(record, self.screen)
-            same = record.fingerprint == self._fingerprint(episode)
-            if same and self.update and not _has_origin(destination, episode.location):  # the source has moved
-                moved = record.model_dump()
-                moved["origin"] |= {"path": str(episode.location.path), "name": episode.location.name}
-                write_file(destination / layout.RECORD, json_bytes(moved))
-        else:
-            pairs = (("state", episode.state), ("actions", episode.action))
-            same = all(np.array_equal(columns[name], now.values) for name, now in pairs)
-        return (
-            ("kept", None) if same else ("outdated", f"The episode has changed since {destination} was made. {_UPDATE}")
+    def _own_error(self, location: Location, folder: Path, error: Exception) -> ExportResult:
+        """Raises again what would stop every episode, such as a full disk, and any error of a lone episode."""
+        if not self.is_collection or isinstance(error, SimAssetsError | OSError | MemoryError):
+            raise error
+        _logger.error("sim-assets failed on %s", location, exc_info=error)
+        reason = (
+            f"sim-assets itself failed ({type(error).__name__}: {error}), and any earlier export stays. "
+            "Please report this with the logged traceback."
         )
+        return _result(location, folder, ExportOutcome.ERROR, reason)
 
 
-def _is_export_of(folder: Path, episode: Episode) -> bool:
-    """By the id in `meta.json`. Where that is unreadable, or a demo's id follows its content, by the origin."""
-    location = episode.location
-    try:
-        if read_json_object(folder / layout.META).get("source_episode_id") == episode.episode_id:
-            return True
-        if not location.group:
-            return False
-    except (OSError, UnreadableText):
-        pass
-    return _has_origin(folder, location)
-
-
-def _has_origin(folder: Path, location: Location) -> bool:
-    try:
-        record = read_record(folder)
-    except (OSError, UnreadableText):
-        return False
-    return record is not None and (record.origin.path, record.origin.name) == (str(location.path), location.name)
+def _result(
+    location: Location, folder: Path, outcome: ExportOutcome, reason: str | None = None, warnings: tuple[str, ...] = ()
+) -> ExportResult:
+    return ExportResult(str(location.path), location.name, folder, outcome, reason, warnings)

@@ -1,19 +1,19 @@
 """`lerobot_datasets`: a family's dataset, and any combined dataset that the family is part of."""
 
-import re
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SourceUnavailable
 from sim_assets.common.fingerprint import digest
-from sim_assets.datasets import builder, lineage
-from sim_assets.datasets.builder import Build, Target
-from sim_assets.datasets.selection import Candidate
-from sim_assets.datasets.split import build_split
-from sim_assets.datasets.validation import validate_dataset
+from sim_assets.datasets import builder
+from sim_assets.datasets.builder import Build, VersionRefused, build_datasets, is_settled
+from sim_assets.datasets.candidates import Candidate, Offer
+from sim_assets.datasets.findings import Finding, Severity
+from sim_assets.datasets.mending import mend_versions
+from sim_assets.datasets.omissions import Omission
+from sim_assets.datasets.options import BuildOptions
+from sim_assets.datasets.selection import MemberAtRisk
 from sim_assets.datasets.versions import Versions
 from sim_assets.exports.reader import Trajectory, open_trajectory
 from sim_assets.exports.writer import export_fingerprint
@@ -39,7 +39,8 @@ class DatasetStage:
     def manifest(self, context: Context, partition: Partition) -> Manifest:
         parts = [context.home.manifest(ASSET, Partition(name)) for name in groups_of(context, partition.family)]
         datasets = [dataset for part in parts for dataset in part.summary.get("datasets", [])]
-        return Manifest([row for part in parts for row in part.rows], {"datasets": datasets})
+        refused = [version for part in parts for version in part.summary.get("refused", [])]
+        return Manifest([row for part in parts for row in part.rows], {"datasets": datasets, "refused": refused})
 
     def is_current(self, context: Context, partition: Partition) -> bool:
         return all(_is_current(context, *group) for group in groups_of(context, partition.family).items())
@@ -73,7 +74,7 @@ def _trigger(context: Context, families: list[str]) -> str:
         paths = [
             (row.details["path"], row.details["keep_failed"]) for row in home.manifest(inspecting.ASSET, cell).rows
         ]
-        inputs.append([cell, exports.data_version, paths, [row.details.get("written_ns") for row in exports.rows]])
+        inputs.append([cell, exports.data_version, paths, [row.details.get("seal") for row in exports.rows]])
     return digest(builder.VERSION, context.settings.datasets.model_dump(exclude={"combined"}), inputs)
 
 
@@ -83,19 +84,23 @@ def _is_current(context: Context, name: str, families: list[str]) -> bool:
         return False
     for dataset in summary["datasets"]:
         versions, path = (Versions(context.home.outputs(ASSET) / dataset["name"]), context.home.root / dataset["path"])
-        if versions.current() != path or not lineage.is_intact(path):
-            return False
-        if versions.prunable(context.settings.datasets.keep_versions):
+        if not is_settled(versions, path, context.settings.datasets.keep_versions):
             return False
     return True
 
 
-def _kind_of(row: Row) -> str:
-    """A few words under which the card counts the episode, free of file names."""
-    if row.outcome in ("invalid", "incomplete"):
-        return row.outcome.capitalize()
-    reason = row.reason or "Rejected"
-    return re.split(r"\.(?: |$)" if reason.startswith("Unsuccessful") else r"[.:;(]", reason)[0].strip()[:80]
+def _omission(row: Row, source: Row | None) -> Omission:
+    """Why the episode has no export."""
+    if row.outcome == "rejected":
+        return Omission.SCREENED
+    outcome = source.outcome if source and row.outcome == "skipped" else row.outcome
+    if outcome == "incomplete":
+        return Omission.INCOMPLETE
+    if outcome != "rejected" or source is None:
+        return Omission.INVALID
+    if source.reason == inspecting.EXCLUDED:
+        return Omission.EXCLUDED
+    return Omission.UNSUCCESSFUL if source.details.get("success") is False else Omission.NOT_ACCEPTED
 
 
 def _open_current(context: Context, cell: Partition, row: Row, source: Row | None) -> Trajectory:
@@ -116,75 +121,78 @@ def _open_current(context: Context, cell: Partition, row: Row, source: Row | Non
         raise SourceUnavailable(f"{folder}: is missing or damaged. {remedy}") from None
 
 
-def _gather(context: Context, families: list[str]) -> tuple[list[Candidate], Counter[str]]:
-    home, candidates, dropped = context.home, [], Counter[str]()
+def _gather(context: Context, families: list[str]) -> Offer:
+    home, candidates, dropped = context.home, [], Counter[Omission]()
     for cell in _cells(context, families):
         sources = home.manifest(inspecting.ASSET, cell).by_key()
         for row in home.manifest(exporting.ASSET, cell).rows:
             source = sources.get(row.key)
             if row.folder is None:
-                dropped[_kind_of(source if source and row.outcome == "skipped" else row)] += 1
+                dropped[_omission(row, source)] += 1
                 continue
             trajectory = _open_current(context, cell, row, source)
             path = source.details["path"] if source else trajectory.provenance and trajectory.provenance.source
             keeps_failed = bool(source and source.details["keep_failed"])
+            key, seal = f"{cell}/{row.key}", row.details.get("seal")
             candidates.append(
-                Candidate(f"{cell}/{row.key}", trajectory, *cell, row.name, str(path), row.folder, keeps_failed)
+                Candidate(key, trajectory, *cell, row.name, str(path), row.folder, keeps_failed, seal=seal)
             )
-    return candidates, dropped
+    return Offer(candidates, not_offered=dropped)
 
 
 def _build(context: Context, name: str, families: list[str]) -> int:
-    home, settings = context.home, context.settings.datasets
-    candidates, dropped = _gather(context, families)
-    versions = Versions(home.outputs(ASSET) / name)
-    before = home.manifest(ASSET, Partition(name)).summary
-    anew = ASSET in context.forced or "damaged" in before
-    target = Target(
-        versions, settings.format, settings.names, keep_versions=settings.keep_versions, home=home.root, anew=anew
-    )
-    builds = build_split(target, candidates, dropped, settings.validation)
-    earlier = {each["path"]: each for each in before.get("datasets", [])}
-    for dataset in builds if "damaged" in before else ():
-        with (rebuilt := Versions(home.outputs(ASSET) / dataset)).lock():
-            rebuilt.mend()
+    home = context.home
+    offer = _gather(context, families)
+    before = home.manifest(ASSET, Partition(name))
+    was_damaged = "damaged" in before.summary
+    options = BuildOptions(context.settings.datasets, home=home.root, anew=ASSET in context.forced or was_damaged)
+    try:
+        builds = build_datasets(home.outputs(ASSET) / name, offer, options)
+    except MemberAtRisk as error:
+        if all(why.kind is Omission.DAMAGED for why in error.left_out.values()):
+            key = next(iter(error.left_out))
+            raise SourceUnavailable(f"The export of {key} is damaged. Materialize `{exporting.ASSET}` first.") from None
+        raise
+    except VersionRefused as refusal:
+        refused = {"name": refusal.name, "errors": _messages(refusal.findings, Severity.ERROR)}
+        summary = {"datasets": [], **before.summary, "trigger": _trigger(context, families), "refused": [refused]}
+        home.save_manifest(ASSET, Partition(name), Manifest(before.rows, summary))
+        return 0
+    for build in builds if was_damaged else ():
+        rebuilt = Versions(home.outputs(ASSET) / build.name)
+        with rebuilt.lock():
+            mend_versions(rebuilt)
 
-    names = {candidate.key: candidate.name for candidate in candidates}
-    del candidates  # reading the result back then needs no memory of its own
-    rows, datasets, written = [], [], 0
-    for dataset, build in builds.items():
-        blank = {
-            key: Row(key, names[key], "included", details={"dataset": dataset})
-            for key in [*build.included, *build.left_out]
-        }
-        if build.path:
-            datasets.append(earlier.get(home.stored(build.path)) or _describe(context, dataset, build.path, build))
-            written += len(build.included) - build.first_written
+    names = {candidate.key: candidate.name for candidate in offer.candidates}
+    rows = []
+    for build in builds:
+        fingerprint = build.record.fingerprint if build.record else ""
         for index, key in enumerate(build.included):
-            details = {"dataset": dataset, "episode_index": index}
-            rows.append(replace(blank[key], fingerprint=datasets[-1]["fingerprint"], details=details))
-        rows += [replace(blank[key], outcome=out.state, reason=out.reason) for key, out in build.left_out.items()]
+            details = {"dataset": build.name, "episode_index": index}
+            rows.append(Row(key, names[key], "included", fingerprint=fingerprint, details=details))
+        for key, out in build.left_out.items():
+            rows.append(Row(key, names[key], out.state, out.reason, details={"dataset": build.name}))
+    datasets = [_describe(context, build) for build in builds if build.path]
     summary = {"trigger": _trigger(context, families), "datasets": datasets}
     home.save_manifest(ASSET, Partition(name), Manifest(rows, summary))
-    return written
+    return sum(build.written for build in builds)
 
 
-def _describe(context: Context, name: str, path: Path, build: Build) -> dict[str, Any]:
-    record = lineage.read_record(path)
-    # Only what this version wrote is read back; the rest was checked when it was written.
-    findings = validate_dataset(path, episodes=range(build.first_written, record.episodes), decode=False)
+def _messages(findings: list[Finding], severity: Severity) -> list[str]:
+    return [finding.message for finding in findings if finding.severity is severity]
+
+
+def _describe(context: Context, build: Build) -> dict[str, Any]:
+    assert build.path and build.record
     return {
-        "name": name,
-        "path": context.home.stored(path),
-        "fingerprint": record.fingerprint,
-        "format": record.format,
-        "episodes": record.episodes,
-        "frames": record.frames,
-        "errors": [each.message for each in findings if each.severity == "error"],
-        "warnings": [
-            *build.notes,
-            *(each.message.removeprefix(str(path)).lstrip("/: ") for each in findings if each.severity == "warning"),
-        ],
+        "name": build.name,
+        "path": context.home.stored(build.path),
+        "fingerprint": build.record.fingerprint,
+        "format": build.record.format,
+        "episodes": build.record.episodes,
+        "frames": build.record.frames,
+        "errors": _messages(build.findings, Severity.ERROR),
+        "warnings": [*build.notes, *_messages(build.findings, Severity.WARNING)],
     }
 
 

@@ -6,14 +6,14 @@ from functools import partial
 from sim_assets.common.errors import SimAssetsError, SourceUnavailable
 from sim_assets.common.fingerprint import digest, file_sha256, stamp
 from sim_assets.common.parallel import ordered_map
-from sim_assets.home.goldens import Goldens, default_name
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.qa import gifs, report
 from sim_assets.qa.captures import Capture, read_capture
 from sim_assets.qa.frames import Comparison
+from sim_assets.qa.goldens import default_name
 from sim_assets.stages import verdicts
 from sim_assets.stages.context import Context
-from sim_assets.stages.promoted import golden_fingerprint
+from sim_assets.stages.promoted import golden_fingerprint, goldens_of
 from sim_assets.stages.stage import EpisodeStage, Work, planned, skipped
 
 CAPTURES, REPORTS, GIFS = "captures", "capture_qa_reports", "capture_diff_gifs"
@@ -68,7 +68,7 @@ def _comparison(context: Context, found: Row) -> Comparison:
         raise SourceUnavailable(
             f"{path}: is gone, or has changed since `{CAPTURES}` saw it. It waits for the next run."
         )
-    if golden := Goldens(context.home).current(name):
+    if golden := goldens_of(context.home).current(name):
         golden.require_intact()
         return Comparison.with_golden(capture, read_capture(golden.path), f"{name} {golden.path.name}")
     if found.details["required"]:

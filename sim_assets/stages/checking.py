@@ -6,7 +6,6 @@ from functools import partial
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.formats.source.recording import Recording
-from sim_assets.home.goldens import Goldens
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.qa import episodes, gifs, report
 from sim_assets.qa.captures import read_capture
@@ -16,7 +15,7 @@ from sim_assets.simulation import replay_report
 from sim_assets.simulation.drift import describe_drift
 from sim_assets.stages import exporting, inspecting, verdicts
 from sim_assets.stages.context import Context
-from sim_assets.stages.promoted import golden_fingerprint
+from sim_assets.stages.promoted import golden_fingerprint, goldens_of
 from sim_assets.stages.simulating import RENDERS, REPLAYS
 from sim_assets.stages.stage import EpisodeStage, Work, has_outputs, planned, skipped
 
@@ -47,7 +46,7 @@ class _Inputs:
         if render.folder is None:
             return episodes.without_render(context.home.outputs(RENDERS, self.partition))
         capture = read_capture(context.home.root / render.folder)
-        if golden := Goldens(context.home).current(self.name):
+        if golden := goldens_of(context.home).current(self.name):
             golden.require_intact()
             return Comparison.with_golden(capture, read_capture(golden.path), f"golden set {golden.path.name}")
         if not render.details["like_recording"]:

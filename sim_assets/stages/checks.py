@@ -28,7 +28,8 @@ def _broken_rule(manifest: Manifest) -> Faults:
 
 
 def _dataset_errors(manifest: Manifest) -> Faults:
-    return [(each["name"], text) for each in manifest.summary.get("datasets", []) for text in each["errors"]]
+    versions = [*manifest.summary.get("datasets", []), *manifest.summary.get("refused", [])]
+    return [(each["name"], text) for each in versions for text in each["errors"]]
 
 
 CHECKS = (

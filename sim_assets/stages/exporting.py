@@ -1,19 +1,18 @@
 """`accepted_exports`: a `traj_*` folder for each accepted episode that passes the frame screen."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from sim_assets.common.errors import SourceUnavailable
-from sim_assets.common.fingerprint import changed_file, digest
+from sim_assets.common.fingerprint import digest
 from sim_assets.common.names import short_hash
-from sim_assets.common.textfiles import UnreadableText
+from sim_assets.datasets.versions import Versions
+from sim_assets.episodes.model import Episode
 from sim_assets.exports import layout
-from sim_assets.exports.layout import ExportRecord
-from sim_assets.exports.publishing import publish_export
-from sim_assets.exports.reader import read_record
-from sim_assets.exports.screen import flags, require_passing
+from sim_assets.exports.options import ExportOptions
+from sim_assets.exports.publishing import ExportSource, update_export
+from sim_assets.exports.seals import is_as_sealed
 from sim_assets.exports.writer import export_fingerprint
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.simulation.rerendered import with_rendered_pictures
@@ -44,26 +43,12 @@ def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Wor
     return plan
 
 
-def _intact_record(folder: Path) -> ExportRecord | None:
-    try:
-        record = read_record(folder)
-    except UnreadableText:
-        return None
-    return record if record and not changed_file(folder, record.files, folder / layout.RECORD) else None
-
-
 def _is_intact(context: Context, row: Row) -> bool:
     if row.folder is None:
         return True
-    folder = f"{context.home.root}/{row.folder}"
-    try:
-        found = [os.stat(f"{folder}/{name}") for name in row.files]
-    except OSError:
-        return False
-    if [status.st_size for status in found] != list(row.files.values()):
-        return False
-    newest = max(status.st_mtime_ns for status in found)
-    return newest == row.details["written_ns"] or _intact_record(Path(folder)) is not None
+    family = Path(row.folder).parts[1]
+    linked = Versions(context.home.outputs("lerobot_datasets") / family).sound_files()
+    return "seal" in row.details and is_as_sealed(context.home.root / row.folder, row.details["seal"], linked)
 
 
 def _rendered(context: Context, partition: Partition, source: Row) -> Path:
@@ -74,24 +59,27 @@ def _rendered(context: Context, partition: Partition, source: Row) -> Path:
     raise SourceUnavailable(f"{partition}/{source.name}: waits for its rendered pictures. {why}")
 
 
+def _episode(context: Context, partition: Partition, source: Row) -> Episode:
+    episode = inspecting.reopen(context, partition, source)
+    if source.details["rerender"]:
+        return with_rendered_pictures(episode, _rendered(context, partition, source))
+    return episode
+
+
 def _export(context: Context, partition: Partition, source: Row, folder: Path, anew: bool, row: Row) -> Row:
-    settings = context.settings
-    record = None if anew else _intact_record(folder)
-    if record and record.fingerprint == row.fingerprint:  # after a kill, or with new screen settings
-        require_passing(record, settings.screen)
-    else:
-        episode = inspecting.reopen(context, partition, source)
-        if source.details["rerender"]:
-            episode = with_rendered_pictures(episode, _rendered(context, partition, source))
-        facts = {"fingerprint": row.fingerprint, "stamp": source.details["stamp"]}
-        record = publish_export(episode, folder, settings.export, settings.screen, **facts, accepted=True)
+    exported = update_export(
+        folder,
+        ExportSource(row.fingerprint, source.details["stamp"], partial(_episode, context, partition, source)),
+        ExportOptions(context.settings.export, context.settings.screen, anew=anew),
+    )
     details = {
-        "steps": record.length,
-        "cameras": len(record.videos),
+        "steps": exported.record.length,
+        "cameras": len(exported.record.videos),
         "prompt": source.details["prompt"],
-        "written_ns": (folder / layout.RECORD).stat().st_mtime_ns,
+        "seal": exported.seal,
     }
-    return with_outputs(replace(row, details=details, warnings=flags(record)), context, folder, "exported", checksum="")
+    row = replace(row, details=details, warnings=exported.warnings)
+    return with_outputs(row, context, folder, "exported", checksum="")
 
 
 STAGE = EpisodeStage(ASSET, "Exporting", _plan, is_intact=_is_intact, delivered="exported")

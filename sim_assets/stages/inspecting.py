@@ -22,7 +22,7 @@ from sim_assets.stages.context import Context
 from sim_assets.stages.stage import EpisodeStage, Work
 
 ASSET = "source_episodes"
-_EXCLUDED = "Excluded by `exclude` in the settings."
+EXCLUDED = "Excluded by `exclude` in the settings."
 
 
 def location_of(context: Context, partition: Partition, row: Row) -> Location:
@@ -89,7 +89,7 @@ def _inner_mount(context: Context, location: Location, source: str) -> str | Non
 def _carried(context: Context, location: Location, row: Row) -> Work:
     """A row stays as it is while its episode is out of reach, except that the user can still exclude it."""
     if row.outcome == "accepted" and _is_excluded(context, location, row.details.get("episode_id")):
-        return Work(replace(row, outcome="rejected", reason=_EXCLUDED, trigger=digest(row.trigger)))
+        return Work(replace(row, outcome="rejected", reason=EXCLUDED, trigger=digest(row.trigger)))
     return Work(row)
 
 
@@ -150,13 +150,14 @@ def _inspect(context: Context, location: Location, rule: str | None, content: st
     excluded = _is_excluded(context, location, episode.episode_id)
     sidecar = format_named(location.format).env_config(location)
     try:
-        reason = _EXCLUDED if excluded else rejection(episode, rule, row.details["keep_failed"])
+        reason = EXCLUDED if excluded else rejection(episode, rule, row.details["keep_failed"])
         broken_rule = False
     except BrokenRule as error:
         reason, broken_rule = str(error), True
     details = {
         "episode_id": episode.episode_id,
         "content": content,
+        "success": episode.outcome.success,
         "steps": episode.length,
         "fps": episode.fps,
         "cameras": [camera.name for camera in episode.cameras],

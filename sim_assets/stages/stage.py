@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
@@ -21,8 +21,8 @@ from sim_assets.common.errors import (
 from sim_assets.common.fingerprint import digest, folder_checksum
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import file_sizes, has_files, remove_if_empty, withdraw
-from sim_assets.home.goldens import Goldens
 from sim_assets.home.manifest import Manifest, Partition, Row
+from sim_assets.qa.goldens import Goldens
 from sim_assets.simulation.backends import NoSimulator
 from sim_assets.stages.context import Context
 
@@ -142,7 +142,7 @@ class EpisodeStage:
     def _forced(self, context: Context, partition: Partition, plan: list[Work]) -> set[str]:
         """A sample takes those with a golden set first, and others from day to day."""
         keys = [work.row.key for work in plan if work.run and self.asset in context.forced]
-        goldens, today = Goldens(context.home), date.today().isoformat()
+        goldens, today = Goldens(context.home.outputs("golden_sets"), nullcontext), date.today().isoformat()
         if context.sample:
             keys.sort(key=lambda key: (not goldens.current_version(f"{partition}/{key}"), digest(today, key)))
         return set(keys[: context.sample])

@@ -5,14 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.fingerprint import changed_file, folder_checksum
+from sim_assets.common.fingerprint import folder_checksum
 from sim_assets.common.parallel import ordered_map
+from sim_assets.datasets.mending import mend_versions
 from sim_assets.datasets.versions import FOLDER, Versions
-from sim_assets.exports.reader import read_record
-from sim_assets.home.goldens import Goldens
+from sim_assets.exports.publishing import has_its_hashes
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.stages import assembling, collecting, exporting
 from sim_assets.stages.context import Context
+from sim_assets.stages.promoted import goldens_of
 from sim_assets.stages.stage import EpisodeStage, has_outputs
 from sim_assets.stages.stages import STAGES
 
@@ -43,10 +44,10 @@ def verify_outputs(context: Context) -> list[Damage]:
                     marked = Manifest(manifest.rows, manifest.summary | {"damaged": True})
                     home.save_manifest(assembling.ASSET, partition, marked)
                 found += damage.values()
-    goldens = Goldens(home)
+    goldens = goldens_of(home)
     for golden in (each for name in goldens.names() for each in goldens.versions(name)):
         try:
-            golden.require_intact(thorough=True)
+            golden.require_intact()
         except SimAssetsError:
             found.append(Damage(golden.path, False))
     return found
@@ -89,7 +90,7 @@ def _is_sound(context: Context, asset: str, row: Row) -> bool:
     try:
         if asset != exporting.ASSET:
             return folder_checksum(folder, row.files) == row.checksum
-        return (record := read_record(folder)) is not None and changed_file(folder, record.files, None) is None
+        return has_its_hashes(folder)
     except (SimAssetsError, OSError):
         return False
 
@@ -97,7 +98,7 @@ def _is_sound(context: Context, asset: str, row: Row) -> bool:
 def _of_dataset(versions: Versions) -> dict[Path, Damage]:
     """By version. What the current one shares with an older one is mended when it is built again."""
     with versions.lock():
-        damaged, current = versions.mend(), versions.current()
+        damaged, current = mend_versions(versions), versions.current()
     remade = {each.record for each in damaged if each.version == current and each.record}
     found: dict[Path, Damage] = {}
     for version, name, record, mended in damaged:

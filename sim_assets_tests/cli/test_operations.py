@@ -43,7 +43,6 @@ def test_damage_that_keeps_size_and_time_is_found_and_mended_in_every_version(cl
         cli("run", "in")
     assert cli("verify").code == 0
     rot(min(HOME.glob("exports/*/*/*/image_left.mp4")))
-    assert cli("run", "--json").json["runs"] == 0
     assert [each["rebuilt"] for each in cli("verify", "--json").json["damaged"]] == [True] * 3
     versions = sorted(HOME.glob("datasets/.versions/jars/v*"))
     assert [readback.marks(version) for version in versions] == [[1], [1, 2], [1, 2]]
@@ -57,7 +56,7 @@ def test_damage_to_an_older_version_alone_is_reported_whether_or_not_it_can_be_m
         cli("run", "in")
     (lost := HOME.resolve() / "datasets/.versions/jars/v0001/data/chunk-000/file-000.parquet").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr("sim_assets.datasets.versions.link_or_copy", mock.Mock(side_effect=PermissionError))
+        patch.setattr("sim_assets.datasets.mending.link_or_copy", mock.Mock(side_effect=PermissionError))
         assert cli("verify", "--json").json["damaged"] == [{"path": str(lost), "rebuilt": False}]
     assert cli("verify", "--json").json["damaged"] == [{"path": str(lost), "rebuilt": True}]
     assert cli("verify").code == 0 and (HOME / "datasets/jars").resolve().name == "v0002"

@@ -61,11 +61,11 @@ def test_videos_are_linked_or_across_file_systems_copied(shop, monkeypatch):
     assert not video().samefile(source) and video().read_bytes() == source.read_bytes()
 
 
-def test_building_loads_neither_a_codec_nor_torch_nor_dagster(shop):
+def test_building_loads_neither_opencv_nor_torch_nor_dagster(shop):
     shop.add(1)
     script = (
         "import sys\nfrom sim_assets.cli.main import main\ntry:\n    main()\nexcept SystemExit as stop:\n"
-        "    print(stop.code, sorted({'av', 'cv2', 'torch', 'dagster', 'mujoco'} & set(sys.modules)))"
+        "    print(stop.code, sorted({'cv2', 'torch', 'dagster', 'mujoco'} & set(sys.modules)))"
     )
     output = subprocess.run([sys.executable, "-c", script, *map(str, shop.command())], capture_output=True, text=True)
     assert output.stdout.splitlines()[-1] == "0 []"

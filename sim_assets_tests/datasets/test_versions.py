@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sim_assets.api import SimAssetsError, trace, validate
-from sim_assets.datasets import builder, lineage
+from sim_assets.datasets import lineage, selection, writer
 from sim_assets.datasets.versions import Versions
-from sim_assets.exports.reader import Trajectory
 from sim_assets_tests import readback
 from sim_assets_tests.factories import CAMERAS, edit_json, tree
 
@@ -21,8 +20,10 @@ def test_an_append_moves_no_index_and_reads_only_the_new_export(shop, monkeypatc
     shop.add(7, prompt="C")
     first = shop.build(format=format)
     before = tree(first)
-    newcomer, read, original = shop.add(2, prompt="A"), [], Trajectory.read
-    monkeypatch.setattr(Trajectory, "read", lambda self: read.append(self.folder) or original(self))
+    newcomer, read, original = shop.add(2, prompt="A"), [], selection.read_contents
+    monkeypatch.setattr(
+        selection, "read_contents", lambda found, sound: read.append(found.folder) or original(found, sound)
+    )
     second = shop.build(format=format)
     assert read == [newcomer]
     assert readback.marks(second) == readback.marks(shop.link) == [5, 7, 2]
@@ -75,7 +76,7 @@ def test_retention_spares_the_pinned_the_newest_and_the_recent(shop, cli):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(builder, "write_rows"), (lineage, "write_lineage"), (Versions, "make_current")]
+    ("owner", "step"), [(writer, "write_rows"), (lineage, "write_lineage"), (Versions, "make_current")]
 )
 def test_a_crash_leaves_the_old_version_current_and_the_next_run_finishes(shop, monkeypatch, owner, step):
     shop.add(1)

@@ -18,9 +18,10 @@ from sim_assets.defs import sensors
 from sim_assets.defs.schedules import nightly_regression, weekly_verification
 from sim_assets.deployment.instance import open_instance
 from sim_assets.exports import writer
-from sim_assets.home.goldens import Goldens
 from sim_assets.home.layout import Home
+from sim_assets.qa.goldens import Promotion
 from sim_assets.stages.context import Context
+from sim_assets.stages.promoted import promote_in
 from sim_assets.stages.watching import Watch
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, edit_json, record_attempt
@@ -116,7 +117,7 @@ def test_a_capture_run_and_a_promotion(daemon):
     for name in "ab":
         capture(Path("runs", name), {0: scene()})
     assert daemon.settle() == ["check_captures a", "check_captures b"]
-    Goldens(daemon.home).promote(Path("runs/b"))
+    promote_in(daemon.home, Promotion.of(Path("runs/b")), None)
     assert daemon.settle() == ["index_goldens None", "check_captures b"]
 
 

@@ -4,8 +4,9 @@ import shutil
 import numpy as np
 from PIL import Image
 
-from sim_assets.home.goldens import Goldens
 from sim_assets.home.layout import Home
+from sim_assets.qa.goldens import Promotion
+from sim_assets.stages.promoted import promote_in
 from sim_assets.stages.status import Status
 from sim_assets_tests.factories import CAMERAS, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import gif_frames
@@ -36,8 +37,8 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     assert [part["outcome"] for part in report["episode"].values()] == ["passed", "failed", "passed"]
     assert report["causes"][0]["name"] == "lighting" and report["settings_that_differ"][0]["setting"] == "changes"
 
-    goldens = Goldens(platform.home)
-    promoted = goldens.promote(platform.home.root / f"renders/{task}/attempt_000001_g0").record
+    render = platform.home.root / f"renders/{task}/attempt_000001_g0"
+    promoted = promote_in(platform.home, Promotion.of(render), None).describe()
     assert (promoted["name"], promoted["profile"]["name"]) == (f"{task}/attempt_000001_g0", "tiny") and promoted[
         "renderer"
     ]
@@ -47,7 +48,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     platform.update()
     assert platform.failed_checks() == {"frames_match"}
     assert not np.any(gif_frames(next(platform.home.root.glob("diff_gifs/*/*/*/image_left/distance*/*.gif"))))
-    goldens.promote(platform.home.root / f"renders/{task}/attempt_000001_g0")
+    promote_in(platform.home, Promotion.of(render), None)
     platform.update()
     assert platform.failed_checks() == set()
     assert not list(platform.home.root.rglob("*.gif"))

@@ -1,0 +1,154 @@
+"""A folder of immutable, numbered versions, one of which is current. Datasets and golden sets are both kept so."""
+
+import re
+from abc import ABC, abstractmethod
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, field_serializer
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.publish import withdraw, write_file
+from sim_assets.common.stored import require_version
+from sim_assets.common.textfiles import json_bytes, read_json_object
+
+FORMAT_VERSION = 1
+GRACE = timedelta(days=7)
+"""A training job may still be reading a version for this long after it stopped being current."""
+
+_NAME = re.compile(r"v[0-9]+")
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def version_number(name: str) -> int:
+    """2 for `v0002`, and 0 for what is no version's name."""
+    return int(name[1:]) if _NAME.fullmatch(name) else 0
+
+
+class History(BaseModel):
+    """`history.json`: what the versions' own folders cannot say, and what must outlast them."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    format_version: int = FORMAT_VERSION
+    pinned: list[str]
+    retired: dict[str, AwareDatetime]
+    """When each version stopped being current."""
+    last_number: int = 0
+    """The highest that was ever given out."""
+
+    @field_serializer("retired")
+    def _as_text(self, retired: dict[str, datetime]) -> dict[str, str]:
+        return {name: time.isoformat(timespec="seconds") for name, time in retired.items()}
+
+
+class VersionStore(ABC):
+    """A subclass says how the current version is pointed at. Whoever changes a store holds its lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @abstractmethod
+    def pointed_at(self) -> Path | None:
+        """The version that is meant to be current, even if its folder has been deleted."""
+
+    @abstractmethod
+    def _point_at(self, version: Path) -> None:
+        """Replaces the pointer in one step."""
+
+    def all(self) -> list[Path]:
+        """Oldest first."""
+        found = [path for path in self.folder.glob("v*") if _NAME.fullmatch(path.name)]
+        return sorted(found, key=lambda path: version_number(path.name))
+
+    def current(self) -> Path | None:
+        path = self.pointed_at()
+        return path if path is not None and path.is_dir() else None
+
+    def find(self, name: str) -> Path | None:
+        """The version called `v0002`, `v2` or `2`, or None."""
+        return next((path for path in self.all() if path.name.lstrip("v0") == name.lstrip("v0")), None)
+
+    def next(self) -> Path:
+        """Where the next version goes. No number is used twice, even after its folder was deleted."""
+        return self.folder / f"v{self._last_number(self.history()) + 1:04d}"
+
+    def reserve(self, name: str = "") -> None:
+        """Notes the numbers in use now, and that of the version `name`, so that they outlast their folders."""
+        history = self.history()
+        last_number = max(self._last_number(history), version_number(name))
+        if last_number != history.last_number:
+            history.last_number = last_number
+            self._save(history)
+
+    def make_current(self, version: Path) -> None:
+        if self.pointed_at() != version:
+            self._retire_current()
+            self._point_at(version)
+
+    def set_pinned(self, version: Path, pinned: bool) -> None:
+        history = self.history()
+        names = set(history.pinned) - {version.name}
+        if pinned:
+            names.add(version.name)
+        history.pinned = sorted(names)
+        self._save(history)
+
+    def prunable(self, keep: int | None) -> list[Path]:
+        """All but the newest `keep`, the pinned ones, and those that were current within the last week."""
+        if keep is None:
+            return []
+        history = self.history()
+        current = self.current()
+        limit = datetime.now(UTC) - GRACE
+        return [
+            path
+            for path in self.all()[:-keep]
+            if path != current and path.name not in history.pinned and _last_current(path, history) < limit
+        ]
+
+    def prune(self, keep: int | None) -> list[Path]:
+        """Deletes the prunable versions and what a killed writer left, and returns them."""
+        unwanted = [*self.prunable(keep), *self.folder.glob(".v*.staging")]
+        for path in unwanted:
+            withdraw(path)
+        return unwanted
+
+    def history(self) -> History:
+        path = self.folder / "history.json"
+        if not path.exists():
+            return History(pinned=[], retired={})
+        document = read_json_object(path)
+        require_version(document.get("format_version"), FORMAT_VERSION, path)
+        try:
+            return History.model_validate(document)
+        except ValidationError as error:
+            key = error.errors()[0]["loc"][0]
+            raise SimAssetsError(
+                f"{path}: `{key}` is missing or damaged. Restore the file, or delete it and pin again."
+            ) from None
+
+    def _retire_current(self) -> None:
+        history = self.history()
+        if previous := self.pointed_at():
+            history.retired[previous.name] = datetime.now(UTC)
+        history.last_number = self._last_number(history)
+        self._save(history)
+
+    def _last_number(self, history: History) -> int:
+        names = [*(path.name for path in self.all()), *history.retired, *history.pinned]
+        if pointed_at := self.pointed_at():
+            names.append(pointed_at.name)
+        return max([history.last_number, *map(version_number, names)])
+
+    def _save(self, history: History) -> None:
+        write_file(self.folder / "history.json", json_bytes(history.model_dump(), indent=2))
+
+
+def _last_current(version: Path, history: History) -> datetime:
+    if version.name in history.retired:
+        return history.retired[version.name]
+    return datetime.fromtimestamp(version.stat().st_mtime, UTC)

@@ -1,0 +1,96 @@
+"""What `versions list` and `versions diff` show."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from sim_assets.datasets import lineage
+from sim_assets.datasets.versions import Versions
+
+
+@dataclass(frozen=True)
+class ListedVersion:
+    """`created`, `format`, `episodes` and `frames` are None if the version's record is damaged."""
+
+    version: str
+    path: Path
+    created: str | None
+    format: str | None
+    episodes: int | None
+    frames: int | None
+    current: bool
+    pinned: bool
+
+
+class NamedEpisode(TypedDict):
+    episode_index: int
+    episode_id: str
+    family: str
+    task: str
+    name: str
+
+
+class RenumberedEpisode(NamedEpisode):
+    was: int
+
+
+Difference = TypedDict(
+    "Difference",
+    {
+        "from": str,
+        "to": str,
+        "added": list[NamedEpisode],
+        "removed": list[NamedEpisode],
+        "changed": list[NamedEpisode],
+        "renumbered": list[RenumberedEpisode],
+        "settings": list[str],
+    },
+)
+
+
+def list_versions(versions: Versions) -> list[ListedVersion]:
+    """Oldest first."""
+    pinned = versions.history().pinned
+    current = versions.current()
+    listed = []
+    for path in versions.all():
+        try:
+            record = lineage.read_record(path)
+        except lineage.NoLineage:
+            listed.append(ListedVersion(path.name, path, None, None, None, None, path == current, path.name in pinned))
+        else:
+            facts = record.created, record.format, record.episodes, record.frames
+            listed.append(ListedVersion(path.name, path, *facts, path == current, path.name in pinned))
+    return listed
+
+
+def compare_versions(old: Path, new: Path) -> Difference:
+    """Episodes are matched by id."""
+    before = {entry.episode_id: entry for entry in lineage.read_entries(old)}
+    after = {entry.episode_id: entry for entry in lineage.read_entries(new)}
+    old_record = lineage.read_record(old)
+    new_record = lineage.read_record(new)
+    shared = [(before[episode_id], entry) for episode_id, entry in after.items() if episode_id in before]
+    return {
+        "from": old.name,
+        "to": new.name,
+        "added": [_named(entry) for entry in after.values() if entry.episode_id not in before],
+        "removed": [_named(entry) for entry in before.values() if entry.episode_id not in after],
+        "changed": [_named(now) for was, now in shared if was.fingerprint != now.fingerprint],
+        "renumbered": [
+            {**_named(now), "was": was.episode_index} for was, now in shared if was.episode_index != now.episode_index
+        ],
+        "settings": [
+            key for key in ("format", "names", "contract") if getattr(old_record, key) != getattr(new_record, key)
+        ],
+    }
+
+
+def _named(entry: lineage.Entry) -> NamedEpisode:
+    return {
+        "episode_index": entry.episode_index,
+        "episode_id": entry.episode_id,
+        "family": entry.family,
+        "task": entry.task,
+        "name": entry.name,
+    }

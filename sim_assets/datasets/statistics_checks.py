@@ -1,0 +1,97 @@
+"""Whether a dataset's stored statistics are those of its rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from sim_assets.datasets import plausibility, statistics
+from sim_assets.datasets.features import INDEX_COLUMNS
+from sim_assets.datasets.findings import Fault
+from sim_assets.datasets.index import DatasetIndex, IndexedEpisode, Stated
+from sim_assets.datasets.statistics import MOMENTS, QUANTILES
+
+
+def stale_fault(where: object, feature: str, statistic: str, episode: int | None = None) -> Fault:
+    """Only a warning for an index column: no policy normalises those, and LeRobot's own merge leaves them stale."""
+    report = Fault.warning if feature in INDEX_COLUMNS else Fault.error
+    return report(
+        "statistics", where, f"the stored `{statistic}` of `{feature}` is stale: the rows give another", episode
+    )
+
+
+def stale_statistic(values: np.ndarray, stated: Stated, names: Sequence[str]) -> str | None:
+    """The first of `names` that the rows contradict, or None. The margin allows for sums that were made in float32."""
+    if not stated:
+        return None
+    actual = dict(zip(statistics.NAMES, statistics.describe(values.T.astype(np.float64)), strict=True))
+    size = np.maximum(np.abs(actual["min"]), np.abs(actual["max"]))
+    span = actual["max"] - actual["min"]
+    for name in names:
+        if name not in stated:
+            continue
+        share_of_span = 1e-3 if name in MOMENTS else 1e-2
+        share_of_size = 2e-3 if name == "std" else 1e-5
+        margin = share_of_span * span + share_of_size * size + 1e-7
+        if stated[name].shape != actual[name].shape or not (np.abs(stated[name] - actual[name]) <= margin).all():
+            return name
+    return None
+
+
+def check_overall(
+    index: DatasetIndex, rows: Mapping[str, np.ndarray], stated: Mapping[str, Stated] | None
+) -> Iterator[Fault]:
+    """Checks `stats.json`, which is `stated`. `rows` has only the columns of which every row was read."""
+    path = index.root / "meta/stats.json"
+    if stated is None and index.info.codebase_version == "v3.0":
+        yield Fault.warning("statistics", path, "is missing, so policies cannot normalise")
+    for name, feature in index.info.features.items():
+        is_signal = plausibility.is_robot_signal(name)
+        own = {} if stated is None else stated.get(name, {})
+        if stated is not None and not own and (is_signal or name in index.video_keys):
+            yield Fault.error("statistics", path, f"has no entry for `{name}`, so policies cannot normalise it")
+        values = rows.get(name)
+        if values is not None and np.isfinite(values).all():
+            yield from _check_column(path, name, values, own)
+            own = {"min": values.min(axis=0), "max": values.max(axis=0)}
+        if is_signal and "min" in own and "max" in own and own["min"].shape == own["max"].shape:
+            spans = np.subtract(own["max"], own["min"], dtype=np.float64)
+            names = plausibility.dimension_names(feature.names, len(spans))
+            for text in plausibility.idle_dimensions(name, names, spans):
+                yield Fault.warning("idle", index.root, text)
+
+
+def _check_column(where: object, feature: str, values: np.ndarray, stated: Stated) -> Iterator[Fault]:
+    if stale := stale_statistic(values, stated, MOMENTS):
+        yield stale_fault(where, feature, stale)
+    elif "count" in stated and stated["count"].tolist() != [len(values)]:
+        yield stale_fault(where, feature, "count")
+    elif plausibility.is_robot_signal(feature):
+        quantile = stale_statistic(values, stated, list(QUANTILES))
+        if quantile is not None:
+            yield Fault.warning("quantiles", where, f"`{quantile}` of `{feature}` is not the dataset's true quantile")
+
+
+def check_cameras_overall(
+    index: DatasetIndex, episodes: Sequence[IndexedEpisode], stated: Mapping[str, Stated]
+) -> Iterator[Fault]:
+    """Checks the cameras in `stats.json` against the episodes' statistics, which are checked against the pixels."""
+    by_episode = [index.statistics(episode, index.video_keys) for episode in episodes]
+    for key in index.video_keys:
+        for name, actual in _pooled([stored[key] for stored in by_episode]).items():
+            value = stated.get(key, {}).get(name, actual)
+            if value.shape != actual.shape or not np.allclose(value, actual, rtol=0, atol=0.01):
+                yield stale_fault(index.root / "meta/stats.json", key, name)
+
+
+def _pooled(parts: Sequence[Stated]) -> Stated:
+    """The mean and deviation of all `parts` together. Empty unless each states its own, and a count."""
+    if not parts or not all(part.keys() >= {"mean", "std", "count"} for part in parts):
+        return {}
+    widths = {len(part[name]) for part in parts for name in ("mean", "std")}
+    if len(widths) > 1 or not all(len(part["count"]) == 1 and part["count"][0] > 0 for part in parts):
+        return {}
+    means = np.array([part["mean"] for part in parts])
+    deviations = np.array([part["std"] for part in parts])
+    weights = np.array([part["count"][0] for part in parts])
+    mean = np.average(means, axis=0, weights=weights)
+    return {"mean": mean, "std": np.sqrt(np.average(deviations**2 + (means - mean) ** 2, axis=0, weights=weights))}
