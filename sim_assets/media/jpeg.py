@@ -5,7 +5,11 @@ import simplejpeg
 
 # Start of image, then an Adobe segment that declares "no colour transform".
 _UNTRANSFORMED = b"\xff\xd8\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-_JFIF, _ADOBE, _SCAN = 0xE0, 0xEE, 0xDA
+_END_OF_IMAGE = b"\xff\xd9"
+_MARKER = 0xFF
+_JFIF = 0xE0
+_ADOBE = 0xEE
+_SCAN = 0xDA
 
 
 class DamagedJpeg(ValueError):
@@ -18,6 +22,7 @@ def encode(rgb: np.ndarray, quality: int) -> bytes:
 
 
 def decode_rgb(data: bytes, size: tuple[int, int]) -> np.ndarray:
+    """H × W × 3. Raises DamagedJpeg as `check` does, and for damage that only decoding shows."""
     check(data, size)
     return _decode(data, None)
 
@@ -29,20 +34,27 @@ def decode_ycbcr(data: bytes, out: np.ndarray) -> np.ndarray:
     swapped for one that says "no transform", it hands over the samples as they are.
     """
     check(data, (out.shape[0], out.shape[1]))
-    kept, position = [_UNTRANSFORMED], 2
-    while position + 4 <= len(data) and data[position] == 0xFF and data[position + 1] != _SCAN:
-        if data[position + 1] == 0xFF:  # fill byte
+    return _decode(_without_colour_transform(data), out)
+
+
+def _without_colour_transform(data: bytes) -> bytes:
+    segments = [_UNTRANSFORMED]
+    position = 2  # after the start of the image
+    while position + 4 <= len(data) and data[position] == _MARKER and data[position + 1] != _SCAN:
+        code = data[position + 1]
+        if code == _MARKER:  # a fill byte
             position += 1
             continue
         end = position + 2 + int.from_bytes(data[position + 2 : position + 4], "big")
-        if data[position + 1] not in (_JFIF, _ADOBE):
-            kept.append(data[position:end])
+        if code not in (_JFIF, _ADOBE):
+            segments.append(data[position:end])
         position = end
-    return _decode(b"".join([*kept, data[position:]]), out)
+    return b"".join([*segments, data[position:]])
 
 
 def check(data: bytes, size: tuple[int, int]) -> None:
-    if not data.endswith(b"\xff\xd9"):
+    """Raises DamagedJpeg unless the file is a whole colour JPEG of this height and width. Decodes nothing."""
+    if not data.endswith(_END_OF_IMAGE):
         raise DamagedJpeg("is a damaged JPEG: its end marker is missing")
     try:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)

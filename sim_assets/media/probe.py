@@ -15,6 +15,8 @@ from sim_assets.common.errors import InvalidEpisode
 
 # Before version 19, av refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+_BT709 = 1
+_FULL_RANGE = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def _opened(path: Path) -> Iterator[InputContainer]:
             container.streams.video[0].codec_context.thread_count = 1
             yield container
     except av.FFmpegError as error:
+        if isinstance(error, MemoryError):  # says nothing about the file
+            raise
         raise InvalidEpisode(f"{path}: is not a readable MP4 ({error.strerror}). Make the file again.") from None
 
 
@@ -47,24 +51,28 @@ def samples_of(plane: VideoPlane) -> np.ndarray:
 
 def rgb_of(frame: av.VideoFrame) -> np.ndarray:
     """Honours a BT.709 or full-range tag, which some versions of av would not."""
-    colours: dict[str, Any] = {"src_colorspace": "ITU709" if frame.colorspace == 1 else "ITU601"}
-    colours["src_color_range"] = "JPEG" if frame.color_range == 2 or frame.format.name.startswith("yuvj") else "MPEG"
+    is_full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
+    colours: dict[str, Any] = {
+        "src_colorspace": "ITU709" if frame.colorspace == _BT709 else "ITU601",
+        "src_color_range": "JPEG" if is_full_range else "MPEG",
+    }
     return frame.to_ndarray(format="rgb24", dst_color_range="JPEG", interpolation="BICUBIC", **colours)
 
 
 def probe(path: Path) -> VideoFacts:
-    """Reads every packet, so that a cut file shows, but decodes no picture."""
+    """Reads every packet, so that a cut file shows, but decodes no picture. Raises InvalidEpisode for damage."""
     with _opened(path) as container:
         stream = container.streams.video[0]
-        if not (stream.codec_context.height and stream.codec_context.width):
-            raise InvalidEpisode(f"{path}: is damaged, and does not say how large its frames are. Make the file again.")
-        ticks = [each.pts for each in container.demux(stream) if each.pts is not None and not each.is_corrupt]
-        times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
         codec = stream.codec_context
+        if not codec.height or not codec.width:
+            raise InvalidEpisode(f"{path}: is damaged, and does not say how large its frames are. Make the file again.")
+        ticks = [packet.pts for packet in container.demux(stream) if packet.pts is not None and not packet.is_corrupt]
+        times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
         return VideoFacts(codec.height, codec.width, codec.codec.canonical_name, codec.pix_fmt or "", times)
 
 
 def decode(path: Path, *, keyframes_only: bool = False) -> Iterator[av.VideoFrame]:
+    """The frames in order. Raises InvalidEpisode at the first damage, which FFmpeg would otherwise conceal."""
     with _opened(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.options = {"err_detect": "explode"}
