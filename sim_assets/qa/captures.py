@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError, SourceUnavailable
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.qa.kinds import FAMILY_OF, RGB, Family, FrameNumber
 from sim_assets.qa.loading import label_files
@@ -54,7 +54,7 @@ class Capture:
         return sorted(filter(Path.is_file, found))
 
     def recorded(self) -> dict[str, Any]:
-        """What is on record of how it was rendered. Refuses a record that is damaged."""
+        """What is on record of how it was rendered. Refuses a record that is damaged or cannot be read."""
         report, info, writer = (_record(self.root / name) for name in _RECORDS)
         recorded = {key: report[key] for key in ("runtime", "profile", "changes") if report.get(key)} | info
         if writer:
@@ -67,6 +67,8 @@ def _record(path: Path) -> dict[str, Any]:
         return read_json_object(path)
     except FileNotFoundError:
         return {}
+    except OSError as error:
+        raise SourceUnavailable(f"{path}: cannot be read ({error.strerror}). Check access to it.") from None
     except UnreadableText:
         if path.suffix == ".json":
             raise

@@ -40,6 +40,6 @@ def gif_frames(path):
 
 def marks(report):
     return [
-        (each["frame"], each["checks"].get("golden_fail") or each["checks"].get("rgb_fail"))
-        for each in report["frame_metrics"]
+        (entry["frame"], entry["checks"].get("golden_fail") or entry["checks"].get("rgb_fail"))
+        for entry in report["frame_metrics"]
     ]

@@ -128,6 +128,13 @@ def test_our_own_error_is_no_verdict_on_the_input(tmp_path, monkeypatch, module,
     assert not list(tmp_path.rglob("qa_report.*"))
 
 
+def test_a_record_that_cannot_be_read_is_not_taken_for_an_unwritable_output(tmp_path):
+    (capture(tmp_path / "golden", {0: scene()}) / "capture_info.json").write_text('{"gpu": "L40"}')
+    (capture(tmp_path / "new", {0: scene()}) / "capture_info.json").mkdir()
+    with pytest.raises(SimAssetsError, match=r"capture_info\.json: cannot be read"):
+        qa("new", golden="golden")
+
+
 @pytest.mark.parametrize("option", ["report_path", "junit"])
 def test_an_output_that_cannot_be_written_is_refused(tmp_path, option):
     capture(tmp_path / "new", {0: scene()})

@@ -29,8 +29,8 @@ def test_patterns_across_frames_and_the_settings_that_differ(tmp_path):
         capture(tmp_path / "new", dict.fromkeys(frames, patched(scene())), cameras)
         return qa("new", golden="golden")["causes"][1:]
 
-    assert [(each["name"], each["camera"]) for each in causes(range(8), "b")] == [("one_camera", "b")]
-    assert [(each["name"], each["frames"]) for each in causes((2, 6), "abc")] == [("clustered_frames", [2, 6])]
+    assert [(cause["name"], cause["camera"]) for cause in causes(range(8), "b")] == [("one_camera", "b")]
+    assert [(cause["name"], cause["frames"]) for cause in causes((2, 6), "abc")] == [("clustered_frames", [2, 6])]
     assert causes(range(8), "abc") == causes([4], "a") == []
     for root, gpu, seed in (("golden", "L40", 1), ("new", "RTX 4090", 1)):
         (tmp_path / root / "capture_info.json").write_text(json.dumps({"gpu": gpu, "settings": {"spp": 4}}))

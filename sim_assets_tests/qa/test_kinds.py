@@ -89,7 +89,7 @@ def test_the_real_depth_files_pass(samples, tmp_path):
     Path("new/distance_to_camera_float32.tiff").rename("new/distance_to_camera_0001.tiff")
     report = qa("new")
     assert report["verdict"] == "PASS"
-    assert [each["checks"]["depth_valid_ratio"] for each in report["frame_metrics"]] == [
+    assert [entry["checks"]["depth_valid_ratio"] for entry in report["frame_metrics"]] == [
         1,
         pytest.approx(0.1826, abs=1e-4),
     ]
@@ -130,10 +130,10 @@ def test_boxes_are_counted_and_compared():
         put("new", BOXES, np.array(boxes, BOX), number)
         put("golden", BOXES, np.array([apple, table], BOX), number)
     report = qa("new")
-    assert [each["checks"]["num_detections"] for each in report["frame_metrics"]] == [0, 1, 2, 2]
+    assert [entry["checks"]["num_detections"] for entry in report["frame_metrics"]] == [0, 1, 2, 2]
     assert report["frame_metrics"][2]["checks"]["min_bbox_area"] == 200
     assert report["failures"] == ["Only 3 of 4 frames have a detection."]
-    assert [each["passed"] for each in qa("new", golden="golden")["frame_metrics"]] == [False, False, True, False]
+    assert [entry["passed"] for entry in qa("new", golden="golden")["frame_metrics"]] == [False, False, True, False]
 
 
 def test_a_pickled_array_is_never_unpickled():

@@ -42,7 +42,7 @@ def test_layouts(tmp_path, cli, name, camera):
     save(tmp_path / "golden" / name, scene())
     result = cli("qa", "a b/", "--golden", "golden", "--json")
     assert result.code == 0
-    assert [(each["camera"], each["frame"]) for each in result.json["frame_metrics"]] == [(camera, 7)]
+    assert [(entry["camera"], entry["frame"]) for entry in result.json["frame_metrics"]] == [(camera, 7)]
 
 
 def test_times_match_within_a_tolerance(tmp_path):
@@ -138,7 +138,10 @@ def test_limits_are_set_per_camera_and_kind_or_in_the_original_scripts_file(tmp_
         "overrides:\n- {camera: wr*, max_mean_difference: 9}\n- {kind: normals, max_mean_difference: 9}"
     )
     report = qa("new", golden="golden", config="limits.yaml")
-    assert [(each["camera"], each["passed"]) for each in report["frame_metrics"]] == [("front", False), ("wrist", True)]
+    assert [(entry["camera"], entry["passed"]) for entry in report["frame_metrics"]] == [
+        ("front", False),
+        ("wrist", True),
+    ]
     (tmp_path / "sdg.yaml").write_text("seed: 42\nqa_thresholds:\n  min_mean_rgb: 200\n")
     assert marks(qa("new", config="sdg.yaml"))[0] == (0, "too_dark")
     (tmp_path / "sdg.yaml").write_text("seed: 42\nqa_thresholds:\n  min_mean_rbg: 200\n")
@@ -151,7 +154,7 @@ def test_junit_has_a_case_per_frame(tmp_path, cli):
     capture(tmp_path / "new", {0: scene(), 1: patched(scene())}, ("<a>\x01",))
     assert cli("qa", "new", "--golden", "golden", "--junit", "junit.xml").code == 1
     cases = [
-        (case.get("name"), [each.get("type") for each in case])
+        (case.get("name"), [result.get("type") for result in case])
         for case in ElementTree.parse("junit.xml").iter("testcase")
     ]
     assert cases == [("verdict", ["verdict"]), ("frame 0", []), ("frame 1", ["local_change"])]
@@ -257,8 +260,8 @@ def test_bad_arguments_are_refused(tmp_path, cli, arguments):
 def test_the_real_captures(tmp_path, samples):
     apple, bare = (samples / "public/replicator-fruit" / name for name in ("Apple", "None"))
     report = qa(apple, golden=bare, report_path=tmp_path / "r.json")
-    assert [each["passed"] for each in report["frame_metrics"]] == [False] * 6
-    scores = [each["checks"]["score"] for each in report["frame_metrics"]]
+    assert [entry["passed"] for entry in report["frame_metrics"]] == [False] * 6
+    scores = [entry["checks"]["score"] for entry in report["frame_metrics"]]
     assert scores == pytest.approx([15.70, 14.09, 14.40, 12.14, 10.73, 10.42], abs=0.006)
     gifs = diff_gifs(apple, bare, report=tmp_path / "r.json", output=tmp_path / "out").gifs
     assert [gif.camera for gif in gifs] == ["RenderProduct_Replicator", "RenderProduct_Replicator_01"]
@@ -267,5 +270,5 @@ def test_the_real_captures(tmp_path, samples):
             np.asarray(Image.open(root / gif.camera / "rgb/rgb_0002.png").convert("RGB"), int) for root in (apple, bare)
         )
         assert np.abs(gif_frames(gif.path)[2] - np.minimum(255, 10 * np.abs(first - second))).mean() < 5
-    assert [each["checks"]["num_detections"] for each in report["frame_metrics"]] == [2] * 6
+    assert [entry["checks"]["num_detections"] for entry in report["frame_metrics"]] == [2] * 6
     assert [qa(root, report_path=tmp_path / "r.json")["verdict"] for root in (apple, bare)] == ["PASS", "PASS"]
