@@ -8,6 +8,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -19,10 +20,12 @@ from PIL import Image
 from benchmarks.measuring import Figure
 from sim_assets.api import collect, qa
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
-from sim_assets.simulation.backends import Simulators
-from sim_assets.simulation.builtin.tasks import FAMILIES
-from sim_assets.simulation.profiles import MujocoProfile
-from sim_assets.simulation.recorded import States, in_batches, one_episode, states_of
+from sim_assets.simulation.backends.mujoco.profile import MujocoProfile
+from sim_assets.simulation.backends.mujoco.worker.tasks import FAMILIES
+from sim_assets.simulation.recorded import one_episode, states_of
+from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.simulators import Simulators
+from sim_assets.simulation.states import States
 
 SIDE = 256
 REPORTED_SEEDS = range(1000, 1240)
@@ -97,9 +100,8 @@ FAULTS: dict[str, tuple[Callable[[Element, Random], None] | None, str]] = {
 
 
 def _frames(simulators: Simulators, states: States, text: str, profile: MujocoProfile, ids: list[int]) -> list[dict]:
-    worker = simulators.worker(states.backend)
-    worker.call("open", scene={"text": text, "assets": {}, "where": ""}, profile=profile.model_dump(), moved_lights=[])
-    return [item["rgb"] for item in in_batches(worker, "render", states.snapshots(ids), kinds=["rgb"])]
+    changed = replace(states, scene=MjcfScene(text, ""))
+    return [frames["rgb"] for frames in states.backend.render(changed, ids, profile, ["rgb"], [], simulators).frames]
 
 
 def _store(folder: Path, frames: list[dict], random: Random | None = None, sigma: float = 0) -> Path:

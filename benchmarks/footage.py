@@ -12,9 +12,10 @@ from sim_assets.api import Observation, Recorder
 from sim_assets.episodes.formats.source.manifest import SCRIPTED_POLICY
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
-from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.draws import draws
 from sim_assets.simulation.options import Collection
+from sim_assets.simulation.simulators import Simulators
+from sim_assets.simulation.worker.protocol import CollectService
 
 FAMILY = "bench"
 EPISODES = 3
@@ -49,16 +50,17 @@ def record(root: Path) -> None:
     with closing(Simulators({})) as simulators:
         for draw in draws(Collection(attempts=EPISODES)):
             recorders = {_recorder(attempt_folder(root / name, draw.index)): sigma for name, sigma in NOISES.items()}
-            request = {"scene": None, "profile": draw.profile.model_dump(), "script": draw.script}
-            with simulators.worker(draw.backend).stream("attempt", **request) as items:
-                for item, (recorder, sigma) in ((item, each) for item in items for each in recorders.items()):
+            worker = simulators.worker(draw.backend)
+            with worker.stream(CollectService.attempt, None, draw.profile.model_dump(), draw.script) as items:
+                for item, (recorder, sigma) in ((item, pair) for item in items for pair in recorders.items()):
                     if item["type"] == "observation":
-                        images = {name: with_noise(rgb) if sigma else rgb for name, rgb in item["images"].items()}
-                        recorder.observe(Observation(item["sim_time_s"], item["physics_tick"], images, item["robot"]))
+                        seen = item["observed"]
+                        images = {name: with_noise(rgb) if sigma else rgb for name, rgb in seen["images"].items()}
+                        recorder.observe(Observation(seen["sim_time_s"], seen["physics_tick"], images, seen["robot"]))
                     elif item["type"] == "command":
                         recorder.command(item["applied"])
-                    elif item["type"] == "end":
-                        recorder.finish({"success": True})
+            for recorder in recorders:
+                recorder.finish({"success": True})
 
 
 def repeat(source: Path, root: Path, count: int) -> None:

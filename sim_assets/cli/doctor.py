@@ -1,13 +1,17 @@
 """`doctor` and `to-usd`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, print_table, say
 from sim_assets.cli.simulation import AssetDirs, Cameras, Demo, Python
 from sim_assets.common.names import counted
+
+if TYPE_CHECKING:
+    from sim_assets.simulation.doctor import DoctorReport
+    from sim_assets.simulation.self_test import SelfTestReport
 
 
 def doctor(
@@ -18,28 +22,50 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Show which back ends, OpenGL driver and GPUs work here, and how to mend the rest."""
-    from sim_assets.simulation import doctor as examining
+    from sim_assets.api.simulators import open_simulators
+    from sim_assets.simulation.doctor import doctor as examine
+    from sim_assets.simulation.self_test import self_test as prove
 
-    report = examining.self_test(self_test, episode, home, {"python": python}) if self_test else examining.doctor(home)
+    if self_test:
+        with open_simulators({"python": python}, self_test, home) as simulators:
+            proof = prove(self_test, episode, simulators)
+        _show_self_test(proof, as_json)
+        finish(proof["passed"])
+    else:
+        with open_simulators(home=home) as simulators:
+            report = examine(simulators)
+        _show_machine(report, as_json)
+        finish(report["passed"])
+
+
+def _show_self_test(report: "SelfTestReport", as_json: bool) -> None:
     if as_json:
         print_json(report)
-    elif self_test:
-        words = {True: "passed", False: "FAILED", None: "not checked"}
-        print_table([words[row["passed"]], row["check"], row["measured"]] for row in report["checks"])
-        verdict = "works" if report["passed"] else "does not work"
-        say(f"`{self_test}` {verdict} on {report['runtime']['renderer']['device']}.")
-    else:
-        say(f"OpenGL: {'{device}, {driver}'.format(**report['opengl']) if report['opengl'] else 'none'}")
-        for card in report["gpus"]:
-            ability = "with" if card["ray_reconstruction"] else "no"
-            say(f"GPU {card['index']}: {card['name']}, driver {card['driver']}, {ability} ray reconstruction")
-        say("" if report["gpus"] else "GPU: nvidia-smi lists none\n")
-        for row in report["backends"]:
-            title, note = f"{row['name']} {row['version'] or ''}".strip(), f" ({row['note']})" * bool(row["note"])
-            say(f"{title}: {row['status']}{note}")
-            if row["remedy"]:
-                say(f"  {row['remedy']}")
-    finish(report["passed"])
+        return
+    words = {True: "passed", False: "FAILED", None: "not checked"}
+    print_table([words[row["passed"]], row["check"], row["measured"]] for row in report["checks"])
+    verdict = "works" if report["passed"] else "does not work"
+    say(f"`{report['backend']}` {verdict} on {report['runtime']['renderer']['device']}.")
+
+
+def _show_machine(report: "DoctorReport", as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    opengl = report["opengl"]
+    say(f"OpenGL: {opengl['device']}, {opengl['driver']}" if opengl else "OpenGL: none")
+    for card in report["gpus"]:
+        ability = "with" if card["ray_reconstruction"] else "no"
+        say(f"GPU {card['index']}: {card['name']}, driver {card['driver']}, {ability} ray reconstruction")
+    if not report["gpus"]:
+        say("GPU: nvidia-smi lists none")
+    say("")
+    for row in report["backends"]:
+        title = f"{row['name']} {row['version']}" if row["version"] else row["name"]
+        note = f" ({row['note']})" if row["note"] else ""
+        say(f"{title}: {row['status']}{note}")
+        if row["remedy"]:
+            say(f"  {row['remedy']}")
 
 
 def to_usd(
@@ -51,7 +77,13 @@ def to_usd(
     as_json: AsJson = False,
 ) -> None:
     """Write a MuJoCo episode's scene and poses as a USD stage."""
-    from sim_assets.simulation.usd import converting
+    from sim_assets.api.simulators import open_simulators
+    from sim_assets.simulation.recorded import one_episode
+    from sim_assets.simulation.to_usd import episode_to_usd
 
-    written = converting.to_usd(episode, output, number=number, cameras=cameras, simulator={"asset_dirs": asset_dirs})
-    print_json(written) if as_json else say(f"{written['path']}: {counted(written['frames'], 'frame')}")
+    with open_simulators({"asset_dirs": asset_dirs}) as simulators:
+        written = episode_to_usd(one_episode(episode, number), output.resolve(), cameras, simulators)
+    if as_json:
+        print_json(written)
+    else:
+        say(f"{written['path']}: {counted(written['frames'], 'frame')}")

@@ -60,7 +60,7 @@ def worker(
     from sim_assets.deployment.instance import open_instance
     from sim_assets.home.layout import HOME_VARIABLE, Home
     from sim_assets.home.settings import load_settings
-    from sim_assets.simulation.backends import WORKER_CARD_VARIABLE
+    from sim_assets.simulation.simulators import WORKER_CARD_VARIABLE
 
     if queue == "cpu" and gpu is not None:
         raise SimAssetsError("A `cpu` worker uses no card. Leave --gpu out, or start `worker gpu`.")

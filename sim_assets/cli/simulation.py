@@ -1,5 +1,6 @@
 """The commands that run a simulator, and `drift`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,15 +16,21 @@ Profile = Annotated[
 Cameras = Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Instead of the profile's cameras.")]
 Controller = Annotated[str | None, typer.Option(metavar="FILE.py[:CLASS]", help="Your own controller.")]
 Python = Annotated[str | None, typer.Option(metavar="FILE", help="The simulator's interpreter. Default: this one.")]
-Timeout = Annotated[float | None, typer.Option(metavar="S", help="Stop a simulator that is silent so long.")]
+Timeout = Annotated[
+    float | None, typer.Option("--timeout", metavar="S", help="Stop a simulator that is silent so long.")
+]
 AssetDirs = Annotated[list[Path] | None, typer.Option("--asset-dir", help="Where moved meshes and textures are now.")]
 Demo = Annotated[int | None, typer.Option("--episode", min=0, help="The demo of an HDF5 file.")]
 Stage = Annotated[Path | None, typer.Option(metavar="FILE.yaml", help="The USD stage of an Isaac Lab demo.")]
 Tolerance = Annotated[float | None, typer.Option(help="One limit for every number, as in RoboLab (0.01 there).")]
 
 
-def _simulator(python: str | None, timeout: float | None, asset_dirs: list[Path] | None = None) -> dict[str, Any]:
-    return {"python": python, "timeout_s": timeout, "asset_dirs": asset_dirs}
+def _api_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a command's parameters as arguments of its function in `sim_assets.api`, which names them alike."""
+    arguments = dict(parameters)
+    del arguments["as_json"]
+    arguments["simulator"] = {key: arguments.pop(key, None) for key in ("python", "timeout_s", "asset_dirs")}
+    return arguments
 
 
 def collect(
@@ -34,7 +41,7 @@ def collect(
     tasks: int = 1,
     attempts: Annotated[int, typer.Option(help="Per task. Those already recorded count.")] = 3,
     seed: int = 0,
-    source_profile: Profile = None,
+    profile: Profile = None,
     backend: str = "mujoco",
     scene: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own MJCF scene; for isaacsim, a stage description.")
@@ -45,54 +52,45 @@ def collect(
     resolution: Annotated[
         list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Refuse a profile with any other.")
     ] = None,
-    recording_max_bytes: Annotated[int, typer.Option(help="Per attempt.")] = 5 << 30,
-    recording_provenance: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="Stored in every episode.")
+    max_bytes: Annotated[int, typer.Option("--recording-max-bytes", help="Per attempt.")] = 5 << 30,
+    provenance: Annotated[
+        Path | None, typer.Option("--recording-provenance", metavar="FILE.json", help="Stored in every episode.")
     ] = None,
     python: Python = None,
-    timeout: Timeout = None,
+    timeout_s: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Record attempts with the built-in simulator."""
-    from sim_assets.simulation import collection
+    arguments = _api_arguments(locals())
+    from sim_assets.api import simulation
 
+    if resolution and len(resolution) == 1:
+        arguments["resolution"] = resolution * 2
     with progress_bar() as progress:
-        results = collection.collect(
-            output,
-            family=family,
-            tasks=tasks,
-            attempts=attempts,
-            seed=seed,
-            profile=source_profile,
-            backend=backend,
-            max_bytes=recording_max_bytes,
-            scene=scene,
-            controller=controller,
-            cameras=cameras,
-            resolution=resolution * 2 if resolution and len(resolution) == 1 else resolution,
-            provenance=recording_provenance,
-            commands=commands,
-            simulator=_simulator(python, timeout),
-            progress=progress,
-        )
+        results = simulation.collect(**arguments, progress=progress)
     if as_json:
         print_json({"output": output.resolve(), "episodes": results})
     else:
         print_table(
-            ["/".join(each.path.parts[-3:]), counted(each.steps, "step"), each.reason, "(already there)" * each.resumed]
-            for each in results
+            [
+                "/".join(result.path.parts[-3:]),
+                counted(result.steps, "step"),
+                result.reason,
+                "(already there)" if result.resumed else "",
+            ]
+            for result in results
         )
-        devices = "".join(sorted({f", rendered on {each.renderer['device']}" for each in results if each.renderer}))
-        successes = sum(each.success is True for each in results)
-        say(f"{successes} of {counted(len(results), 'attempt')} succeeded{devices}; in {output.resolve()}")
-    finish(all(each.status == "complete" for each in results))
+        devices = sorted({f", rendered on {result.renderer['device']}" for result in results if result.renderer})
+        successes = sum(result.success is True for result in results)
+        say(f"{successes} of {counted(len(results), 'attempt')} succeeded{''.join(devices)}; in {output.resolve()}")
+    finish(all(result.status == "complete" for result in results))
 
 
 def render(
     episode: Annotated[Path, typer.Argument(help="An attempt's folder, a robosuite demo file, or an MJCF scene.")],
     output: Annotated[Path, typer.Argument(help="Gets <camera>/rgb/rgb_0000.png and its siblings.")],
     observations: Annotated[list[int] | None, typer.Option(metavar="ID...", help="Default: all.")] = None,
-    source_profile: Profile = None,
+    profile: Profile = None,
     backend: Annotated[str | None, typer.Option(help="Default: the simulator that recorded the episode.")] = None,
     cameras: Cameras = None,
     resolution: Annotated[
@@ -110,40 +108,32 @@ def render(
     frames: Annotated[int, typer.Option(help="For a scene, at 30 a second.")] = 30,
     asset_dirs: AssetDirs = None,
     python: Python = None,
-    timeout: Timeout = None,
+    timeout_s: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Render an episode's recorded states again, with physics frozen."""
-    from sim_assets.simulation import rendering
+    arguments = _api_arguments(locals())
+    from sim_assets.api import simulation
 
     with progress_bar() as progress:
-        report = rendering.render(
-            episode,
-            output,
-            observations=observations,
-            profile=source_profile,
-            backend=backend,
-            cameras=cameras,
-            resolution=resolution,
-            number=number,
-            kinds=kinds,
-            stage=stage,
-            mode=mode,
-            frames=frames,
-            simulator=_simulator(python, timeout, asset_dirs),
-            progress=progress,
-        )
+        report = simulation.render(**arguments, progress=progress)
     if as_json:
         print_json({"output": output.resolve(), **report})
     else:
         device = report["runtime"]["renderer"]["device"]
         say(f"{counted(report['frames'], 'frame')} rendered on {device}; in {output.resolve()}")
-        if report.get("stable") is False:
-            moved = ", ".join(row["field"] for row in report["motion"].get("fields", ()) if row["over"])
-            say(f"The scene is not stable. {report['error'] or f'Left alone, these move: {moved}.'}")
-        elif report.get("stable"):
-            say("The scene is stable.")
+        if "stable" in report:
+            say(_describe_stability(report))
     finish(report.get("stable", True))
+
+
+def _describe_stability(report: Mapping[str, Any]) -> str:
+    if report["stable"]:
+        return "The scene is stable."
+    if report["error"]:
+        return f"The scene is not stable. {report['error']}"
+    moved = ", ".join(row["field"] for row in report["motion"]["fields"] if row["over"])
+    return f"The scene is not stable. Left alone, these move: {moved}."
 
 
 def replay(
@@ -161,7 +151,7 @@ def replay(
         Path | None, typer.Option("--recorded-data-folder", "--dir", help="RoboLab's: the parent of the task.")
     ] = None,
     file: Annotated[str | None, typer.Option(help="RoboLab's: the file in the task. Default: the only one.")] = None,
-    episode: Demo = None,
+    number: Demo = None,
     stage: Stage = None,
     num_envs: Annotated[int, typer.Option("--num_envs", "--num-envs", help="Replay it so many times.")] = 1,
     subtasks: Annotated[bool, typer.Option("--enable-subtask/--disable-subtask")] = True,
@@ -172,38 +162,26 @@ def replay(
     cameras: Annotated[
         list[str] | None, typer.Option(metavar="NAME...", help="For the video. Default: the first.")
     ] = None,
-    source_profile: Profile = None,
+    profile: Profile = None,
     asset_dirs: AssetDirs = None,
     python: Python = None,
-    timeout: Timeout = None,
+    timeout_s: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Step an episode's recorded actions again, open loop."""
-    from sim_assets.simulation import replay as replaying
-    from sim_assets.simulation.drift import describe_drift
+    arguments = _api_arguments(locals())
+    from sim_assets.api import simulation
+    from sim_assets.simulation.replay.drift import describe_drift
 
     if (recording is None) == (task is None) or (recording and (folder or file)):
         raise SimAssetsError("Name the episode once: as EPISODE, or with --task and --recorded-data-folder.")
     if device not in (None, "cpu"):
         complain(f"warning: --device {device} has no effect. Choose a card with `gpu` under `simulators`.")
+    for name in ("recording", "task", "folder", "file", "headless", "device"):
+        del arguments[name]
+    episode = recording or Path(folder or "", task or "", file or "")
     with progress_bar() as progress:
-        report = replaying.replay(
-            recording or (folder or Path()) / str(task) / (file or ""),
-            output,
-            number=episode,
-            stage=stage,
-            env_config=env_config,
-            validate_states=validate_states,
-            tolerance=tolerance,
-            scene=scene,
-            controller=controller,
-            cameras=cameras,
-            profile=source_profile,
-            num_envs=num_envs,
-            subtasks=subtasks,
-            simulator=_simulator(python, timeout, asset_dirs),
-            progress=progress,
-        )
+        report = simulation.replay(episode, **arguments, progress=progress)
     for warning in report["warnings"]:
         complain(f"warning: {warning}")
     if as_json:
@@ -213,8 +191,10 @@ def replay(
         say(f"Recorded: {words[report['recorded_success']]}. Replayed: {words[report['replayed_success']]}.")
         if report["subtasks"]:
             say(f"Subtasks: {', '.join(name if done else f'not {name}' for name, done in report['subtasks'].items())}.")
-        for line in report["failures"] or ([describe_drift(report["drift"])] if report["drift"] else []):
-            say(line)
+        for failure in report["failures"]:
+            say(failure)
+        if report["drift"] and not report["failures"]:
+            say(describe_drift(report["drift"]))
         say(f"{counted(report['steps'], 'step')} replayed; in {report['output']}")
     finish(report["passed"])
 
@@ -231,9 +211,10 @@ def drift(
     as_json: AsJson = False,
 ) -> None:
     """Measure how far a replay's states stray from its recording's."""
-    from sim_assets.simulation import drift as drifting
+    from sim_assets.api import simulation
+    from sim_assets.simulation.replay.drift import describe_drift
 
-    report = drifting.drift(
+    report = simulation.drift(
         recording, replay, episode=episode, replay_episode=replay_episode, tolerance=tolerance, plot=plot
     )
     for warning in report["warnings"]:
@@ -242,16 +223,16 @@ def drift(
         print_json(report)
     else:
         keys = ("field", "quantity", "tolerance", "max_drift", "max_drift_step", "first_step_over", "finding")
-        lines = [
-            [
-                f"{value:.4g}" if isinstance(value, float) else "" if value is None else value
-                for value in map(row.get, keys)
-            ]
-            for row in report["fields"]
-        ]
+        lines = [[_cell(row.get(key)) for key in keys] for row in report["fields"]]
         print_table([["field", "quantity", "tolerance", "largest", "at step", "first over", ""], *lines], indent="")
-        say(drifting.describe_drift(report))
+        say(describe_drift(report))
     finish(not report["diverged"])
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else value
 
 
 def debug_views(
@@ -263,38 +244,28 @@ def debug_views(
     observation: Annotated[int | None, typer.Option(help="The first. Default: where the joints move most.")] = None,
     backend: Annotated[str | None, typer.Option(help="mujoco or ovrtx.")] = None,
     number: Demo = None,
-    source_profile: Profile = None,
+    profile: Profile = None,
     asset_dirs: AssetDirs = None,
     python: Python = None,
-    timeout: Timeout = None,
+    timeout_s: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Render G-buffer and motion views of an episode."""
-    from sim_assets.simulation import debug_views as viewing
+    arguments = _api_arguments(locals())
+    from sim_assets.api import simulation
+    from sim_assets.simulation.debug_views import SHEET
 
-    report = viewing.debug_views(
-        episode,
-        png=png or (None if rrd else viewing.SHEET),
-        rrd=rrd,
-        views=views,
-        camera=camera,
-        observation=observation,
-        backend=backend,
-        number=number,
-        profile=source_profile,
-        simulator=_simulator(python, timeout, asset_dirs),
-    )
+    if not png and not rrd:
+        arguments["png"] = SHEET
+    report = simulation.debug_views(**arguments)
     if as_json:
         print_json(report)
     else:
-        print_table(
-            [
-                view,
-                each["legend"],
-                f"pixels changed: {' '.join(map(str, counts))}" if (counts := each.get("changed_pixels")) else "",
-            ]
-            for view, each in report["views"].items()
-        )
+        rows = []
+        for view, summary in report["views"].items():
+            counts = " ".join(map(str, summary.get("changed_pixels", ())))
+            rows.append([view, summary["legend"], f"pixels changed: {counts}" if counts else ""])
+        print_table(rows)
         if report["unavailable"]:
             say(f"Not available from this back end: {', '.join(report['unavailable'])}.")
         say(f"Written: {', '.join(filter(None, (report['png'], report['rrd'])))}")

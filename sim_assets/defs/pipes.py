@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from sim_assets.simulation.workers import Host
+from sim_assets.simulation.worker.process import Host
 
 
 def pipes_host(context: dg.AssetExecutionContext) -> Host:

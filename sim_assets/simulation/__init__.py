@@ -1,1 +1,1 @@
-"""The simulator protocol, render profiles, collection and re-rendering."""
+"""Collecting, rendering, replaying and viewing episodes. Workers import this package, so it imports nothing."""

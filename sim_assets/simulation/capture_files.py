@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.simulation.protocol import DEPTH, KINDS, RGB
+from sim_assets.simulation.worker.messages import DEPTH, KINDS, RGB
 
 PATTERNS = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
 # Twice as fast as the defaults on renders, which have long runs of one colour, and no larger.
@@ -23,17 +23,20 @@ def _class_colours(labels: Sequence[str]) -> list[tuple[int, ...]]:
     """RGBA from the name alone, so that a class looks the same in every scene."""
     colours: list[tuple[int, ...]] = []
     for label in labels:
-        code, colour = zlib.crc32(label.encode()), _FIXED_COLOURS.get(label)
+        code = zlib.crc32(label.encode())
+        colour = _FIXED_COLOURS.get(label)
         while colour is None or colour in colours:
             rgb = colorsys.hsv_to_rgb(code % 997 / 997, 0.5 + code % 7 / 13, 0.6 + code % 5 / 10)
-            colour, code = (round(255 * rgb[0]), round(255 * rgb[1]), round(255 * rgb[2]), 255), code + 1
+            colour = (round(255 * rgb[0]), round(255 * rgb[1]), round(255 * rgb[2]), 255)
+            code = code + 1
         colours.append(colour)
     return colours
 
 
 class CaptureWriter:
     def __init__(self, root: Path, cameras: Sequence[str], kinds: Sequence[str], labels: Sequence[str]) -> None:
-        self._root, colours = root, _class_colours(labels)
+        self._root = root
+        colours = _class_colours(labels)
         self._bgra = np.array(colours, np.uint8)[:, [2, 1, 0, 3]]
         self._labels = json_bytes({str(colour): {"class": name} for colour, name in zip(colours, labels, strict=True)})
         for camera in cameras:

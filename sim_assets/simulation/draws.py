@@ -1,41 +1,40 @@
 """The attempts that a collection asks for, with its files read and its conflicts refused."""
 
+import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest
-from sim_assets.common.textfiles import read_json_object, read_text
+from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.discovery import find_episodes
-from sim_assets.episodes.formats import read_episode
-from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.simulation.backends import COLLECT, Backend, backend_named
+from sim_assets.episodes.model import Location
+from sim_assets.simulation.backends.base import CanCollect
+from sim_assets.simulation.backends.registry import able_to, backend_named
 from sim_assets.simulation.options import Collection
-from sim_assets.simulation.profiles import Profile, overrides, resolve_profile
-from sim_assets.simulation.scenes import Scene, load_scene
-from sim_assets.simulation.usd.scenes import OwnStage
+from sim_assets.simulation.profiles import Override, Profile, overrides, resolve_profile
+from sim_assets.simulation.scenes.base import StoredScene
+from sim_assets.simulation.worker.messages import ControllerFile, Script
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One attempt. The same draw always gives the same scene and commands."""
+    """The options of one attempt. The same draw always gives the same scene and commands."""
 
     collection: Collection
-    backend: Backend
+    backend: CanCollect
     profile: Profile
-    overrides: dict[str, Any]
-    scene: Scene | OwnStage | None
-    controller: dict[str, Any] | None
+    overrides: dict[str, Override]
+    scene: StoredScene | None
+    controller: ControllerFile | None
+    """Both None for a family of the back end's own."""
     provenance: dict[str, Any]
     task: int
     index: int
-    commands: Location | None = None
-    """The episode whose commands are stepped, where the back end has no controller."""
+    commands: Location | None
+    """The episode whose commands are stepped, for a back end that is driven by those."""
 
     @property
     def task_name(self) -> str:
@@ -46,9 +45,14 @@ class Draw:
         return f"attempt_{self.index:06d}_g0"
 
     @property
-    def script(self) -> dict[str, Any]:
-        family, seed = self.collection.family, self.collection.seed
-        return {"family": family, "task": self.task, "draw": self.index, "seed": seed, "controller": self.controller}
+    def script(self) -> Script:
+        return Script(
+            family=self.collection.family,
+            task=self.task,
+            draw=self.index,
+            seed=self.collection.seed,
+            controller=self.controller,
+        )
 
     @property
     def attempt(self) -> dict[str, Any]:
@@ -65,84 +69,84 @@ class Draw:
 
     @property
     def configuration(self) -> dict[str, Any]:
+        """What it adds to `configuration` in the manifest."""
         return {
             "seed": self.collection.seed,
             "script": self.script,
-            "scene_digest": self.scene and self.scene.digest,
-            "controller_digest": self.controller and self.controller["digest"],
-            "commands": self.commands and str(self.commands),
+            "scene_digest": self.scene.digest if self.scene else None,
+            "controller_digest": self.controller["digest"] if self.controller else None,
+            "commands": str(self.commands) if self.commands else None,
             "recording_max_bytes": self.collection.max_bytes,
             "recording_provenance": self.collection.provenance,
         }
 
+    @property
+    def fingerprint(self) -> str:
+        """Covers what decides the recording. Stored homes hold it, so it must not change."""
+        collection = self.collection
+        configuration = self.configuration
+        files = [configuration["scene_digest"], configuration["controller_digest"]]
+        task = [collection.family, self.task_name]
+        return digest(task, self.name, collection.seed, collection.backend, self.profile, files)
 
-def resolve_controller(named: str, relative_to: Path = Path()) -> dict[str, Any]:
-    """`FILE.py` or `FILE.py:CLASS`, which only a flag or the settings ever name."""
-    file, name = (named, None) if named.endswith(".py") or ":" not in named else named.rsplit(":", 1)
+
+def resolve_controller(named: str, relative_to: Path = Path()) -> ControllerFile:
+    """Finds `FILE.py` or `FILE.py:CLASS`, which only a flag or the settings ever name, without importing it."""
+    file = named
+    class_name = None
+    if ":" in named and not named.endswith(".py"):
+        file, class_name = named.rsplit(":", 1)
     path = (relative_to / Path(file).expanduser()).resolve()
     if not path.is_file():
         raise SimAssetsError(f"{path}: no such controller. Name it as FILE.py or FILE.py:CLASS.")
-    return {"file": str(path), "name": name, "digest": digest(read_text(path), name)}
+    try:
+        source = importlib.util.decode_source(path.read_bytes())
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise SimAssetsError(f"{path}: is not Python source text ({error}). Save it as UTF-8.") from None
+    return ControllerFile(file=str(path), name=class_name, digest=digest(source, class_name))
 
 
 def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:
-    backend = backend_named(collection.backend)
-    backend.require(COLLECT)
-    driver = "commands" if backend.opens_usd else "controller"
-    if collection.controller if backend.opens_usd else collection.commands:
-        raise SimAssetsError(f"The back end `{backend.name}` is driven by --{driver} alone.")
-    if bool(collection.scene) != bool(getattr(collection, driver)) or not (collection.scene or backend.families):
-        raise SimAssetsError(f"A scene of your own needs what drives it. Give both --scene and --{driver}.")
-    if not collection.scene and collection.family not in backend.families:
+    """Yields each task's attempts. Refuses options that conflict, and files that cannot be read."""
+
+    def path_of(named: str) -> Path:
+        return relative_to / Path(named).expanduser()
+
+    backend = able_to(CanCollect, backend_named(collection.backend))  # type: ignore[type-abstract]
+    _require_driver(collection, backend)
+    named = resolve_profile(collection.profile or backend.profile().name, backend.profile, relative_to)
+    backend.require_profile(named)
+    named.require_resolution(collection.resolution)
+    profile = named.with_cameras(collection.cameras)
+    changed = overrides(named.model_dump(), profile)
+    provenance = _read_provenance(path_of(collection.provenance)) if collection.provenance else {}
+    scene = backend.load_scene(path_of(collection.scene)) if collection.scene else None
+    controller = resolve_controller(collection.controller, relative_to) if collection.controller else None
+    streams = find_episodes(path_of(collection.commands)) if collection.commands else []
+    attempts = min(collection.attempts, len(streams)) if streams else collection.attempts
+    for task in range(collection.tasks):
+        for index in range(attempts):
+            commands = streams[index] if streams else None
+            yield Draw(collection, backend, profile, changed, scene, controller, provenance, task, index, commands)
+
+
+def _require_driver(collection: Collection, backend: CanCollect) -> None:
+    """Refuses all but a family of the back end's own, or a scene together with what drives it."""
+    drivers = {name for name in ("controller", "commands") if getattr(collection, name)}
+    if drivers - {backend.driven_by}:
+        raise SimAssetsError(f"The back end `{backend.name}` is driven by --{backend.driven_by} alone.")
+    if collection.scene and drivers:
+        return
+    if collection.scene or drivers or not backend.families:
+        raise SimAssetsError(f"A scene of your own needs what drives it. Give both --scene and --{backend.driven_by}.")
+    if collection.family not in backend.families:
         raise SimAssetsError(
             f"The back end `{backend.name}` has no family `{collection.family}`. "
-            f"Choose among {', '.join(backend.families)}, or give --scene and --controller."
-        )
-    named = resolve_profile(collection.profile or backend.profile().name, backend.profile, relative_to)
-    backend.require_able(named)
-    named.require_resolution(collection.resolution)
-    profile, provenance = named.with_cameras(collection.cameras), {}
-    if collection.provenance:
-        path = relative_to / Path(collection.provenance).expanduser()
-        if not path.is_file():
-            raise SimAssetsError(f"{path}: no such provenance file. Name a file that holds one JSON object.")
-        provenance = read_json_object(path)
-    load = OwnStage.load if backend.opens_usd else load_scene
-    scene = load(relative_to / Path(collection.scene).expanduser()) if collection.scene else None
-    streams = find_episodes(relative_to / Path(collection.commands).expanduser()) if collection.commands else []
-    controller = resolve_controller(collection.controller, relative_to) if collection.controller else None
-    changed = overrides(named.model_dump(), profile)
-    for task, index in product(
-        range(collection.tasks), range(min(collection.attempts, len(streams) or collection.attempts))
-    ):
-        yield Draw(
-            collection,
-            backend,
-            profile,
-            changed,
-            scene,
-            controller,
-            provenance,
-            task,
-            index,
-            *streams[index : index + 1],
+            f"Choose among {', '.join(backend.families)}, or give --scene and --{backend.driven_by}."
         )
 
 
-def command_stream(draw: Draw) -> dict[str, Any]:
-    assert draw.commands and isinstance(draw.scene, OwnStage)
-    draw.scene.require_cameras(draw.profile.camera_keys)
-    episode = read_episode(draw.commands, ReadOptions(fps=draw.scene.stage.action_hz, cameras=[]))
-    if (episode.state.meaning, episode.action.meaning) != (
-        "joint",
-        "joint",
-    ) or "robot" not in draw.scene.stage.articulations:
-        raise SimAssetsError(f"{draw.commands}: --commands needs joint states and targets, and a `robot` in the stage.")
-    return {
-        "actions": episode.action.values.astype(np.float32),
-        "start": episode.state.values[0],
-        "action_hz": episode.fps,
-        "instruction": episode.instruction,
-        "policy": (episode.metadata.get("configuration") or {}).get("policy", "teleop playback"),
-        "success": episode.outcome.success,
-    }
+def _read_provenance(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise SimAssetsError(f"{path}: no such provenance file. Name a file that holds one JSON object.")
+    return read_json_object(path)

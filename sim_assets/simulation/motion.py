@@ -1,7 +1,7 @@
 """An episode's states after each action, under RoboLab's field names, from any file that holds them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,19 @@ class Motion:
     """A demo's state before its first action."""
 
     @classmethod
-    def of_snapshots(
-        cls, where: str, snapshots: Iterable[Mapping[str, Any]], only: tuple[str, ...] = ("",)
-    ) -> "Motion":
+    def of_snapshots(cls, where: str, snapshots: Iterable[Mapping[str, Any]]) -> "Motion":
         rows = [snapshot["fields"] for snapshot in snapshots]
-        names = [name for name in (rows[0] if rows else ()) if name.endswith(only)]
+        names = rows[0] if rows else ()
         return cls(where, {name: np.stack([row[name] for row in rows]) for name in names})
+
+    @property
+    def steps(self) -> int:
+        """The number of rows that every field has."""
+        return min(map(len, self.fields.values()), default=0)
+
+    def only(self, *endings: str) -> "Motion":
+        """Returns it with the fields whose names end in one of `endings`."""
+        return replace(self, fields={name: rows for name, rows in self.fields.items() if name.endswith(endings)})
 
 
 def demo_file(path: Path) -> Path:
@@ -52,7 +59,12 @@ def demo_file(path: Path) -> Path:
 def choose_demo(file: h5py.File, number: int | None, flag: str, default: int = 0) -> str:
     """Without a `number`, the only demo there is, or else `default`."""
     demos = sorted((name for name in hdf5.members(file, "data") if name.startswith("demo_")), key=natural_key)
-    name = demos[0] if number is None and len(demos) == 1 else f"demo_{default if number is None else number}"
+    if number is not None:
+        name = f"demo_{number}"
+    elif len(demos) == 1:
+        name = demos[0]
+    else:
+        name = f"demo_{default}"
     if name not in demos:
         numbers = ", ".join(demo.removeprefix("demo_") for demo in demos[:20]) or "none"
         raise SimAssetsError(f"{file.filename}: has no `{name}`. With {flag}, choose among: {numbers}.")
@@ -60,12 +72,14 @@ def choose_demo(file: h5py.File, number: int | None, flag: str, default: int = 0
 
 
 def read_motion(path: Path, number: int | None = None, flag: str = "--episode", default: int = 0) -> Motion:
+    """Reads a source episode, or the demo that `choose_demo` picks. `flag` is the option that a refusal names."""
     if (path / MANIFEST).exists():
         return _of_source_episode(Recording(path))
     path = demo_file(path)
     with hdf5.opened(path) as file:
         root = choose_demo(file, number, flag, default)
-        fields, start = (_fields_under(file, f"{root}/{group}") for group in ("states", "initial_state"))
+        fields = _fields_under(file, f"{root}/states")
+        start = _fields_under(file, f"{root}/initial_state")
         actions = hdf5.column(file, f"{root}/actions", 2) if hdf5.find(file, f"{root}/actions") is not None else None
     return Motion(
         f"{path} ({root.removeprefix('data/')})", fields, actions, {name: rows[0] for name, rows in start.items()}
@@ -88,7 +102,8 @@ def is_pose(name: str, rows: np.ndarray) -> bool:
 
 def _of_source_episode(recording: Recording) -> Motion:
     check_structure(recording)
-    where, steps = str(recording.folder), range(1, recording.manifest.observations)
+    where = str(recording.folder)
+    steps = range(1, recording.manifest.observations)
     with hdf5.opened(recording.trajectory) as file:
         actions = hdf5.column(file, "commands/applied", 2) if steps else None
         columns = {"joint_position": "robot/q", "joint_velocity": "robot/dq"}
@@ -98,13 +113,14 @@ def _of_source_episode(recording: Recording) -> Motion:
             if hdf5.find(file, path) is not None
         }
         if hdf5.find(file, "objects/pose_world") is not None:
-            poses, names = hdf5.column(file, "objects/pose_world", 3), recording.document.get("object_names") or []
+            poses = hdf5.column(file, "objects/pose_world", 3)
+            names = recording.document.get("object_names") or []
             require(poses.shape[1:] == (len(names), 7), "`objects/pose_world` does not fit `object_names`")
             fields |= {f"rigid_object/{name}/root_pose": poses[1:, index][:, _WXYZ] for index, name in enumerate(names)}
     if recording.manifest.snapshots == recording.manifest.observations and "fields" in _first_snapshot(recording):
         with hdf5.blaming(recording.folder / SNAPSHOTS):
             try:
-                fields = Motion.of_snapshots(where, (each["state"] for each in recording.snapshots(steps))).fields
+                fields = Motion.of_snapshots(where, (record["state"] for record in recording.snapshots(steps))).fields
             except (KeyError, TypeError, ValueError):
                 require(False, "its snapshots do not all hold the same `fields`")
     return Motion(where, fields, actions)

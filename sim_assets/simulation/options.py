@@ -9,6 +9,8 @@ from pydantic import Field, StrictBool
 from sim_assets.common.sections import Amount, CameraNames, Count, FolderName, Section, Text, Whole
 from sim_assets.episodes.options import DEFAULT_MAX_BYTES
 
+DEFAULT_BACKEND = "mujoco"
+
 Kind = Literal["rgb", "distance_to_image_plane", "semantic_segmentation"]
 
 
@@ -21,16 +23,16 @@ class Simulator(Section):
     accept_nvidia_licence: StrictBool = False
 
     def under(self, folder: Path) -> "Simulator":
-        """With its paths absolute."""
+        """Returns a copy whose relative paths start at `folder`."""
 
         def absolute(path: str) -> str:
             return os.path.abspath(folder / os.path.expanduser(path))
 
-        paths = {
-            "python": absolute(self.python) if self.python and "/" in self.python else self.python,
-            "checkout": self.checkout and absolute(self.checkout),
-            "asset_dirs": list(map(absolute, self.asset_dirs)),
-        }
+        paths: dict[str, object] = {"asset_dirs": [absolute(path) for path in self.asset_dirs]}
+        if self.python and "/" in self.python:  # a bare name is looked up on PATH
+            paths["python"] = absolute(self.python)
+        if self.checkout:
+            paths["checkout"] = absolute(self.checkout)
         return self.model_copy(update=paths)
 
 
@@ -62,7 +64,7 @@ class Collection(Section):
     attempts: Count = 3
     seed: Whole = 0
     profile: Text | None = None
-    backend: Text = "mujoco"
+    backend: Text = DEFAULT_BACKEND
     max_bytes: Count = DEFAULT_MAX_BYTES
     scene: Text | None = None
     controller: Text | None = None

@@ -8,7 +8,8 @@ import av
 import cv2
 import numpy as np
 
-_LIMITED_RANGE, _BT601 = 1, 5
+_LIMITED_RANGE = 1
+_BT601 = 5
 
 
 def side_by_side(pictures: Iterable[np.ndarray], scale: float) -> av.VideoFrame:
@@ -23,17 +24,24 @@ def side_by_side(pictures: Iterable[np.ndarray], scale: float) -> av.VideoFrame:
 
 class PreviewVideo:
     def __init__(self, path: Path, fps: float) -> None:
-        self._rate, self._count = Fraction(fps).limit_denominator(1000), 0
+        self._rate = Fraction(fps).limit_denominator(1000)
+        self._count = 0
         self._container = av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"})
         self._stream = self._container.add_stream("libx264", self._rate, options={"crf": "20", "preset": "ultrafast"})
 
     def add(self, frame: av.VideoFrame) -> None:
         if not self._count:
             codec = self._stream.codec_context
-            codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, "yuv420p"
-            codec.color_range, codec.colorspace = _LIMITED_RANGE, _BT601
-            codec.thread_type, codec.thread_count = "FRAME", 2  # encodes while the caller goes on
-        frame.pts, frame.time_base, self._count = self._count, 1 / self._rate, self._count + 1
+            codec.width = frame.width
+            codec.height = frame.height
+            codec.pix_fmt = "yuv420p"
+            codec.color_range = _LIMITED_RANGE
+            codec.colorspace = _BT601
+            codec.thread_type = "FRAME"
+            codec.thread_count = 2
+        frame.pts = self._count
+        frame.time_base = 1 / self._rate
+        self._count = self._count + 1
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:

@@ -1,33 +1,24 @@
-"""Render profiles: what a recording's pictures are made with. Each is stored in full with what it rendered."""
+"""Render profiles: what a recording's pictures are made with. Each is stored in full with what it rendered.
 
+Each back end brings its own kind of profile. This module holds what they share, and reads profile files.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.sections import Count, Section, Whole
+from sim_assets.common.sections import Count, Section
 from sim_assets.common.textfiles import UnreadableText, read_yaml, validate
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS, check_cameras
+from sim_assets.simulation.backends.registry import all_backends
 
+Name = Annotated[str, BeforeValidator(str)]
 Side = Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
-_RENDERER_HZ = 60
-
-
-def _square(sides: list[int]) -> list[int]:
-    if len(sides) != 2 or sides[0] != sides[1] or sides[0] < 640:
-        raise ValueError("should be two equal numbers of at least 640.")
-    return sides
-
-
-def _all_five(names: list[str]) -> list[str]:
-    if sorted(names) != sorted(STANDARD_CAMERAS):
-        raise ValueError(f"should be these five, in any order: {', '.join(STANDARD_CAMERAS)}.")
-    return names
-
-
-_AnySize = Annotated[list[Side], Field(min_length=2, max_length=2)]
-_AnyCameras = Annotated[list[str], AfterValidator(check_cameras)]
+AnySize = Annotated[list[Side], Field(min_length=2, max_length=2)]
+AnyCameras = Annotated[list[str], AfterValidator(check_cameras)]
 
 
 class JpegEncoding(Section):
@@ -37,12 +28,21 @@ class JpegEncoding(Section):
     color_order: Literal["RGB"] = "RGB"
 
 
-class Profile(Section):
-    needs: ClassVar[str]
+class _Cameras(Section):
+    camera_keys: AnyCameras
 
-    name: Annotated[str, BeforeValidator(str)] = ""
-    resolution: list[int] = [640, 640]
-    camera_keys: list[str] = list(STANDARD_CAMERAS)
+
+class Profile(Section):
+    """A subclass gives `name` a default, and adds `renderer`, a literal that no other kind of profile has."""
+
+    needs: ClassVar[str]
+    """Its renderer, in words."""
+    named_after_file: ClassVar[bool] = True
+    """Whether a file with no `name` gives the profile its own."""
+
+    name: Name = ""
+    resolution: AnySize = [640, 640]
+    camera_keys: AnyCameras = list(STANDARD_CAMERAS)
     rgb_encoding: JpegEncoding = JpegEncoding()
 
     @property
@@ -59,117 +59,74 @@ class Profile(Section):
                 "Leave it out, or put it in a profile of your own."
             )
 
-    def with_cameras(self, cameras: list[str] | None) -> "Profile":
-        """A profile's own limits on its cameras are for what it records, not for what is asked of one render."""
+    def with_cameras(self, cameras: Sequence[str] | None) -> Self:
+        """Returns a copy with those cameras, if any. The profile's own limits on its cameras do not apply to them."""
         if not cameras:
             return self
-        return self.model_copy(
-            update={"camera_keys": validate(MujocoProfile, {"camera_keys": cameras}, "--cameras").camera_keys}
-        )
+        checked = validate(_Cameras, {"camera_keys": list(cameras)}, "--cameras")
+        return self.model_copy(update={"camera_keys": checked.camera_keys})
 
 
-class MujocoProfile(Profile):
-    needs = "MuJoCo's renderer"
-
-    name: Annotated[str, BeforeValidator(str)] = "mujoco"
-    renderer: Literal["mujoco"] = "mujoco"
-    resolution: _AnySize = [640, 640]
-    camera_keys: _AnyCameras = list(STANDARD_CAMERAS)
-    shadow_size: Annotated[Whole, Field(le=8192)] = 2048
-    """The side of the shadow map; 0 for no shadows."""
-    antialiasing_samples: Literal[0, 2, 4] = 4
+class Override(TypedDict):
+    original: Any
+    replacement: Any
 
 
-class RtxProfile(Profile):
-    """ManiGuard's profile. Most keys allow one value, and are there so that a recording states them."""
+def resolve_profile(selection: str, default: type[Profile], relative_to: Path = Path()) -> Profile:
+    """Returns the built-in profile of that name, or reads a YAML file.
 
-    needs = "an RTX renderer"
-
-    name: Annotated[str, BeforeValidator(str)] = "high_fidelity"
-    resolution: Annotated[list[Count], AfterValidator(_square)] = [640, 640]
-    camera_keys: Annotated[list[str], AfterValidator(_all_five)] = list(STANDARD_CAMERAS)
-    renderer: Literal["RaytracedLighting"] = "RaytracedLighting"
-    denoiser: Literal["ray_reconstruction"] = "ray_reconstruction"
-    tonemap: Literal["aces"] = "aces"
-    render_deliveries: Count = 4
-    glass_shadows: Literal["exclude_omniglass", "native"] = "exclude_omniglass"
-    motion_blur: Literal[False] = False
-    depth_of_field: Literal[False] = False
-    frame_generation: Literal[False] = False
-
-    def require_rates(self, physics_hz: float, action_hz: float) -> None:
-        if physics_hz % _RENDERER_HZ or _RENDERER_HZ % action_hz:
-            raise SimAssetsError(
-                f"The profile `{self.name}` renders at {_RENDERER_HZ} Hz, which does not fit physics at "
-                f"{physics_hz:g} Hz and control at {action_hz:g} Hz. Choose a multiple and a divisor of it."
-            )
-
-
-class OvrtxProfile(Profile):
-    needs = "ovrtx"
-
-    name: Annotated[str, BeforeValidator(str)] = "ovrtx"
-    renderer: Literal["RealTimePathTracing"] = "RealTimePathTracing"
-    resolution: _AnySize = [640, 640]
-    camera_keys: _AnyCameras = list(STANDARD_CAMERAS)
-    warmup_frames: Count = 2
-
-
-BUILT_IN: dict[str, Profile] = {
-    "mujoco": MujocoProfile(),
-    "preview": MujocoProfile(name="preview", resolution=[256, 256], shadow_size=1024, antialiasing_samples=0),
-    "high_fidelity": RtxProfile(),
-    "ovrtx": OvrtxProfile(),
-}
-
-
-def _kind_of(document: Any, default: type[Profile]) -> type[Profile]:
-    if not isinstance(document, dict):
-        return default
-    if document.get("renderer"):
-        named: dict[str, type[Profile]] = {"mujoco": MujocoProfile, "RealTimePathTracing": OvrtxProfile}
-        return named.get(str(document["renderer"]), RtxProfile)
-    kinds: tuple[type[Profile], ...] = (MujocoProfile, RtxProfile, OvrtxProfile)
-    for kind in kinds:
-        if (
-            document.get("name") == kind().name
-            or document.keys() & kind.model_fields.keys() - Profile.model_fields.keys()
-        ):
-            return kind
-    return default
-
-
-def resolve_profile(selection: str, default: type[Profile] = MujocoProfile, relative_to: Path = Path()) -> Profile:
-    """A built-in profile's name, or a YAML file. One with no key of a particular renderer is for `default`."""
-    if selection in BUILT_IN:
-        return BUILT_IN[selection]
-    choices = f"Choose {', '.join(BUILT_IN)}, or the path of a YAML profile."
+    A file with no key of a particular renderer is of the kind `default`.
+    """
+    built_in = {profile.name: profile for backend in all_backends() for profile in backend.named_profiles()}
+    if selection in built_in:
+        return built_in[selection]
+    choices = f"Choose {', '.join(built_in)}, or the path of a YAML profile."
     if selection == "legacy":
         raise SimAssetsError(f"The profile `legacy` can no longer be rendered. {choices}")
     path = relative_to / Path(selection).expanduser()
     if not path.is_file():
         raise SimAssetsError(f"There is no render profile `{selection}`, and no such file. {choices}")
     document = read_yaml(path)
-    kind = _kind_of(document, default)
-    if isinstance(document, dict) and kind is not RtxProfile:
+    kind = _kind_of(document, default, path)
+    if isinstance(document, dict) and kind.named_after_file:
         document.setdefault("name", path.stem)
     return validate(kind, document, path)
 
 
-def recorded_profile(document: Any, where: object) -> Profile:
+def recorded_profile(document: Any, default: type[Profile], where: object) -> Profile:
+    """Returns the profile that a recording states. Refuses one that is missing or cannot be rendered."""
     if document is None:
         raise SimAssetsError(f"{where}: records no render profile. Give one with --source-profile.")
+    where = f"{where}, `source_profile`"
     try:
-        return validate(_kind_of(document, RtxProfile), document, f"{where}, `source_profile`")
+        return validate(_kind_of(document, default, where), document, where)
     except UnreadableText as error:
         raise SimAssetsError(f"{error} Give another profile with --source-profile.") from None
 
 
-def overrides(original: dict[str, Any] | None, used: Profile) -> dict[str, Any]:
-    """Each key in which the profile that is used differs from the original, with both values."""
-    before, after = original or {}, used.model_dump()
+def overrides(original: dict[str, Any], used: Profile) -> dict[str, Override]:
+    """Returns each key in which the profile that is used differs from the original."""
+    after = used.model_dump()
     return {
-        key: {"original": before.get(key), "replacement": after.get(key)}
-        for key in before | after
-        if before.get(key) != after.get(key)
+        key: Override(original=original.get(key), replacement=after.get(key))
+        for key in original | after
+        if original.get(key) != after.get(key)
     }
+
+
+def _kind_of(document: Any, default: type[Profile], where: object) -> type[Profile]:
+    """Goes by `renderer`, and refuses an unknown one; without it, by the name or by a key of one kind only."""
+    if not isinstance(document, dict):
+        return default
+    kinds = {backend.profile.model_fields["renderer"].default: backend.profile for backend in all_backends()}
+    renderer = document.get("renderer")
+    if renderer is not None:
+        if str(renderer) not in kinds:
+            known: Any = Literal[tuple(kinds)]
+            validate(create_model("Renderer", renderer=(known, ...)), document, where)
+        return kinds[renderer]
+    for kind in kinds.values():
+        own_keys = kind.model_fields.keys() - Profile.model_fields.keys() - {"renderer"}
+        if document.get("name") == kind.model_fields["name"].default or document.keys() & own_keys:
+            return kind
+    return default

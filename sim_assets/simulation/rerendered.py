@@ -10,7 +10,7 @@ from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.model import Camera, Episode
 from sim_assets.qa.loading import NotComparable, load_picture
-from sim_assets.simulation.rendering import REPORT
+from sim_assets.simulation.render import REPORT
 
 
 def with_rendered_pictures(episode: Episode, folder: Path) -> Episode:

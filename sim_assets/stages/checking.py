@@ -11,8 +11,8 @@ from sim_assets.qa import episodes, gifs, report
 from sim_assets.qa.captures import read_capture
 from sim_assets.qa.frames import Comparison
 from sim_assets.qa.schema import PartOutcome
-from sim_assets.simulation import replay_report
-from sim_assets.simulation.drift import describe_drift
+from sim_assets.simulation.replay import report as replay_report
+from sim_assets.simulation.replay.drift import describe_drift
 from sim_assets.stages import exporting, inspecting, verdicts
 from sim_assets.stages.context import Context
 from sim_assets.stages.promoted import golden_fingerprint, goldens_of

@@ -5,7 +5,7 @@ from functools import partial
 from sim_assets.common.errors import SimulationFailed
 from sim_assets.common.fingerprint import digest
 from sim_assets.home.manifest import Manifest, Partition, Row
-from sim_assets.simulation.collection import collect_attempt
+from sim_assets.simulation.collect import collect_attempt
 from sim_assets.simulation.draws import Draw
 from sim_assets.stages.context import Context
 from sim_assets.stages.stage import EpisodeStage, Work, with_outputs
@@ -16,8 +16,7 @@ ASSET = "collected_episodes"
 def _plan(context: Context, partition: Partition, earlier: Manifest) -> list[Work]:
     plan = []
     for name, draw in context.draws.get(partition, {}).items():
-        own = [draw.configuration[key] for key in ("scene_digest", "controller_digest")]
-        fingerprint = digest(partition, name, draw.collection.seed, draw.collection.backend, draw.profile, own)
+        fingerprint = draw.fingerprint
         row = Row(name, name, "", fingerprint=fingerprint, trigger=digest(fingerprint, draw.collection.max_bytes))
         plan.append(Work(row, partial(_collect, context, partition, draw)))
     return plan

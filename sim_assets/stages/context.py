@@ -14,8 +14,8 @@ from sim_assets.home.layout import Home
 from sim_assets.home.manifest import WHOLE, Partition
 from sim_assets.home.settings import Settings, Source, load_settings
 from sim_assets.qa.options import WatchedCaptures
-from sim_assets.simulation.backends import Simulators
 from sim_assets.simulation.draws import Draw, draws
+from sim_assets.simulation.simulators import Simulators
 
 
 @dataclass

@@ -16,8 +16,7 @@ from sim_assets.episodes.formats import episode_fingerprint, format_named, read_
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.home.settings import Source, read_options
-from sim_assets.simulation.backends import BUILT_IN
-from sim_assets.simulation.options import Simulator
+from sim_assets.simulation.planning import rerender_inputs
 from sim_assets.stages.context import Context
 from sim_assets.stages.stage import EpisodeStage, Work
 
@@ -97,8 +96,7 @@ def _stated(context: Context, source: Source) -> dict[str, Any]:
     """The details that all of a source's episodes share."""
     settings, rerender = context.settings, None
     if source.rerender:
-        rerender = source.rerender.model_dump() | {"simulator": context.simulators.version(BUILT_IN)}
-        rerender["assets"] = settings.simulators.get(BUILT_IN.name, Simulator()).asset_dirs
+        rerender = rerender_inputs(source.rerender, context.simulators, settings.simulators)
     return {
         "source": source.path,
         "options": read_options(settings, source),

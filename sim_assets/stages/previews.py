@@ -17,7 +17,8 @@ from sim_assets.home.manifest import Manifest, Row
 from sim_assets.media import gif, pictures, sheets
 from sim_assets.media.sizes import TooLarge
 from sim_assets.qa.loading import NotComparable, load_picture
-from sim_assets.simulation import debug_views, replay_report
+from sim_assets.simulation import debug_views
+from sim_assets.simulation.replay import report as replay_report
 
 _EPISODES = 6
 

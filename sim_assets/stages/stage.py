@@ -23,7 +23,7 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import file_sizes, has_files, remove_if_empty, withdraw
 from sim_assets.home.manifest import Manifest, Partition, Row
 from sim_assets.qa.goldens import Goldens
-from sim_assets.simulation.backends import NoSimulator
+from sim_assets.simulation.backends.base import NoSimulator
 from sim_assets.stages.context import Context
 
 _CHECKPOINT_S = 5

@@ -18,7 +18,6 @@ from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.common.names import counted
 from sim_assets.episodes.discovery import watched_files
 from sim_assets.home.manifest import Partition
-from sim_assets.simulation.backends import BACKENDS
 from sim_assets.stages.context import Context
 from sim_assets.stages.jobs import JOB_ASSETS, job_partitions
 
@@ -212,7 +211,7 @@ class Watch:
     def _everywhere(self) -> str:
         """The settings, the code, the simulators and the files that the settings name."""
         context, versions = self._context, []
-        for backend in filter(context.simulators.is_configured, BACKENDS.values()):
+        for backend in context.simulators.configured():
             try:
                 versions.append(context.simulators.version(backend))
             except SimAssetsError as error:

@@ -11,9 +11,18 @@ import numpy as np
 import pytest
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.simulation.backends import BACKENDS, Simulators
+from sim_assets.simulation.backends.registry import backend_named
 from sim_assets.simulation.draws import resolve_controller
-from sim_assets.simulation.protocol import DEPTH, KINDS, RGB, SEGMENTATION, VIEWS
+from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.simulators import Simulators
+from sim_assets.simulation.worker.messages import DEPTH, KINDS, RGB, SEGMENTATION, VIEWS
+from sim_assets.simulation.worker.protocol import (
+    CollectService,
+    RenderService,
+    ReplayService,
+    SettleService,
+    ViewService,
+)
 
 SCENES = {
     "mujoco": """<mujoco><statistic extent="2"/><visual><quality numquads="1"/></visual><worldbody>
@@ -42,19 +51,23 @@ CENTRE, FLOOR, BALL = (32, 32), (56, 56), (12, 12)
 class Rig:
     def __init__(self, name, worker, folder):
         (folder / "slide.py").write_text(CONTROLLER)
-        self.worker, self.scene = worker, {"text": SCENES[name], "assets": {}, "where": "known scene"}
-        self.profile = BACKENDS[name].profile(resolution=[64, 64], camera_keys=["top", "up"]).model_dump()
+        self.worker = worker
+        self.scene = MjcfScene(SCENES[name], "known scene").located()
+        self.profile = backend_named(name).profile(resolution=[64, 64], camera_keys=["top", "up"]).model_dump()
         controller = resolve_controller(str(folder / "slide.py"))
         self.script = {"family": "slide", "task": 0, "draw": 0, "seed": 0, "controller": controller}
-        self.items = self.run("attempt", scene=self.scene, profile=self.profile, script=self.script)
-        self.seen = [item for item in self.items if item["type"] == "observation"]
+        *self.items, self.result = self.run(
+            CollectService.attempt, scene=self.scene, profile=self.profile, script=self.script
+        )
+        self.seen = [item["observed"] for item in self.items if item["type"] == "observation"]
 
-    def run(self, op, **arguments):
-        with self.worker.stream(op, **arguments) as items:
-            return list(items)
+    def run(self, method, **arguments):
+        """The items and, last, the result."""
+        with self.worker.stream(method, **arguments) as items:
+            return [*items, items.result()]
 
     def open(self, **changes):
-        return self.worker.call("open", scene=self.scene, profile=self.profile | changes, moved_lights=[])
+        return self.worker.call(RenderService.open, scene=self.scene, profile=self.profile | changes, moved_lights=[])
 
     def snapshots(self, *steps):
         return [self.seen[step]["snapshot"] for step in steps]
@@ -63,13 +76,13 @@ class Rig:
 @pytest.fixture(scope="module", params=SCENES)
 def rig(request, tmp_path_factory):
     with closing(Simulators({})) as simulators:
-        yield Rig(request.param, simulators.worker(BACKENDS[request.param]), tmp_path_factory.mktemp("rig"))
+        yield Rig(request.param, simulators.worker(backend_named(request.param)), tmp_path_factory.mktemp("rig"))
 
 
 @pytest.fixture(scope="module")
 def views(rig):
     rig.open()
-    *made, end = rig.run("debug_views", snapshots=rig.snapshots(5, 6, 7), views=list(VIEWS))
+    *made, end = rig.run(ViewService.debug_views, snapshots=rig.snapshots(5, 6, 7), views=list(VIEWS))
     assert sorted({each["view"] for each in made} | set(end["unavailable"])) == sorted(VIEWS)
     assert [each["frame"] for each in made] == sorted(each["frame"] for each in made)
     return {(each["view"], each["frame"]): each["picture"].astype(int) for each in made}
@@ -81,16 +94,15 @@ def test_an_attempt_alternates_commands_and_observations_on_an_even_clock(rig):
         "observation",
         "proposal",
         *["command", "observation"] * 20,
-        "end",
     ]
     assert np.allclose([each["sim_time_s"] for each in rig.seen], np.arange(21) / 20)
     assert rig.seen[-1]["robot"]["q"] == pytest.approx([0.3], abs=0.005)  # 1 s at 0.3 m/s: rendering took no time
-    assert rig.items[-1]["success"] is True
+    assert rig.result["success"] is True
 
 
 def test_snapshots_render_as_recorded_in_any_order(rig):
     rig.open()
-    *frames, _ = rig.run("render", snapshots=rig.snapshots(20, 0, 20), kinds=[RGB])
+    *frames, _ = rig.run(RenderService.render, snapshots=rig.snapshots(20, 0, 20), kinds=[RGB])
     for frame, step in zip(frames, (20, 0, 20), strict=True):
         assert np.array_equal(frame[RGB]["top"], rig.seen[step]["images"]["top"])
     moved, start = frames[0][RGB]["top"].astype(int), frames[1][RGB]["top"].astype(int)
@@ -101,7 +113,7 @@ def test_snapshots_render_as_recorded_in_any_order(rig):
 
 def test_depth_and_segmentation_match_the_geometry(rig):
     labels = rig.open()["labels"]
-    frame, _ = rig.run("render", snapshots=rig.snapshots(0), kinds=list(KINDS))
+    frame, _ = rig.run(RenderService.render, snapshots=rig.snapshots(0), kinds=list(KINDS))
     depth, classes = frame[DEPTH]["top"], frame[SEGMENTATION]["top"]
     assert depth.dtype == np.float32 and [depth[CENTRE], depth[FLOOR]] == pytest.approx([1.25, 2], abs=1e-4)
     assert [labels[classes[at]] for at in (CENTRE, FLOOR, BALL)] == ["box", "floor", "ball"]
@@ -114,10 +126,10 @@ def test_depth_and_segmentation_match_the_geometry(rig):
 
 def test_recorded_actions_reproduce_the_states(rig):
     rig.open()
-    configuration = rig.worker.call("prepare", script=rig.script, start=rig.snapshots(0)[0])["configuration"]
+    configuration = rig.worker.call(ReplayService.prepare, script=rig.script, start=rig.snapshots(0)[0])
     assert configuration == rig.items[0]["env_config"]
     actions = np.stack([item["applied"] for item in rig.items if item["type"] == "command"])
-    *steps, end = rig.run("play", configuration=configuration, actions=actions, changes=[], subtasks=True)
+    *steps, end = rig.run(ReplayService.play, configuration=configuration, actions=actions, changes=[], subtasks=True)
     for step, seen in zip(steps, rig.seen, strict=True):
         assert all(np.array_equal(row, step["fields"][name]) for name, row in seen["snapshot"]["fields"].items())
     assert end["success"] is True
@@ -127,9 +139,9 @@ def test_a_refusal_and_a_stopped_call_leave_the_worker_usable(rig):
     with pytest.raises(SimAssetsError, match="no camera `nose`"):
         rig.open(camera_keys=["nose"])
     rig.open()
-    with rig.worker.stream("settle", frames=10**7, seconds_per_frame=0.1) as items:
+    with rig.worker.stream(SettleService.settle, frames=10**7, seconds_per_frame=0.1) as items:
         assert len(list(islice(items, 3))) == 3
-    assert len(rig.run("settle", frames=2, seconds_per_frame=0)) == 3
+    assert len(rig.run(SettleService.settle, frames=2, seconds_per_frame=0)) == 3
 
 
 def test_depth_and_position_views(views):
@@ -150,7 +162,7 @@ def test_normal_views(views):
 
 def test_normals_are_in_world_axes_whichever_way_the_camera_looks(rig):
     rig.open(camera_keys=["tilted"])
-    for made in rig.run("debug_views", snapshots=rig.snapshots(0), views=["normal", "triangleNormal"])[:2]:
+    for made in rig.run(ViewService.debug_views, snapshots=rig.snapshots(0), views=["normal", "triangleNormal"])[:2]:
         assert np.abs(made["picture"][60, 32].astype(int) - [128, 128, 255]).max() <= 1
 
 

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sim_assets.api import SimAssetsError, find_episodes, read_episode, render, replay, validate
+from sim_assets.api import SimAssetsError, collect, find_episodes, read_episode, render, replay, validate
 from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
 from sim_assets_tests.simulation.conftest import SCENE
 
+RELEASED_SCENE_DIGEST = "d22e9904556858499963f8ab58394df2"
 POLICY = """
     policy = "my policy"
     max_steps = 7
@@ -141,6 +142,41 @@ def test_trouble_in_the_worker_costs_one_attempt_and_leaves_no_process(push, tmp
     assert [(each.status, each.resumed) for each in push(**options)] == [("complete", each != 1) for each in range(3)]
 
 
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("    def plan(self):\n        return [Hold(1)]", "not an iterator"),
+        ("    def plan(self):\n        yield 3", "must yield a Chunk or a Hold"),
+        ("    def subtasks(self):\n        return ['pushed']", "no attribute 'items'"),
+        ("    def state(self, positions):\n        return 'left'", "could not convert"),
+    ],
+)
+def test_a_value_that_a_controller_should_not_give_is_its_own_fault(push, more, cause):
+    (episode,) = push(more)
+    assert episode.status == "failed" and cause in episode.reason and "Correct the controller" in episode.reason
+
+
+@pytest.mark.parametrize(
+    ("declared", "encoding"),
+    [(None, "utf-8-sig"), ("ISO-8859-1", "latin-1"), ("UTF-16", "utf-16"), (None, "utf-16")],
+)
+def test_a_scene_is_the_same_scene_in_any_encoding_that_xml_allows(push, tmp_path, profile, declared, encoding):
+    scene = SCENE.replace('"paddle"', '"pâle"')
+    (first,) = push(scene=scene)
+    assert Recording(first.path).document["configuration"]["scene_digest"] == RELEASED_SCENE_DIGEST
+    declaration = f'<?xml version="1.0" encoding="{declared}"?>\n' if declared else ""
+    (tmp_path / "push.xml").write_bytes((declaration + scene).replace("\n", "\r\n").encode(encoding))
+    (again,) = collect("out", scene="push.xml", controller="push.py", cameras=["front"], profile=profile, attempts=1)
+    assert again.resumed
+
+
+@pytest.mark.parametrize("start", [b"<!-- p\xe2le -->", b'<?xml version="1.0" encoding="no-such"?>'])
+def test_a_scene_in_an_undeclared_or_unknown_encoding_is_refused(tmp_path, cli, start):
+    (tmp_path / "push.xml").write_bytes(start + SCENE.encode())
+    result = cli("render", "push.xml", "out")
+    assert result.code == 2 and "push.xml: is not valid XML" in result.err
+
+
 def test_a_worker_dies_with_its_parent(push, tmp_path, profile):
     push(TROUBLE % "open('waiting', 'w'); time.sleep(600)")
     command = ["collect", "out", "--scene", "push.xml", "--controller", "push.py", "--cameras", "front"]
@@ -162,6 +198,9 @@ def test_physics_that_diverges_is_a_failed_recording(push):
     [
         ({"more": "    action_hz = 30"}, "does not divide a command at 30 Hz"),
         ({"more": "import no_such_module"}, r"push.py, line \d+: ModuleNotFoundError"),
+        ({"more": "    joints = ['elbow']"}, "push.py: KeyError.*elbow"),
+        ({"more": "    action_hz = 0"}, "push.py: ZeroDivisionError"),
+        ({"more": "    params = {'goal_x': {1}}"}, "push.py: TypeError: `params` must hold JSON values"),
         ({"more": "class Other(Push): pass"}, "Push, Other. Name one"),
         ({"scene": SCENE.replace("plane", "plain")}, "push.xml: MuJoCo cannot load it"),
         ({"cameras": None}, "no camera `image_left`.*choose among: front"),

@@ -8,7 +8,7 @@ import pytest
 
 from sim_assets.api import replay
 from sim_assets.episodes.formats.source.recording import Recording
-from sim_assets.simulation.env_config import lay_over
+from sim_assets.simulation.replay.env_config import lay_over
 from sim_assets_tests.factories import edit_json, tree, video_frames, write_demos
 
 

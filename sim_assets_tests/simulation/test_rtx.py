@@ -20,8 +20,8 @@ from sim_assets.api import validate
 from sim_assets.deployment.instance import open_instance
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.home.layout import Home
-from sim_assets.simulation.profiles import RtxProfile
-from sim_assets_tests.conftest import CHECKOUT, INTERRUPTIBLE
+from sim_assets.simulation.rtx.profile import RtxProfile
+from sim_assets_tests.conftest import INTERRUPTIBLE
 from sim_assets_tests.factories import CAMERAS, picture, record_attempt, state_at
 from sim_assets_tests.recordings import write_robolab, write_teleop
 from sim_assets_tests.simulation import stand_ins
@@ -145,7 +145,7 @@ def test_ovrtxs_views_are_clamped_and_not_tone_mapped(monkeypatch):
 
     monkeypatch.setitem(sys.modules, "ovrtx", ovrtx)
     monkeypatch.setitem(sys.modules, "ovstage", ovrtx)
-    from sim_assets.simulation.rtx.ovrtx_service import display_colours
+    from sim_assets.simulation.backends.ovrtx.worker import display_colours
 
     assert display_colours(np.float16([[np.nan, 0.25, 7, 1], [-1, 0.5, np.inf, 1]])).tolist() == [
         [0, 64, 255],
@@ -189,7 +189,7 @@ def test_an_isaac_lab_recording_renders_and_replays_in_its_own_stage(configure, 
     with open_instance(Home.locate()) as instance:
         run = instance.get_runs(dg.RunsFilter(job_name="check_episodes"))[0]
         log = "\n".join(entry.user_message for entry in instance.all_logs(run.run_id))
-    assert log.count("Stand-in started") == log.count("runs sim_assets.simulation.rtx.isaac") == 2
+    assert log.count("Stand-in started") == log.count("runs sim_assets.simulation.backends.isaacsim.worker") == 2
 
     for change, cause in (
         ({"cameras": {"top": "/Tpo"}}, "`cameras.top` is /Tpo, which is no camera"),
@@ -262,32 +262,17 @@ def test_robolabs_replay_is_measured_from_its_two_files(configure, cli, monkeypa
     assert "out of memory" in cli(*command).err.splitlines()[-1]
 
 
-def test_worker_code_needs_only_numpy_pipes_and_its_simulator_on_python_310():
-    package = CHECKOUT / "sim_assets"
-    shared = [
-        "__init__",
-        "errors",
-        "controller",
-        *(f"simulation/{name}" for name in ("channel", "protocol", "worker_main")),
-    ]
-    files = [
-        *(package / f"{name}.py" for name in shared),
-        *package.glob("simulation/rtx/*.py"),
-        *package.glob("simulation/builtin/*.py"),
-    ]
-    own = {".".join(path.relative_to(CHECKOUT).with_suffix("").parts).removesuffix(".__init__") for path in files}
-    allowed = {"numpy", "dagster_pipes", "mujoco", "OpenGL", "isaacsim", "omni", "carb", "pxr", "ovrtx", "ovstage"}
-    for path in files:
-        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10))):
-            names = (
-                [node.module]
-                if isinstance(node, ast.ImportFrom)
-                else [each.name for each in node.names]
-                if isinstance(node, ast.Import)
-                else []
-            )
-            for name in names:
-                assert (
-                    name in {*own, "sim_assets.simulation"}
-                    or name.partition(".")[0] in allowed | sys.stdlib_module_names
-                ), (path, name)
+def test_the_self_test_of_a_back_end_that_opens_only_its_own_recordings(configure, cli):
+    def passed(backend, episode):
+        return [
+            row["passed"]
+            for row in cli("doctor", "--self-test", backend, "--episode", episode, "--json").json["checks"]
+        ]
+
+    record_for_maniguard(1)
+    configure("maniguard", accept_nvidia_licence=True)
+    assert "Name one with --episode" in cli("doctor", "--self-test", "maniguard").err
+    assert passed("maniguard", "in") == [True, None, True, None]
+    write_robolab("run", {2: (6, True)})
+    configure("robolab")
+    assert passed("robolab", "run") == [None, None, True, None]

@@ -14,19 +14,22 @@ from rerun.chunk import RrdReader
 from sim_assets.api import SimAssetsError, collect, render, validate
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import jpeg
-from sim_assets.simulation.builtin.opengl import install_command, load_mujoco
-from sim_assets.simulation.builtin.tasks import FAMILIES
+from sim_assets.simulation.backends.mujoco.worker.opengl import install_command, load_mujoco
+from sim_assets.simulation.backends.mujoco.worker.tasks import FAMILIES
+from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets_tests.factories import CAMERAS, edit_json, record_episode, tree, video_frames
 
 
 def play(family, draw, seed=0, grip=True):
     """The built-in controller with no cameras."""
     load_mujoco()
-    from sim_assets.simulation.builtin.driver import Driver, make_controller
-    from sim_assets.simulation.builtin.world import World
+    from sim_assets.simulation.backends.mujoco.worker.blame import Blame
+    from sim_assets.simulation.backends.mujoco.worker.driver import Driver, make_controller
+    from sim_assets.simulation.backends.mujoco.worker.world import World
 
-    controller = make_controller({"family": family, "task": 0, "draw": draw, "seed": seed, "controller": None})
-    driver = Driver(World({"text": controller.layout.mjcf, "assets": {}, "where": ""}), controller)
+    script = {"family": family, "task": 0, "draw": draw, "seed": seed, "controller": None}
+    controller = make_controller(script)
+    driver = Driver(World(MjcfScene(controller.layout.mjcf, "").located()), controller, Blame(script))
     driver.set_rate(30)
     for part in controller.plan():
         for command in getattr(part, "actions", ()):

@@ -5,7 +5,7 @@ import pytest
 from pxr import Sdf, Usd, UsdGeom, UsdShade, UsdValidation
 
 from sim_assets.api import collect, render
-from sim_assets.simulation.rtx.glass import glass_without_shadows
+from sim_assets.simulation.backends.isaacsim.worker.glass import glass_without_shadows
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE
 from sim_assets_tests.simulation.rasterising import cast
 

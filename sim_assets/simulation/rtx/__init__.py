@@ -1,4 +1,4 @@
-"""The workers of the RTX back ends. They need only NumPy, Python 3.10 and the vendor's own packages.
+"""What the RTX back ends share. Their workers import `cards` and `programs`, which need only Python 3.10.
 
 None of them has run on RTX hardware yet; docs/backends.md says what has been verified.
 """

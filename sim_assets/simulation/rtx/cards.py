@@ -2,8 +2,9 @@
 
 import os
 import subprocess
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+
+from sim_assets.simulation.worker.messages import Renderer
 
 _NO_RAY_RECONSTRUCTION = ("8.0", "9.0")  # A100; H100 and H200
 
@@ -31,15 +32,20 @@ def cards() -> list[Card]:
         listed = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
         return []
-    return [Card(*parts) for line in listed.splitlines() if len(parts := line.strip().split(", ")) == 5]
+    rows = [line.strip().split(", ") for line in listed.splitlines()]
+    return [Card(*row) for row in rows if len(row) == len(fields(Card))]
 
 
 def given_card(visible: str | None) -> Card | None:
-    """The first that `visible`, a value of CUDA_VISIBLE_DEVICES, leaves."""
+    """Returns the first card that `visible`, a value of CUDA_VISIBLE_DEVICES, leaves; None if it leaves none."""
     first = "0" if visible is None else visible.split(",")[0].strip()
-    return next((card for card in cards() if first and (card.index == first or card.uuid.startswith(first))), None)
+    if not first:
+        return None
+    return next((card for card in cards() if card.index == first or card.uuid.startswith(first)), None)
 
 
-def card_in_use() -> dict[str, Any]:
+def card_in_use() -> Renderer:
     card = given_card(os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return {"kind": "gpu", "gpu": card and card.name, "device": card and card.name, "driver": card and card.driver}
+    if card is None:
+        return Renderer(kind="gpu", gpu=None, device=None, driver=None)
+    return Renderer(kind="gpu", gpu=card.name, device=card.name, driver=card.driver)

@@ -1,0 +1,1 @@
+"""Isaac Sim 6, on a USD stage."""

@@ -1,0 +1,1 @@
+"""The recorded-state replay that comes with ManiGuard."""

@@ -1,0 +1,231 @@
+"""MuJoCo behind every protocol of a worker."""
+
+import platform
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+from OpenGL import GL
+
+from sim_assets import __version__
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.simulation.backends.mujoco.worker.attempt import Attempt
+from sim_assets.simulation.backends.mujoco.worker.blame import Blame, setting_up
+from sim_assets.simulation.backends.mujoco.worker.cameras import Cameras
+from sim_assets.simulation.backends.mujoco.worker.configuration import configure, describe
+from sim_assets.simulation.backends.mujoco.worker.driver import Driver, make_controller
+from sim_assets.simulation.backends.mujoco.worker.gbuffer import STATIC_VIEWS, GBuffer
+from sim_assets.simulation.backends.mujoco.worker.geometry import describe_geometry, transforms
+from sim_assets.simulation.backends.mujoco.worker.opengl import describe_context
+from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
+from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World
+from sim_assets.simulation.worker.messages import (
+    DEPTH,
+    MOTION_VIEWS,
+    RGB,
+    SEGMENTATION,
+    AttemptItem,
+    AttemptResult,
+    Document,
+    Frames,
+    Geometry,
+    LightChange,
+    LightMove,
+    MjcfMessage,
+    Opened,
+    Outcome,
+    PlayedStep,
+    Rendered,
+    Runtime,
+    Script,
+    Settled,
+    Snapshot,
+    StartItem,
+    Viewed,
+    ViewPicture,
+)
+
+
+class MujocoService:
+    crashes = (mujoco.FatalError,)
+
+    _world: World
+    _cameras: Cameras
+    _driver: Driver
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
+        mujoco.set_mju_user_warning(print)  # instead of a log file in the working folder
+        self._runtime: Runtime = {
+            "simulator": "mujoco",
+            "python": platform.python_version(),
+            "packages": {"mujoco": mujoco.__version__, "sim_assets": __version__, "numpy": np.__version__},
+            "renderer": describe_context(),
+        }
+
+    def attempt(
+        self, scene: MjcfMessage | None, profile: Document, script: Script
+    ) -> Generator[AttemptItem, None, AttemptResult]:
+        with setting_up():
+            controller = make_controller(script)
+            if scene is None:
+                assert isinstance(controller, PickAndPlace)
+                scene = MjcfMessage(
+                    text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[]
+                )
+            self.open(scene, profile, [])
+            driver = Driver(self._world, controller, Blame(script))
+            attempt = Attempt(driver, self._cameras)
+        yield StartItem(
+            type="start",
+            manifest=attempt.manifest() | {"runtime": self._runtime},
+            scene=scene["text"],
+            env_config=describe(driver, profile["camera_keys"]),
+        )
+        try:
+            return (yield from attempt.run())
+        except Diverged as error:
+            return AttemptResult(status="failed", error=str(error), termination_reason="diverged")
+
+    def open(self, scene: MjcfMessage, profile: Document, moved_lights: list[LightMove]) -> Opened:
+        world = World(scene)
+        changes = [_move_light(world, moved) for moved in moved_lights]
+        if hasattr(self, "_cameras"):
+            self._cameras.close()
+            del self._cameras
+        self._cameras = Cameras(world, profile)
+        self._world = world
+        self._classes = [_class_of(world, geom) for geom in range(world.model.ngeom)]
+        labels = list(dict.fromkeys(["BACKGROUND", "UNLABELLED", *self._classes]))
+        # The last two are for the indices -2, which is no geom, and -1, which is nothing.
+        self._label_of = np.array([*map(labels.index, self._classes), 1, 0], np.uint16)
+        return Opened(runtime=self._runtime, changes=changes, labels=labels)
+
+    def render(self, snapshots: list[Snapshot], kinds: list[str]) -> Generator[Frames, None, Rendered]:
+        elapsed = []
+
+        def restored() -> Iterator[Frames]:
+            for snapshot in snapshots:
+                self._world.restore(snapshot)
+                started = self._world.data.time
+                yield {} if kinds == [RGB] else self._depth_and_segmentation()
+                elapsed.append(self._world.data.time - started)
+
+        for frames, pictures in self._cameras.render_each(restored()):
+            frames[RGB] = pictures
+            yield {kind: by_camera for kind, by_camera in frames.items() if kind in kinds}
+        return Rendered(physics_steps=round(sum(elapsed) / self._world.model.opt.timestep))
+
+    def geometry(self, snapshot: Snapshot) -> Geometry:
+        self._world.restore(snapshot)
+        return describe_geometry(self._world, self._cameras, self._classes)
+
+    def poses(self, snapshots: list[Snapshot]) -> Generator[Snapshot, None, None]:
+        for snapshot in snapshots:
+            self._world.restore(snapshot)
+            yield {"transforms": transforms(self._world, self._cameras)}
+
+    def settle(self, frames: int, seconds_per_frame: float) -> Generator[Snapshot, None, Settled]:
+        world = self._world
+        if world.model.nkey:
+            mujoco.mj_resetDataKeyframe(world.model, world.data, 0)
+        start = world.data.time
+        try:
+            for frame in range(frames):
+                while world.data.time - start < frame * seconds_per_frame - 1e-9:
+                    world.step()
+                mujoco.mj_forward(world.model, world.data)
+                yield world.snapshot({})
+        except Diverged as error:
+            return Settled(error=str(error))
+        return Settled(error=None)
+
+    def prepare(self, script: Script, start: Snapshot) -> Document:
+        with setting_up():
+            controller = make_controller(script)
+            controller.pictures = {}
+            self._world.restore(start)  # first, to name a scene that does not fit before the controller trips over it
+            if script["controller"] and not script["controller"]["file"]:
+                controller.action_hz = script["action_hz"]
+                controller.joints = script["joints"]
+            try:
+                self._driver = Driver(self._world, controller, Blame(script))
+            except KeyError as error:  # MuJoCo's, for a name that the scene lacks
+                raise self._misfit(str(error)) from None
+            self._world.restore(start, whole=True)
+            self._driver.set_rate(controller.action_hz)
+        return describe(self._driver, list(self._cameras.indices))
+
+    def play(
+        self, configuration: Document, actions: np.ndarray, changes: list[Any], subtasks: bool
+    ) -> Generator[PlayedStep, None, Outcome]:
+        driver = self._driver
+        configure(driver, configuration)
+        try:
+            driver.watch()
+            for step in range(len(actions) + 1):
+                if step:
+                    driver.step(actions[step - 1].copy())
+                done = sorted(driver.controller.done) if subtasks else []
+                yield PlayedStep(fields=self._world.fields(), done=done, images=self._cameras.render())
+                for changed_at, change in changes:
+                    if changed_at == step:
+                        self._world.apply(change)
+        except Diverged as error:
+            return Outcome(success=False, error=str(error), hazards=driver.unsafe, subtasks={})
+        outcome = driver.outcome()
+        if not subtasks:
+            outcome["subtasks"] = {}
+        return outcome
+
+    def debug_views(self, snapshots: list[Snapshot], views: list[str]) -> Generator[ViewPicture, None, Viewed]:
+        camera = next(iter(self._cameras.indices))
+        static = [view for view in views if view in STATIC_VIEWS]
+        moving = [view for view in views if view in MOTION_VIEWS]
+        earlier = None
+        for frame, snapshot in enumerate(snapshots if moving else snapshots[:1]):
+            self._world.restore(snapshot)
+            seen = GBuffer(self._world, self._cameras, camera)
+            made = {view: seen.static(view) for view in static} if frame == 0 else {}
+            made |= {view: seen.motion(view, earlier or seen) for view in moving}
+            for view, (picture, legend) in made.items():
+                yield ViewPicture(view=view, frame=frame, picture=picture, legend=legend)
+            earlier = seen
+        lacking = [view for view in views if view not in (*static, *moving)]
+        return Viewed(unavailable=dict.fromkeys(lacking, "MuJoCo's renderer has no such output."))
+
+    def _depth_and_segmentation(self) -> Frames:
+        frames: Frames = {DEPTH: {}, SEGMENTATION: {}}
+        for camera in self._cameras.indices:
+            geoms, depth = self._cameras.geoms(camera)
+            frames[DEPTH][camera] = depth
+            frames[SEGMENTATION][camera] = self._label_of[geoms]
+        return frames
+
+    def _misfit(self, cause: str) -> SimAssetsError:
+        return SimAssetsError(
+            f"{self._world.where}: the recording does not fit this scene ({cause}). Use the scene it was recorded in."
+        )
+
+
+def _class_of(world: World, geom: int) -> str:
+    """Returns the name of its top-level body or, for a geom of the world, its own."""
+    body = world.model.geom_bodyid[geom]
+    if body:
+        return world.body_name(world.model.body_rootid[body])
+    return world.model.geom(geom).name or "UNLABELLED"
+
+
+def _move_light(world: World, moved: LightMove) -> LightChange:
+    known = [world.model.light(index).name for index in range(world.model.nlight)]
+    if moved["light"] not in known:
+        raise SimAssetsError(
+            f"{world.where}: has no light `{moved['light']}`. "
+            f"In `renders.moved_lights`, choose among: {', '.join(known)}."
+        )
+    index = known.index(moved["light"])
+    original = world.model.light_pos[index].tolist()
+    world.model.light_pos[index] = world.pristine["light_pos"][index] = moved["position"]
+    return {"light": moved["light"], "original": original, "replacement": moved["position"]}

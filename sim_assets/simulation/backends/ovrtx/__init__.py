@@ -1,0 +1,1 @@
+"""ovrtx 0.6, a renderer with no physics."""

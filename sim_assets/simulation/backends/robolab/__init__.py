@@ -1,0 +1,1 @@
+"""The replay script that comes with RoboLab."""

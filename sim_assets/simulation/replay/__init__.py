@@ -1,0 +1,1 @@
+"""Stepping recorded actions again, and measuring how far the result strays from the recording."""

@@ -1,0 +1,1 @@
+"""The scenes that back ends open: MJCF files and USD stages."""

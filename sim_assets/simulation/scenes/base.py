@@ -1,0 +1,37 @@
+"""What the steps ask of a scene, whichever back end opens it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+class Scene(ABC):
+    @abstractmethod
+    def located(self, asset_dirs: Sequence[Path] = ()) -> Mapping[str, Any]:
+        """Returns the scene as a worker takes it. Refuses if a file that it needs is missing or has changed."""
+
+    def require_cameras(self, names: Sequence[str]) -> None:
+        """Refuses a camera that it is known to lack. By default that is left to the worker."""
+        return
+
+    def described_cameras(self) -> list[str] | None:
+        """Returns the cameras that the user has listed for it, if its kind of scene has such a list."""
+        return None
+
+
+class StoredScene(Scene):
+    """A scene that an episode can be recorded in."""
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Covers its content, and not where its files are."""
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """Returns the keys that an episode's manifest keeps of it."""
+
+    def embedded(self) -> dict[str, Any]:
+        """Returns the keys that a replay's record keeps of it, which has no file beside it."""
+        return {"scene": None, **self.stored()}

@@ -1,0 +1,165 @@
+"""MJCF scenes as recordings keep them: one file, with the path and hash of each mesh and texture that it needs."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.common.fingerprint import digest, file_sha256
+from sim_assets.simulation.scenes.base import StoredScene
+from sim_assets.simulation.worker.messages import MjcfMessage
+
+_FOLDER_SETTINGS = ("assetdir", "meshdir", "texturedir")
+_NAMED_BY_FILE = ("mesh", "texture", "hfield", "skin")
+_MAX_INCLUDE_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class MjcfScene(StoredScene):
+    text: str
+    where: str
+    """For messages."""
+    assets: dict[str, dict[str, str]] = field(default_factory=dict)
+    """`path` and `sha256` (empty if unknown), by the name that `text` uses."""
+    hidden_groups: tuple[int, ...] = ()
+    """The geom groups that are not drawn."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.text, {name: asset["sha256"] for name, asset in self.assets.items()})
+
+    def stored(self) -> dict[str, Any]:
+        return {"scene_assets": self.assets}
+
+    def embedded(self) -> dict[str, Any]:
+        return {"scene": self.text, **self.stored()}
+
+    def camera_names(self) -> list[str]:
+        cameras = ElementTree.fromstring(self.text).iterfind("worldbody//camera")
+        return [camera.attrib["name"] for camera in cameras if camera.get("name")]
+
+    def located(self, asset_dirs: Sequence[Path] = ()) -> MjcfMessage:
+        """Each asset is found, where it was or under `asset_dirs`, and checked."""
+        files = {name: str(self._find(asset, asset_dirs)) for name, asset in self.assets.items()}
+        return MjcfMessage(text=self.text, where=self.where, assets=files, hidden_groups=list(self.hidden_groups))
+
+    def _find(self, asset: Mapping[str, str], asset_dirs: Sequence[Path]) -> Path:
+        recorded = Path(asset["path"])
+        present = [path for path in (recorded, *_under(asset_dirs, asset["path"])) if os.path.isfile(path)]
+        for path in present:
+            if not asset["sha256"] or file_sha256(path) == asset["sha256"]:
+                return path
+        fault = f"{present[0]} has changed since it was recorded" if present else f"{recorded} is missing"
+        raise SimulationFailed(
+            f"{self.where}: its asset {fault}. Restore it, or name a folder that holds the recorded one with "
+            "--asset-dir (`asset_dirs` under `simulators`)."
+        )
+
+
+def _under(folders: Sequence[Path], recorded: str) -> Iterator[Path]:
+    """Each ending of a path from another machine, longest first, under each folder."""
+    parts = PurePosixPath(os.path.normpath(recorded.replace("\\", "/")).lstrip("/")).parts
+    parts = tuple(part for part in parts if part != "..")
+    return (folder.joinpath(*parts[start:]) for start in range(len(parts)) for folder in folders)
+
+
+def _first_file(candidates: Sequence[Path]) -> Path | None:
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def _file_attributes(root: Element) -> Iterator[tuple[Element, str]]:
+    return ((element, key) for element in root.iter() for key in list(element.attrib) if key.startswith("file"))
+
+
+def _parse(xml: bytes | str, where: object, refusal: type[SimAssetsError]) -> Element:
+    try:
+        root = ElementTree.fromstring(xml.lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:  # the last two are for its encoding
+        raise refusal(f"{where}: is not valid XML ({error}). Correct it.") from None
+    if root.tag not in ("mujoco", "mujocoinclude"):
+        raise refusal(f"{where}: is not an MJCF scene: it starts with <{root.tag}>, not <mujoco>.")
+    return root
+
+
+def _is_asset(listed: object) -> bool:
+    return isinstance(listed, dict) and all(isinstance(listed.get(key), str) for key in ("path", "sha256"))
+
+
+def recorded_scene(xml: bytes | str, assets: Any, where: object) -> MjcfScene:
+    """Returns the scene of a recording. Refuses one that names any file but its listed assets."""
+    assets = assets or {}
+    if not isinstance(assets, dict) or not all(map(_is_asset, assets.values())):
+        raise InvalidEpisode(f"{where}: its `scene_assets` lack a path or a hash. Restore the recording.")
+    root = _parse(xml, where, InvalidEpisode)
+    for element, key in _file_attributes(root):
+        if element.tag in ("include", "model") or element.attrib[key] not in assets:
+            raise InvalidEpisode(
+                f"{where}: names the file `{element.attrib[key]}`, which the recording does not list. Restore it."
+            )
+    return MjcfScene(ElementTree.tostring(root, "unicode"), str(where), assets)
+
+
+def load_scene(path: Path) -> MjcfScene:
+    """Returns the user's own scene, with its includes written out. Refuses if a file that it names is missing."""
+    path = path.resolve()
+    if not path.is_file():
+        raise SimAssetsError(f"{path}: no such scene. Name an MJCF file.")
+    origins: dict[Element, Path] = {}
+    root = _included(path, path.parent, origins, 0)
+
+    def find(element: Element, folder: str, named: str) -> dict[str, str]:
+        candidates = [path.parent / folder / named, origins[element] / named]
+        file = _first_file(candidates)
+        if file is None:
+            raise SimAssetsError(f"{path}: its asset {candidates[0]} is missing. Restore it, or correct the scene.")
+        return {"path": os.path.abspath(file), "sha256": file_sha256(file)}
+
+    return _with_assets_listed(root, str(path), find)
+
+
+def robosuite_scene(text: str, where: str) -> MjcfScene:
+    """The model in a demo, whose paths are those of the machine that recorded it. Group 0 is for collisions."""
+    scene = _with_assets_listed(
+        _parse(text, where, InvalidEpisode),
+        where,
+        lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""},
+    )
+    return replace(scene, hidden_groups=(0,))
+
+
+def _with_assets_listed(root: Element, where: str, find: Callable[[Element, str, str], dict[str, str]]) -> MjcfScene:
+    folders: dict[str, str] = {}
+    for compiler in root.iter("compiler"):
+        folders |= {key: compiler.attrib.pop(key) for key in _FOLDER_SETTINGS if key in compiler.attrib}
+    assets: dict[str, dict[str, str]] = {}
+    for element, key in _file_attributes(root):
+        named = element.attrib[key]
+        if element.tag in ("model", "include"):
+            raise SimAssetsError(f"{where}: takes in the model `{named}`. Save the scene as one, with mj_saveXML.")
+        folder = folders.get("texturedir" if element.tag == "texture" else "meshdir", folders.get("assetdir", ""))
+        file = PurePosixPath(named.replace("\\", "/"))
+        if key == "file" and element.tag in _NAMED_BY_FILE:
+            element.attrib.setdefault("name", file.stem)
+        name = element.attrib[key] = f"{len(assets)}_{file.name}"
+        assets[name] = find(element, folder, named)
+    return MjcfScene(ElementTree.tostring(root, "unicode"), where, assets)
+
+
+def _included(path: Path, main_folder: Path, origins: dict[Element, Path], depth: int) -> Element:
+    if depth > _MAX_INCLUDE_DEPTH:
+        raise SimAssetsError(f"{path}: includes itself. Remove that <include>.")
+    root = _parse(path.read_bytes(), path, SimAssetsError)
+    origins.update(dict.fromkeys(root.iter(), path.parent))
+    for parent in list(root.iter()):
+        for include in parent.findall("include"):
+            named = include.get("file", "")
+            file = _first_file([main_folder / named, path.parent / named])
+            if file is None:
+                raise SimAssetsError(f"{path}: includes `{named}`, which is missing. Restore it.")
+            position = list(parent).index(include)
+            parent[position : position + 1] = list(_included(file, main_folder, origins, depth + 1))
+    return root

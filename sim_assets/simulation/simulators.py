@@ -1,0 +1,125 @@
+"""The back ends as the settings configure them, and the workers that run them."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sim_assets.common.textfiles import validate
+from sim_assets.simulation.backends.base import Backend, NoSimulator
+from sim_assets.simulation.backends.registry import all_backends, backend_named
+from sim_assets.simulation.interpreters import simulator_version
+from sim_assets.simulation.options import Simulator
+from sim_assets.simulation.worker.process import Host, Worker
+
+WORKER_CARD_VARIABLE = "SIM_ASSETS_WORKER_GPU"
+"""Set in a cluster's GPU worker, whose own card goes before the one in the settings."""
+_NO_TELEMETRY = {"OMNI_TELEMETRY_DISABLE_ANONYMOUS_DATA": "1", "NVIDIA_OMNIVERSE_PRODUCT_TELEMETRY_DISABLED": "1"}
+_UNSET = Simulator()
+
+
+class Simulators:
+    """One worker per back end, from its first use until `close`."""
+
+    def __init__(self, settings: Mapping[str, Simulator], relative_to: Path = Path()) -> None:
+        self._settings = {backend_named(name).name: stated.under(relative_to) for name, stated in settings.items()}
+        self._workers: dict[str, Worker] = {}
+        self.host = Host()
+
+    def overridden(self, options: Mapping[str, Any], backend: str | None = None) -> "Simulators":
+        """Returns these with a command's `options` in effect: for `backend`, or else for all.
+
+        `asset_dirs` goes for all in any case, since the recorder's back end finds the assets for another renderer.
+        """
+        stated = {key: _as_setting(value) for key, value in options.items() if value is not None}
+        given = validate(Simulator, stated, "simulator").under(Path()).model_dump(include=set(stated))
+        shared = {key: value for key, value in given.items() if key == "asset_dirs"}
+        settings = {}
+        for candidate in all_backends():
+            update = given if backend in (None, candidate.name) else shared
+            settings[candidate.name] = self.settings(candidate).model_copy(update=update)
+        return Simulators(settings)
+
+    def settings(self, backend: Backend) -> Simulator:
+        return self._settings.get(backend.name, _UNSET)
+
+    def is_configured(self, backend: Backend) -> bool:
+        return not backend.needs_own_python or self.settings(backend).python is not None
+
+    def configured(self) -> list[Backend]:
+        return [backend for backend in all_backends() if self.is_configured(backend)]
+
+    def for_recorder(self, simulator: str, where: object = None) -> Backend:
+        """Returns the back end for what `simulator` recorded. Raises `NoSimulator` if it is not configured."""
+        needs = f"{where}: needs" if where else "Needs"
+        for backend in all_backends():
+            if simulator not in backend.recorders:
+                continue
+            if self.is_configured(backend):
+                return backend
+            raise NoSimulator(
+                f"{needs} {backend.recorders[simulator]}, which recorded it and is not configured. "
+                f"Set `simulators.{backend.name}.python`."
+            )
+        raise NoSimulator(f"{needs} {simulator}, which recorded it and is not configured.")
+
+    def package_version(self, backend: Backend) -> str:
+        """Returns the simulator's version, without loading it."""
+        return simulator_version(backend, self._python(backend))
+
+    def version(self, backend: Backend) -> str:
+        """Returns what fingerprints cover of a back end: the simulator's version, and our revision."""
+        return f"{self.package_version(backend)}+{backend.revision}"
+
+    def require_ready(self, backend: Backend) -> None:
+        """Refuses quickly, and without importing anything of the vendor's."""
+        self.package_version(backend)
+        backend.require_ready(self._python(backend), self.settings(backend), self._environment(backend))
+
+    def worker(self, backend: Backend) -> Worker:
+        if backend.name not in self._workers:
+            self.require_ready(backend)
+            self._workers[backend.name] = Worker(
+                backend.name,
+                backend.worker_module,
+                self._python(backend),
+                self.settings(backend).timeout_s or backend.timeout_s,
+                self.host,
+                self._environment(backend),
+            )
+        return self._workers[backend.name]
+
+    def close(self) -> None:
+        while self._workers:
+            _, worker = self._workers.popitem()
+            worker.close()
+
+    def _python(self, backend: Backend) -> str:
+        if not self.is_configured(backend):
+            raise NoSimulator(
+                f"`{backend.name}` has no interpreter. Set `simulators.{backend.name}.python` (--python)."
+            )
+        return self.settings(backend).python or sys.executable
+
+    def _environment(self, backend: Backend) -> dict[str, str]:
+        environment = _NO_TELEMETRY | dict(os.environ)
+        gpu = self.settings(backend).gpu
+        if gpu is not None and WORKER_CARD_VARIABLE not in environment:
+            environment["CUDA_VISIBLE_DEVICES"] = str(gpu)
+        card = environment.get("CUDA_VISIBLE_DEVICES", "")
+        if card.isdigit() and shutil.which("nvidia-smi"):
+            environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # as nvidia-smi numbers them
+            for variable in backend.card_variables:
+                environment.setdefault(variable, card)
+        return environment
+
+
+def _as_setting(value: Any) -> Any:
+    """Returns `value` with its paths as text."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, list | tuple | set):
+        return [_as_setting(item) for item in value]
+    return value
