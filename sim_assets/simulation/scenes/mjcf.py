@@ -121,10 +121,10 @@ def load_scene(path: Path) -> MjcfScene:
     return _with_assets_listed(root, str(path), find)
 
 
-def robosuite_scene(text: str, where: str) -> MjcfScene:
+def robosuite_scene(xml: bytes | str, where: str) -> MjcfScene:
     """The model in a demo, whose paths are those of the machine that recorded it. Group 0 is for collisions."""
     scene = _with_assets_listed(
-        _parse(text, where, InvalidEpisode),
+        _parse(xml, where, InvalidEpisode),
         where,
         lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""},
     )
