@@ -1,6 +1,7 @@
 """Recordings whose every picture and number says where it belongs."""
 
 import json
+import os
 from pathlib import Path
 
 import av
@@ -156,3 +157,11 @@ def tree(root):
     """Every file under `root` with its bytes and time, to show that nothing changed."""
     files = (path for path in Path(root).rglob("*") if path.is_file())
     return {path.relative_to(root): (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def overwrite(path, shift_s, whole=False):
+    """Zeroes the end of a file, or all of it, in place, and sets its modification time back to what it was."""
+    status = path.stat()
+    kept = b"" if whole else path.read_bytes()[:-40]
+    path.write_bytes(kept.ljust(status.st_size, b"\0"))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns + shift_s * 10**9))

@@ -85,8 +85,10 @@ def trace(
         print_json(found)
         return
     options = ", ".join(f"{key} {value}" for key, value in found["options"].items() if value is not None)
-    verdict = " ".join(filter(None, found["qa"].values())) if found["qa"] else "no result at hand"
-    print_table((found | {"options": options, "qa": verdict}).items(), indent="")
+    verdict = "no result at hand"
+    if found["qa"] is not None:
+        verdict = " ".join(str(part) for part in found["qa"].values() if part)
+    print_table({**found, "options": options, "qa": verdict}.items(), indent="")
 
 
 @versions.command("list")

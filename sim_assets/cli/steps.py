@@ -65,7 +65,8 @@ def export(
             if result.reason:
                 say(f"{result.outcome}  {'/'.join([*result.path.parts[-3:-1], result.name])}: {result.reason}")
         counts = Counter(result.outcome for result in results)
-        say(f"{', '.join(f'{count:,} {outcome}' for outcome, count in counts.most_common())}; in {output.resolve()}")
+        totals = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.most_common())
+        say(f"{totals}; in {output.resolve()}")
     finish(not any(result.failed for result in results))
 
 

@@ -6,6 +6,7 @@ or removing a hard link moves the change time too, so whoever does that to a sou
 """
 
 import os
+import zlib
 from array import array
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -29,7 +30,7 @@ def _state(status: os.stat_result) -> int:
 
 
 def _content(record: FileRecord) -> int:
-    return int(record.sha256[:15], 16)
+    return zlib.crc32(record.sha256.encode(errors="replace"))
 
 
 @lru_cache(maxsize=8)
@@ -56,7 +57,7 @@ class SoundFiles:
 
     def has_seen(self, status: os.stat_result) -> bool:
         """Whether a file in just this state was sound."""
-        return self._known_content(status) is not None
+        return self._known_content(_identity(status), _state(status)) is not None
 
     def knows(self, folder: Path, files: Mapping[str, FileRecord]) -> bool:
         """Whether all of `files` are known to be as recorded. It costs a `stat` each, and reads none."""
@@ -120,17 +121,18 @@ class SoundFiles:
             write_file(ledger, array("q", chain.from_iterable(entries.items())).tobytes())
 
     def _confirm(self, status: os.stat_result, record: FileRecord) -> bool:
-        content = self._known_content(status)
-        if content is None or f"{content:015x}" != record.sha256[:15]:
+        identity = _identity(status)
+        state = _state(status)
+        content = _content(record)
+        if self._known_content(identity, state) != content:
             return False
-        self._seen[_identity(status)] = _state(status), content
+        self._seen[identity] = state, content
         return True
 
-    def _known_content(self, status: os.stat_result) -> int | None:
-        state = _state(status)
+    def _known_content(self, identity: int, state: int) -> int | None:
         if state in self._ledger:
             return self._ledger[state]
-        seen = self._seen.get(_identity(status))
+        seen = self._seen.get(identity)
         if seen is not None and seen[0] == state:
             return seen[1]
         return next((ledger[state] for ledger in self._other_ledgers() if state in ledger), None)

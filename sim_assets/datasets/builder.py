@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -104,7 +104,7 @@ def build_datasets(link: Path, offer: Offer, options: BuildOptions) -> list[Buil
         SourceUnavailable: An export cannot be read just now.
     """
     training = Versions(link)
-    held_out = {one.key for one in offer.candidates if _is_held_out(one, options.datasets.validation)}
+    held_out = {candidate.key for candidate in offer.candidates if _is_held_out(candidate, options.datasets.validation)}
     stores = [training]
     # A split that is switched off must not leave a dataset behind whose episodes are now trained on.
     if held_out or training.validation.current():
@@ -182,8 +182,8 @@ def _side(
     is_validation: bool,
 ) -> _Side:
     places = Places(previous.entries if previous else [])
-    chosen = [one for one in selection.chosen if (one.candidate.key in held_out) == is_validation]
-    chosen.sort(key=lambda one: places.order(one.candidate))
+    chosen = [episode for episode in selection.chosen if (episode.candidate.key in held_out) == is_validation]
+    chosen.sort(key=lambda episode: places.order(episode.candidate))
     left_out = {key: why for key, why in selection.left_out.items() if (key in held_out) == is_validation}
     omitted = Counter(offer.not_offered)
     omitted[Omission.IN_TRAINING if is_validation else Omission.IN_VALIDATION] = len(selection.chosen) - len(chosen)
@@ -251,14 +251,13 @@ def _naming_episode(fault: Fault, draft: Draft) -> Fault:
     """A refused version is not there to be traced, so its findings say which export they are about."""
     if fault.episode is None:
         return fault
-    message = f"{fault.message} (from {draft.entries[fault.episode].export})"
-    return Fault(fault.severity, fault.kind, message, fault.episode)
+    return replace(fault, message=f"{fault.message} (from {draft.entries[fault.episode].export})")
 
 
 def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
     settings = options.datasets
     candidates = [chosen.candidate for chosen in side.chosen]
-    with_success = any(one.keeps_failed or one.trajectory.meta.success is False for one in candidates)
+    with_success = any(candidate.keeps_failed or candidate.trajectory.meta.success is False for candidate in candidates)
     features = Features(Contract.of(candidates[0].trajectory), settings.names, with_success)
     entries = [lineage_entry(index, chosen) for index, chosen in enumerate(side.chosen)]
     layout = digest(VERSION, settings.format, settings.names, features.contract.key, with_success)
@@ -288,15 +287,16 @@ def _shared(previous: Published, draft: Draft, sound: SoundFiles) -> Shared | No
     """What the new version can take over. None if that is nothing, or any of it is damaged."""
     if previous.record.layout != draft.record.layout:
         return None
-    episodes = 0
-    for old, new in zip(previous.entries, draft.entries, strict=False):
-        if old.fingerprint != new.fingerprint:
-            break
-        episodes += 1
     try:
         recorded = lineage.read_files(previous.path)
     except lineage.NoLineage:
         return None
+    earlier_files = set(recorded.values())
+    episodes = 0
+    for old, new, chosen in zip(previous.entries, draft.entries, draft.chosen, strict=False):
+        if old.fingerprint != new.fingerprint or not earlier_files.issuperset(chosen.contents.videos.values()):
+            break
+        episodes += 1
     names = shareable_names(draft.record.format, episodes)
     files = {name: recorded[name] for name in names if name in recorded}
     if not names or len(files) < len(names) or sound.changed_file(previous.path, files):

@@ -8,6 +8,7 @@ import numpy as np
 
 from sim_assets.common import markdown
 from sim_assets.common.names import counted
+from sim_assets.datasets.features import Features
 from sim_assets.datasets.lerobot import Summary
 from sim_assets.datasets.lineage import Record
 from sim_assets.datasets.omissions import Omission
@@ -27,29 +28,49 @@ _MEANINGS = {
 
 
 def _meaning(space: str | None) -> str:
-    if space and space.startswith("isaaclab:"):
+    if not space:
+        return "not declared by the recording"
+    if space.startswith("isaaclab:"):
         return f"the unscaled action of the environment {space.removeprefix('isaaclab:')}"
-    return f"{space}: {_MEANINGS[space]}" if space in _MEANINGS else space or "not declared by the recording"
+    return f"{space}: {_MEANINGS[space]}" if space in _MEANINGS else space
 
 
-def render_card(record: Record, summary: Summary, left_out: Mapping[Omission, int]) -> str:
-    features, contract, lengths = summary.features, summary.features.contract, summary.lengths
-    title = record.repo_id or record.name
-    recorded = record.episodes + sum(left_out.values())
-    episodes_of, frames_of = Counter(summary.prompts), Counter[str]()
-    for prompt, length in zip(summary.prompts, lengths.tolist(), strict=True):
-        frames_of[prompt] += length
-    tasks = [(index, task, episodes_of[task], frames_of[task]) for index, task in enumerate(summary.tasks)]
-    feature_rows = [
+def _features_table(features: Features) -> str:
+    contract = features.contract
+    rows = [
         (features.state, _meaning(contract.state_space), ", ".join(contract.state_names)),
         (features.action, _meaning(contract.action_space), ", ".join(contract.action_names)),
-        *(
-            (key, "H.264 video, limited-range BT.601", "{1} × {0} pixels".format(*contract.cameras[camera]))
-            for key, camera in features.videos.items()
-        ),
     ]
-    outcomes = [("In this dataset", record.episodes), *Counter(left_out).most_common()]
-    more_tasks = f"\n\n{counted(len(tasks) - _MAX_TASKS, 'further task')} not shown." if len(tasks) > _MAX_TASKS else ""
+    for key, camera in features.videos.items():
+        height, width = contract.cameras[camera]
+        rows.append((key, "H.264 video, limited-range BT.601", f"{width} × {height} pixels"))
+    return markdown.table(["Feature", "Meaning", "Dimensions"], rows)
+
+
+def _tasks_table(summary: Summary) -> str:
+    episodes_of = Counter(summary.prompts)
+    frames_of = Counter[str]()
+    for prompt, length in zip(summary.prompts, summary.lengths.tolist(), strict=True):
+        frames_of[prompt] += length
+    rows = [(index, task, episodes_of[task], frames_of[task]) for index, task in enumerate(summary.tasks)]
+    table = markdown.table(["Index", "Prompt", "Episodes", "Frames"], rows[:_MAX_TASKS])
+    if len(rows) > _MAX_TASKS:
+        table += f"\n\n{counted(len(rows) - _MAX_TASKS, 'further task')} not shown."
+    return table
+
+
+def _yield_table(episodes: int, omitted: Mapping[Omission, int]) -> str:
+    recorded = episodes + sum(omitted.values())
+    outcomes = [("In this dataset", episodes), *Counter(omitted).most_common()]
+    rows = [(outcome, count, f"{count / recorded:.0%}") for outcome, count in outcomes]
+    return markdown.table(["Outcome", "Episodes", "Share"], rows)
+
+
+def render_card(record: Record, summary: Summary, omitted: Mapping[Omission, int]) -> str:
+    """The text of `README.md`. `omitted` counts the recorded episodes that are not in this dataset."""
+    title = record.repo_id or record.name
+    contract = summary.features.contract
+    lengths = summary.lengths
     return f"""\
 ---
 pretty_name: {json.dumps(title)}
@@ -76,17 +97,17 @@ This is version {record.version}, built on {record.created[:10]}.
 
 Each row holds an action with the state and pictures in which it was chosen.
 
-{markdown.table(["Feature", "Meaning", "Dimensions"], feature_rows)}
+{_features_table(summary.features)}
 
 ## Tasks
 
-{markdown.table(["Index", "Prompt", "Episodes", "Frames"], tasks[:_MAX_TASKS])}{more_tasks}
+{_tasks_table(summary)}
 
 ## Yield
 
 When this version was built:
 
-{markdown.table(["Outcome", "Episodes", "Share"], [(why, count, f"{count / recorded:.0%}") for why, count in outcomes])}
+{_yield_table(record.episodes, omitted)}
 
 ## Lineage
 

@@ -41,16 +41,18 @@ class Contract:
 
     def differences(self, dataset: "Contract") -> str:
         """How an episode with this contract differs from `dataset`, in words."""
-        ours, theirs = self._terms(), dataset._terms()
+        ours = self._terms()
+        theirs = dataset._terms()
         found = [f"its {term} is {ours[term]}, not {theirs[term]}" for term in ours if ours[term] != theirs[term]]
-        found += [
-            f"its `{camera}` size is {size[1]} × {size[0]}, not {other[1]} × {other[0]}"
-            for camera, size in self.cameras.items()
-            if (other := dataset.cameras.get(camera, size)) != size
-        ][:1]
+        for camera, (height, width) in self.cameras.items():
+            other_height, other_width = dataset.cameras.get(camera, (height, width))
+            if (height, width) != (other_height, other_width):
+                found.append(f"its `{camera}` size is {width} × {height}, not {other_width} × {other_height}")
+                break
         if self.profile != dataset.profile:
-            mine, other_profile = self.profile or {}, dataset.profile or {}
-            keys = sorted(key for key in mine | other_profile if mine.get(key) != other_profile.get(key))
+            our_profile = self.profile or {}
+            their_profile = dataset.profile or {}
+            keys = sorted(key for key in our_profile | their_profile if our_profile.get(key) != their_profile.get(key))
             found.append(f"its render profile differs ({', '.join(keys)})")
         return "; ".join(found) or "its state or action dimensions have other names"
 

@@ -70,7 +70,9 @@ class Features:
         if self.naming == "maniguard":
             vectors.append(("actions_commanded", "actions_commanded", action_names("joint", 8)))
         is_raw = self.naming == "maniguard" and self.contract.action_source == NEXT_ACHIEVED
-        scalars = ({} if is_raw else TRACING_COLUMNS) | ({"success": "bool"} if self.with_success else {})
+        scalars = {} if is_raw else dict(TRACING_COLUMNS)
+        if self.with_success:
+            scalars["success"] = "bool"
         return [
             *(Column(name, source, "float32", names, vector=len(names) > 1) for name, source, names in vectors),
             *(Column(name, name, dtype, (name,)) for name, dtype in scalars.items()),
@@ -98,13 +100,13 @@ class Features:
                 },
             }
         for column in self.columns:
-            names = column.names and list(column.names)
+            names = None if column.names is None else list(column.names)
             described[column.name] = {"dtype": column.dtype, "shape": [len(names) if names else 1], "names": names}
         return described
 
 
 def naming_refusal(contract: Contract, naming: str) -> str | None:
-    """ManiGuard's names promise eight joint values and five square cameras, so nothing else may carry them."""
+    """Why the naming does not suit the contract, or None. ManiGuard's promises 8 joint values and 5 square cameras."""
     if naming != "maniguard":
         return None
     if contract.state_space != "joint" or len(contract.state_names) != 8:
@@ -121,7 +123,7 @@ def naming_refusal(contract: Contract, naming: str) -> str | None:
 
 
 def timing_refusal(length: int, fps: int, dataset_format: str) -> str | None:
-    """`timestamp` is float32, which after some 17 minutes is too coarse for the loaders."""
+    """Why the episode is too long, or None. After some 17 minutes, a float32 `timestamp` is too coarse to load."""
     if length / fps < 512:
         return None
     exact = np.arange(length) / fps

@@ -1,6 +1,7 @@
 """LeRobot's two layouts on disk. Both hold one Parquet file, and one MP4 per camera, for each episode."""
 
 import json
+import math
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -113,7 +114,8 @@ class V30:
     @staticmethod
     def _episodes(summary: Summary) -> pa.Table:
         lengths = summary.lengths
-        indices, ends = np.arange(len(lengths), dtype=np.int64), np.cumsum(lengths)
+        indices = np.arange(len(lengths), dtype=np.int64)
+        ends = np.cumsum(lengths)
         chunks, files = np.divmod(indices, CHUNK_SIZE)
         table: dict[str, Any] = {
             "episode_index": indices,
@@ -125,7 +127,8 @@ class V30:
             "dataset_to_index": ends,
         }
         for key in summary.features.videos:
-            table[f"videos/{key}/chunk_index"], table[f"videos/{key}/file_index"] = chunks, files
+            table[f"videos/{key}/chunk_index"] = chunks
+            table[f"videos/{key}/file_index"] = files
             table[f"videos/{key}/from_timestamp"] = np.zeros(len(lengths))
             table[f"videos/{key}/to_timestamp"] = lengths / summary.features.contract.fps
         for feature, values in summary.statistics.episodes.items():
@@ -142,8 +145,12 @@ class V21:
     video_path = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
     def write_meta(self, meta: Path, summary: Summary) -> None:
-        lengths, features = summary.lengths.tolist(), summary.features
-        totals = {"total_videos": len(lengths) * len(features.videos), "total_chunks": -(-len(lengths) // CHUNK_SIZE)}
+        lengths = summary.lengths.tolist()
+        features = summary.features
+        totals = {
+            "total_videos": len(lengths) * len(features.videos),
+            "total_chunks": math.ceil(len(lengths) / CHUNK_SIZE),
+        }
         _write_shared(meta, summary, summary.info(self, {"video.is_depth_map": False}, **totals))
         moments = {name: values[:, : len(MOMENTS)].tolist() for name, values in summary.statistics.episodes.items()}
         lines = {

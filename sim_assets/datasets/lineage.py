@@ -22,7 +22,7 @@ FILES = "meta/sim_assets/files.parquet"
 
 
 class NoLineage(SimAssetsError):
-    pass
+    """A folder is no dataset of ours, or what it says about itself is damaged."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Record:
 
 def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: Mapping[str, FileRecord]) -> None:
     (root / RECORD).parent.mkdir(parents=True)
-    columns = {name: [_storable(getattr(entry, name)) for entry in entries] for name in Entry.__annotations__}
+    columns = {name: _storable([getattr(entry, name) for entry in entries]) for name in Entry.__annotations__}
     pq.write_table(pa.table(columns), root / LINEAGE)
     files = {**files, LINEAGE: FileRecord.of(root / LINEAGE)}
     sizes, hashes = zip(*files.values(), strict=True)
@@ -73,27 +73,39 @@ def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: M
     (root / RECORD).write_bytes(json_bytes({"format_version": FORMAT_VERSION, **vars(record)}, indent=2))
 
 
-def _storable(value: Any) -> Any:
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+def _storable(values: list[Any]) -> pa.Array:
+    """Undecodable file names become escapes, since Parquet's text is UTF-8."""
+    try:
+        return pa.array(values)
+    except UnicodeEncodeError:
+        return pa.array([text.encode(errors="backslashreplace").decode() for text in values])
 
 
 def read_record(root: Path) -> Record:
+    """Raises `NoLineage` if the record is missing or damaged, and refuses that of a later release."""
+    path = root / RECORD
     try:
-        document = read_json_object(root / RECORD)
-        require_version(document.pop("format_version"), FORMAT_VERSION, root / RECORD)
-        return Record(**document)
+        document = read_json_object(path)
     except (FileNotFoundError, NotADirectoryError):
         raise NoLineage(f"{root}: has no {RECORD}, so it is no dataset made by sim-assets. Check the path.") from None
-    except (UnreadableText, KeyError, TypeError):
-        raise NoLineage(f"{root / RECORD}: is damaged. Build the dataset again.") from None
+    except UnreadableText:
+        document = {}
+    if "format_version" in document:
+        require_version(document["format_version"], FORMAT_VERSION, path)
+    if document.keys() != {"format_version", *Record.__annotations__}:
+        raise NoLineage(f"{path}: is damaged. Build the dataset again.")
+    return Record(**{name: document[name] for name in Record.__annotations__})
 
 
 def _read_columns(path: Path, names: Sequence[str]) -> list[list[Any]]:
+    damaged = NoLineage(f"{path}: is missing or damaged. Build the dataset again.")
     try:
         table = pq.ParquetFile(path).read()
-        return [table[name].to_pylist() for name in names]
-    except (pa.ArrowException, OSError, KeyError):
-        raise NoLineage(f"{path}: is missing or damaged. Build the dataset again.") from None
+    except (pa.ArrowException, OSError):
+        raise damaged from None
+    if not set(names) <= set(table.column_names):
+        raise damaged
+    return [table[name].to_pylist() for name in names]
 
 
 def read_entries(root: Path) -> list[Entry]:

@@ -40,14 +40,15 @@ def jump(feature: str, names: Sequence[str], values: np.ndarray) -> str | None:
     """One step that covers half of a dimension's range in the episode and dwarfs the steps of all dimensions."""
     if len(values) < 10 or values.dtype == bool:
         return None
-    moving = [
-        index for index, name in enumerate(names) if not _is_gripper(name) and len(np.unique(values[:, index])) > 3
-    ]
+    distinct_values = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    moving = [index for index, name in enumerate(names) if not _is_gripper(name) and distinct_values[index] > 3]
     if not moving:  # a switch, such as an unnamed gripper command, is meant to jump
         return None
     steps = np.abs(np.diff(values[:, moving], axis=0))
-    usual = np.quantile(steps.max(axis=1), 0.75)
     is_large = steps >= _JUMP_SHARE_OF_RANGE * np.ptp(values[:, moving], axis=0)
+    if not is_large.any():
+        return None
+    usual = np.quantile(steps.max(axis=1), 0.75)
     suspect = is_large & (steps > _JUMP_OVER_USUAL_STEP * usual)
     if not usual or not suspect.any():
         return None

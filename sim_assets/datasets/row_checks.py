@@ -12,8 +12,7 @@ from sim_assets.datasets import plausibility
 from sim_assets.datasets.features import INDEX_COLUMNS, TOLERANCE_S
 from sim_assets.datasets.findings import Fault
 from sim_assets.datasets.index import DatasetIndex, IndexedEpisode
-from sim_assets.datasets.statistics import MOMENTS
-from sim_assets.datasets.statistics_checks import stale_fault, stale_statistic
+from sim_assets.datasets.statistics_checks import stale_fault, stale_moment
 
 Columns = dict[str, np.ndarray]
 """The numeric columns, each as row × dimension."""
@@ -110,7 +109,7 @@ def _check_values(index: DatasetIndex, episode: IndexedEpisode, columns: Columns
         if not np.isfinite(values).all():
             yield Fault.error("values", where, f"`{name}` holds NaN or infinity", episode.index)
             continue
-        if stale := stale_statistic(values, stored[name], MOMENTS):
+        if stale := stale_moment(values, stored[name]):
             yield stale_fault(where, name, stale, episode.index)
         if plausibility.is_robot_signal(name):
             names = plausibility.dimension_names(index.info.features[name].names, values.shape[1])

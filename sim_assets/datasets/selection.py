@@ -59,7 +59,8 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
     # Damage is looked for first: a `meta.json` that misstates its files would otherwise pass for another contract.
     contents, damaged = _read_all(ordered, earlier, options)
     left_out |= damaged
-    other_contracts = _other_contracts([one for one in ordered if one.key in contents], earlier, options)
+    sound = [candidate for candidate in ordered if candidate.key in contents]
+    other_contracts = _other_contracts(sound, earlier, options)
     left_out |= other_contracts
 
     chosen: dict[str, Chosen] = {}

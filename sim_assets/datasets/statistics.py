@@ -37,13 +37,10 @@ def describe(series: np.ndarray) -> np.ndarray:
     below = positions.astype(np.intp)
     above = np.minimum(below + 1, last)
     ordered = np.partition(series, [0, *below, *above, last], axis=1)  # in order at those places only
-    low, high = ordered[:, below], ordered[:, above]
-    result = np.empty((len(NAMES), len(series)))
-    result[0], result[1] = ordered[:, 0], ordered[:, -1]
-    result[2] = series.mean(axis=1)
-    result[3] = np.sqrt(np.square(series - result[2, :, None]).mean(axis=1))
-    result[4:] = (low + (high - low) * (positions - below)).T
-    return result
+    quantiles = ordered[:, below] + (ordered[:, above] - ordered[:, below]) * (positions - below)
+    mean = series.mean(axis=1)
+    deviation = np.sqrt(np.square(series - mean[:, None]).mean(axis=1))
+    return np.array([ordered[:, 0], ordered[:, -1], mean, deviation, *quantiles.T])
 
 
 def describe_levels(histograms: np.ndarray) -> np.ndarray:
@@ -53,17 +50,10 @@ def describe_levels(histograms: np.ndarray) -> np.ndarray:
     total = cumulative[..., -1:]
     mean = histograms @ _LEVELS / total[..., 0]
     std = np.sqrt(np.maximum(histograms @ _LEVELS**2 / total[..., 0] - mean**2, 0))
-    lowest, highest = (cumulative > 0).argmax(axis=-1), (cumulative >= total).argmax(axis=-1)
+    lowest = (cumulative > 0).argmax(axis=-1)
+    highest = (cumulative >= total).argmax(axis=-1)
     quantiles = [(cumulative >= fraction * total).argmax(axis=-1) / 255 for fraction in _FRACTIONS]
     return np.stack([lowest / 255, highest / 255, mean, std, *quantiles], axis=-2)[..., None, None]
-
-
-def _describe_episodes(series: list[np.ndarray], lengths: np.ndarray, first: int) -> list[np.ndarray]:
-    ends = np.cumsum(lengths).tolist()
-    return [
-        describe(np.concatenate([each[:, end - length : end] for each in series], dtype=np.float64))
-        for end, length in zip(ends[first:], lengths[first:].tolist(), strict=True)
-    ]
 
 
 def compute(
@@ -74,22 +64,44 @@ def compute(
 ) -> Statistics:
     """`columns` hold all rows of the dataset, and `histograms` are episode × 3 × 256.
 
-    `known` is empty, or has the columns' `Statistics.episodes` for the first episodes, which saves describing them.
+    `known` may have `Statistics.episodes` for the first episodes, which saves describing them.
     """
-    episodes, overall = {}, {}
+    cameras = _of_cameras(histograms, lengths, known)
+    numbers = _of_columns(columns, lengths, known)
+    return Statistics(cameras.episodes | numbers.episodes, cameras.overall | numbers.overall)
+
+
+def _of_cameras(
+    histograms: Mapping[str, np.ndarray], lengths: np.ndarray, known: Mapping[str, np.ndarray]
+) -> Statistics:
+    episodes = {}
+    overall = {}
     for feature, counts in histograms.items():
-        starts = range(0, len(counts), _EPISODES_AT_ONCE)
-        parts = [counts[start : start + _EPISODES_AT_ONCE] for start in starts]
-        episodes[feature] = np.concatenate(heavy_map(describe_levels, parts))
+        parts = [known[feature]] if feature in known else []
+        starts = range(sum(map(len, parts)), len(counts), _EPISODES_AT_ONCE)
+        parts += heavy_map(describe_levels, [counts[start : start + _EPISODES_AT_ONCE] for start in starts])
+        episodes[feature] = np.concatenate(parts)
         # Episodes are sampled at different densities, so each is weighted by its frames instead.
         overall[feature] = describe_levels(np.einsum("e,ecl->cl", lengths / counts[:, 0].sum(axis=-1), counts))
+    return Statistics(episodes, overall)
 
-    first = len(next(iter(known.values()), ()))
-    series = [values.reshape(len(values), -1).T for values in columns.values()]
-    widths = [len(each) for each in series]
-    described = np.reshape(_describe_episodes(series, lengths, first), (-1, len(NAMES), sum(widths)))
-    whole = np.hstack(heavy_map(lambda row: describe(row[None].astype(np.float64)), chain(*series)))
-    for feature, end, width in zip(columns, np.cumsum(widths), widths, strict=True):
-        new, overall[feature] = described[..., end - width : end], whole[:, end - width : end]
-        episodes[feature] = np.concatenate([known[feature], new]) if first else new
+
+def _of_columns(columns: Mapping[str, np.ndarray], lengths: np.ndarray, known: Mapping[str, np.ndarray]) -> Statistics:
+    """All columns' dimensions are described side by side, and then told apart again."""
+    first = min(len(known.get(feature, ())) for feature in columns)
+    series = {feature: values.reshape(len(values), -1).T for feature, values in columns.items()}
+    ends = np.cumsum(lengths).tolist()
+    whole = np.hstack(heavy_map(lambda row: describe(row[None].astype(np.float64)), chain(*series.values())))
+    new = np.empty((len(lengths) - first, *whole.shape))
+    for index in range(first, len(lengths)):
+        rows = slice(ends[index] - lengths[index], ends[index])
+        new[index - first] = describe(np.concatenate([part[:, rows] for part in series.values()], dtype=np.float64))
+    episodes = {}
+    overall = {}
+    end = 0
+    for feature, dimensions in series.items():
+        start, end = end, end + len(dimensions)
+        overall[feature] = whole[:, start:end]
+        parts = [known[feature][:first]] if first else []
+        episodes[feature] = np.concatenate([*parts, new[..., start:end]])
     return Statistics(episodes, overall)

@@ -10,6 +10,9 @@ from sim_assets.datasets.findings import Fault
 from sim_assets.datasets.index import DatasetIndex, IndexedEpisode, Stated
 from sim_assets.datasets.statistics import MOMENTS, QUANTILES
 
+_MOMENT_ROUNDING = np.array([[1e-5], [1e-5], [1e-5], [2e-3]])
+"""For each of `MOMENTS`, the share of the values' size by which it may be off."""
+
 
 def stale_fault(where: object, feature: str, statistic: str, episode: int | None = None) -> Fault:
     """Only a warning for an index column: no policy normalises those, and LeRobot's own merge leaves them stale."""
@@ -19,22 +22,34 @@ def stale_fault(where: object, feature: str, statistic: str, episode: int | None
     )
 
 
-def stale_statistic(values: np.ndarray, stated: Stated, names: Sequence[str]) -> str | None:
-    """The first of `names` that the rows contradict, or None. The margin allows for sums that were made in float32."""
+def stale_moment(values: np.ndarray, stated: Stated) -> str | None:
+    """The first moment that the rows contradict, or None. The margin allows for sums that were made in float32."""
     if not stated:
         return None
-    actual = dict(zip(statistics.NAMES, statistics.describe(values.T.astype(np.float64)), strict=True))
-    size = np.maximum(np.abs(actual["min"]), np.abs(actual["max"]))
-    span = actual["max"] - actual["min"]
-    for name in names:
-        if name not in stated:
-            continue
-        share_of_span = 1e-3 if name in MOMENTS else 1e-2
-        share_of_size = 2e-3 if name == "std" else 1e-5
-        margin = share_of_span * span + share_of_size * size + 1e-7
-        if stated[name].shape != actual[name].shape or not (np.abs(stated[name] - actual[name]) <= margin).all():
+    series = np.ascontiguousarray(values.T, np.float64)
+    lowest = series.min(axis=1)
+    highest = series.max(axis=1)
+    mean = series.sum(axis=1) / len(values)
+    deviation = np.sqrt(np.square(series - mean[:, None]).sum(axis=1) / len(values))
+    margins = 1e-3 * (highest - lowest) + _MOMENT_ROUNDING * np.maximum(-lowest, highest) + 1e-7
+    return _first_stale(MOMENTS, np.array([lowest, highest, mean, deviation]), stated, margins)
+
+
+def _stale_quantile(values: np.ndarray, stated: Stated) -> str | None:
+    described = statistics.describe(values.T.astype(np.float64))
+    lowest, highest = described[:2]
+    margin = 1e-2 * (highest - lowest) + 1e-5 * np.maximum(-lowest, highest) + 1e-7
+    return _first_stale(list(QUANTILES), described[len(MOMENTS) :], stated, margin)
+
+
+def _first_stale(names: Sequence[str], actual: np.ndarray, stated: Stated, margins: np.ndarray) -> str | None:
+    """`actual` has a row for each of `names`. One that is not stated is not stale."""
+    rows = [stated.get(name, row) for name, row in zip(names, actual, strict=True)]
+    for name, row in zip(names, rows, strict=True):
+        if len(row) != actual.shape[1]:
             return name
-    return None
+    agrees = (np.abs(rows - actual) <= margins).all(axis=1).tolist()
+    return None if all(agrees) else names[agrees.index(False)]
 
 
 def check_overall(
@@ -61,12 +76,12 @@ def check_overall(
 
 
 def _check_column(where: object, feature: str, values: np.ndarray, stated: Stated) -> Iterator[Fault]:
-    if stale := stale_statistic(values, stated, MOMENTS):
+    if stale := stale_moment(values, stated):
         yield stale_fault(where, feature, stale)
     elif "count" in stated and stated["count"].tolist() != [len(values)]:
         yield stale_fault(where, feature, "count")
     elif plausibility.is_robot_signal(feature):
-        quantile = stale_statistic(values, stated, list(QUANTILES))
+        quantile = _stale_quantile(values, stated)
         if quantile is not None:
             yield Fault.warning("quantiles", where, f"`{quantile}` of `{feature}` is not the dataset's true quantile")
 

@@ -36,7 +36,7 @@ class _Video:
 def check_videos(
     index: DatasetIndex, episodes: list[IndexedEpisode], decode: bool, progress: Progress
 ) -> Iterator[Fault]:
-    """Without `decode`, only the frames' size and times are read."""
+    """Without `decode`, a header that agrees with the index is believed. That is for files whose hashes are known."""
     users: defaultdict[tuple[Path, str], list[IndexedEpisode]] = defaultdict(list)
     for episode in episodes:
         for key, indexed in episode.videos.items():
@@ -55,8 +55,10 @@ def check_videos(
 
 
 def _check_video(index: DatasetIndex, video: _Video, decode: bool) -> Iterator[Fault]:
-    facts = probe.probe(video.path)
     shape = index.info.features[video.key].shape
+    if not decode and _header_agrees(video, shape, index.info.fps):
+        return
+    facts = probe.probe(video.path)
     if [facts.height, facts.width] not in (shape[:2], shape[1:]):
         yield video.error("video", f"is {facts.width} × {facts.height} pixels, but `{video.key}` has the shape {shape}")
     frames_of = {}
@@ -75,6 +77,12 @@ def _check_video(index: DatasetIndex, video: _Video, decode: bool) -> Iterator[F
         is_colour = 3 in shape[:1] + shape[-1:]
         sampled = _sampled_frames(frames_of) if is_colour else {}
         yield from _check_pictures(index, video, len(facts.times_s), sampled)
+
+
+def _header_agrees(video: _Video, shape: list[int], fps: float) -> bool:
+    episode = video.episodes[0]
+    is_whole_file = len(video.episodes) == 1 and episode.videos[video.key].start_s == 0
+    return is_whole_file and len(shape) == 3 and probe.declares(video.path, shape[0], shape[1], episode.length, fps)
 
 
 def _sampled_frames(frames_of: dict[int, np.ndarray]) -> dict[int, int]:

@@ -43,7 +43,7 @@ class Shared:
     episodes: int
     files: Mapping[str, FileRecord]
     statistics: Mapping[str, np.ndarray]
-    """Of those episodes, by column. Empty if they were lost."""
+    """Of those episodes, by feature. Empty if they were lost."""
 
 
 def lineage_entry(index: int, chosen: Chosen) -> lineage.Entry:
@@ -91,7 +91,7 @@ def shareable_names(dataset_format: str, episodes: int) -> list[str]:
 
 
 def write_version(root: Path, draft: Draft, shared: Shared | None, sound: SoundFiles) -> dict[str, np.ndarray]:
-    """Fills the empty `root`, and returns each episode's statistics by column, for the next version to reuse."""
+    """Fills the empty `root`, and returns each episode's statistics by feature, for the next version to reuse."""
     summary, columns = _summarise(draft, {} if shared is None else shared.statistics)
     files = _link_videos(root, draft, sound)
 
@@ -117,7 +117,7 @@ def write_version(root: Path, draft: Draft, shared: Shared | None, sound: SoundF
         files[path.relative_to(root).as_posix()] = sound.read(path)
     lineage.write_lineage(root, draft.record, draft.entries, files)
     sound.read(root / lineage.LINEAGE)
-    return {name: summary.statistics.episodes[name] for name in columns}
+    return summary.statistics.episodes
 
 
 def _summarise(draft: Draft, known: Mapping[str, np.ndarray]) -> tuple[Summary, dict[str, np.ndarray]]:
@@ -163,13 +163,15 @@ def _make_folders(root: Path, names: Sequence[str]) -> None:
 
 def _link_videos(root: Path, draft: Draft, sound: SoundFiles) -> dict[str, FileRecord]:
     template = LAYOUTS[draft.record.format].video_path
+    folders = [str(chosen.candidate.trajectory.folder) for chosen in draft.chosen]
+    prefix = f"{root}/"
     files = {}
     for key, camera in draft.features.videos.items():
         names = [episode_path(template, index, key) for index in range(len(draft.chosen))]
         _make_folders(root, names)
-        for name, (candidate, contents) in zip(names, draft.chosen, strict=True):
-            source = f"{candidate.trajectory.folder}/{video_name(camera)}"
-            files[name] = _link(source, f"{root}/{name}", contents.videos[camera], sound)
+        video = video_name(camera)
+        for name, folder, chosen in zip(names, folders, draft.chosen, strict=True):
+            files[name] = _link(f"{folder}/{video}", prefix + name, chosen.contents.videos[camera], sound)
     return files
 
 

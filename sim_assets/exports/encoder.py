@@ -21,7 +21,8 @@ _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
     ":no-deblock=1:chromaloc=1"
 )
-_LIMITED_RANGE, _BT601 = 1, 5
+_LIMITED_RANGE = 1
+_BT601 = 5
 
 cv2.setNumThreads(0)  # cameras and episodes already fill the cores
 
@@ -62,7 +63,8 @@ def encode_video(
     frames: Iterable[Frame], camera: Camera, count: int, fps: int, size: tuple[int, int], path: Path
 ) -> Measures:
     """Writes exactly `count` frames of `size` (height, width), frame i at time i / fps."""
-    converter, meter = _Converter(camera, *size), Meter(count, *size)
+    converter = _Converter(camera, *size)
+    meter = Meter(count, *size)
     # The encoder copies each picture before `encode` returns, so one frame can serve throughout.
     picture = converter.picture
     picture.time_base = Fraction(1, fps)
@@ -72,7 +74,9 @@ def encode_video(
         stream = container.add_stream("libx264", fps, options=options)
         codec = stream.codec_context
         codec.height, codec.width = size
-        codec.pix_fmt, codec.color_range, codec.colorspace = "yuv420p", _LIMITED_RANGE, _BT601
+        codec.pix_fmt = "yuv420p"
+        codec.color_range = _LIMITED_RANGE
+        codec.colorspace = _BT601
         codec.thread_count = 1
         for index, frame in enumerate(frames):
             require(index < count, f"`{camera.name}` has more than {count} frames")

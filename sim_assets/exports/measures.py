@@ -25,10 +25,10 @@ class Measures:
 
 
 def rgb_histogram(rgb: np.ndarray) -> np.ndarray:
+    """3 × 256 counts of the levels in an RGB picture."""
     pixels = np.ascontiguousarray(rgb)
-    return np.stack([cv2.calcHist([pixels], [channel], None, [256], [0, 256]).ravel() for channel in range(3)]).astype(
-        np.int64
-    )
+    counts = [cv2.calcHist([pixels], [channel], None, [256], [0, 256]).ravel() for channel in range(3)]
+    return np.stack(counts).astype(np.int64)
 
 
 def _to_rgb(ycbcr: np.ndarray) -> np.ndarray:
@@ -43,10 +43,11 @@ class Meter:
         # A fixed sampling grid would lock on to regular textures, so it shifts with every frame.
         self._shifts = np.random.default_rng(0).integers(self._stride, size=(frames, 2)).tolist()
         self._samples: list[np.ndarray] = []
-        self._darkest, self._brightest = np.full(_GRID, 255, np.uint8), np.zeros(_GRID, np.uint8)
+        self._darkest = np.full(_GRID, 255, np.uint8)
+        self._brightest = np.zeros(_GRID, np.uint8)
         self._last_cells: np.ndarray = self._darkest
-        self._steps = [0.0, 0.0]
-        """The change from frame 0 to 1, and the largest since."""
+        self._first_step = 0.0
+        self._largest_later_step = 0.0
         self._middle = frames // 2
         self._picture = np.empty((0, 0, 3), np.uint8)
 
@@ -54,9 +55,12 @@ class Meter:
         top, left = self._shifts[index]
         self._samples.append(ycbcr[top :: self._stride, left :: self._stride].copy().reshape(-1, 3))
         cells = cv2.resize(luma, _GRID, interpolation=cv2.INTER_AREA)
-        if index:
+        if index > 0:
             step = cv2.norm(cells, self._last_cells, cv2.NORM_L1) / cells.size
-            self._steps[index > 1] = max(self._steps[index > 1], step)
+            if index == 1:
+                self._first_step = step
+            else:
+                self._largest_later_step = max(self._largest_later_step, step)
         self._last_cells = cells
         np.minimum(self._darkest, cells, out=self._darkest)
         np.maximum(self._brightest, cells, out=self._brightest)
@@ -69,6 +73,6 @@ class Meter:
             histogram=rgb_histogram(_to_rgb(np.concatenate(self._samples)[None])),
             brightest=int(self._brightest.max()),
             change=int((self._brightest - self._darkest).max()),
-            stale_first_frame=len(self._samples) > 3 and self._steps[0] > max(1, 3 * self._steps[1]),
+            stale_first_frame=len(self._samples) > 3 and self._first_step > max(1, 3 * self._largest_later_step),
             picture=self._picture,
         )

@@ -33,6 +33,7 @@ class Screen(CameraScreen):
     cameras: dict[str, CameraScreen] = {}
 
     def of(self, camera: str) -> CameraScreen:
+        """The general limits, with what is set for that camera."""
         own = self.cameras.get(camera, CameraScreen()).model_dump(exclude_unset=True)
         return CameraScreen(**self.model_dump(exclude={"cameras"}) | own)
 

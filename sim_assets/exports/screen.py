@@ -6,10 +6,10 @@ from sim_assets.exports.options import Screen
 
 
 class HeldOut(RejectedEpisode):
-    pass
+    """The frame screen has stopped an episode."""
 
 
-def findings(record: ExportRecord, screen: Screen) -> list[str]:
+def _findings(record: ExportRecord, screen: Screen) -> list[str]:
     """Judges the measures taken while encoding, so that new thresholds need no new pass."""
     found = []
     for camera, video in record.videos.items():
@@ -32,7 +32,9 @@ def flags(record: ExportRecord) -> list[str]:
 
 
 def require_passing(record: ExportRecord, screen: Screen | None) -> None:
-    if screen and (found := findings(record, screen)):
+    """Raises `HeldOut` if `screen` finds a camera black or frozen. None lets everything through."""
+    found = [] if screen is None else _findings(record, screen)
+    if found:
         raise HeldOut(
             f"Held out by the frame screen: {'; '.join(found)}. If that is intended, change `screen` in "
             "sim_assets.yaml, or pass --no-screen to `export`."

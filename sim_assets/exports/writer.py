@@ -34,22 +34,22 @@ def export_fingerprint(episode_fingerprint: str, options: Export) -> str:
 def video_sizes(episode: Episode, options: Export) -> dict[str, tuple[int, int]]:
     """Height and width by chosen camera. Checks everything that would otherwise fail inside the encoder."""
     known = {camera.name: camera for camera in episode.cameras}
+    sizes = {}
     for name in options.cameras or known:
-        if name not in known:
+        camera = known.get(name)
+        if camera is None:
             raise UnsuitableOptions(
                 f"{episode.location}: has no camera `{name}`. With --cameras (`export.cameras`), "
                 f"choose among: {', '.join(known) or 'none'}."
             )
-        if not options.resize and (known[name].height % 2 or known[name].width % 2):
+        height, width = options.resize or (camera.height, camera.width)
+        if height % 2 or width % 2:
             raise UnsuitableOptions(
-                f"{episode.location}: `{name}` is {known[name].width} × {known[name].height} pixels, and H.264 "
+                f"{episode.location}: `{name}` is {width} × {height} pixels, and H.264 "
                 "video needs even sizes, not odd ones. Choose a size with --resize (`export.resize`)."
             )
-    resize = options.resize
-    return {
-        name: (resize[0], resize[1]) if resize else (known[name].height, known[name].width)
-        for name in options.cameras or known
-    }
+        sizes[name] = height, width
+    return sizes
 
 
 def write_export(episode: Episode, folder: Path, options: Export, fingerprint: str, accepted: bool) -> ExportRecord:
@@ -58,7 +58,8 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
     cameras = [camera for name in sizes for camera in episode.cameras if camera.name == name]
 
     def encode(camera: Camera) -> Measures:
-        frames, path = episode.frames(camera.name), folder / layout.video_name(camera.name)
+        frames = episode.frames(camera.name)
+        path = folder / layout.video_name(camera.name)
         try:
             return encode_video(frames, camera, episode.length, episode.fps, sizes[camera.name], path)
         except Breach as breach:
@@ -70,7 +71,7 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
         for name, values in columns.items():
             table.create_dataset(name, data=values)
     (folder / layout.META).write_bytes(json_bytes(meta_document(episode, sizes)))
-    views = [each.picture for each in measured.values()]
+    views = [measures.picture for measures in measured.values()]
     preview = pictures.strip(views) if views else plots.columns_strip(episode.state.values)
     (folder / layout.PREVIEW).write_bytes(pictures.jpeg_bytes(preview))
 
@@ -98,7 +99,7 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
         action_space=episode.action.meaning,
         action_names=list(episode.action.names),
         motion=float(np.ptp(episode.state.values.astype(np.float64), axis=0).max()),
-        videos={name: _video_record(sizes[name], each) for name, each in measured.items()},
+        videos={name: _video_record(sizes[name], measures) for name, measures in measured.items()},
         files={path.name: FileRecord.of(path) for path in sorted(folder.iterdir())},
     )
     (folder / layout.RECORD).write_bytes(json_bytes(record.model_dump()))
@@ -106,9 +107,11 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
 
 
 def meta_document(episode: Episode, sizes: dict[str, tuple[int, int]]) -> dict[str, Any]:
+    """What `meta.json` holds, in ManiGuard's order of keys."""
     resolution: int | list[int] | None = None
-    if len(distinct := set(sizes.values())) == 1:
-        height, width = distinct.pop()
+    distinct_sizes = set(sizes.values())
+    if len(distinct_sizes) == 1:
+        height, width = distinct_sizes.pop()
         resolution = height if height == width else [height, width]
     return {
         "source_episode_id": episode.episode_id,

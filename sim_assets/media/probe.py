@@ -71,6 +71,14 @@ def probe(path: Path) -> VideoFacts:
         return VideoFacts(codec.height, codec.width, codec.codec.canonical_name, codec.pix_fmt or "", times)
 
 
+def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bool:
+    """Whether the header says that the video is just so, from time 0. It costs a fifth of `probe`."""
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        size = stream.codec_context.height, stream.codec_context.width
+        return (size, stream.frames, stream.average_rate, stream.start_time) == ((height, width), frames, fps, 0)
+
+
 def decode(path: Path, *, keyframes_only: bool = False) -> Iterator[av.VideoFrame]:
     """The frames in order. Raises InvalidEpisode at the first damage, which FFmpeg would otherwise conceal."""
     with _opened(path) as container:

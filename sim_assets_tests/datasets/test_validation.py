@@ -8,8 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_assets.api import validate
+from sim_assets.datasets import plausibility
 from sim_assets_tests import readback
-from sim_assets_tests.factories import CAMERAS, damage_jpeg, edit_json, replace_dataset, video_frames
+from sim_assets_tests.factories import CAMERAS, damage_jpeg, edit_json, record_attempt, replace_dataset, video_frames
 
 
 def copy_without_lineage(shop, format):
@@ -142,3 +143,46 @@ def test_missing_or_wrong_overall_statistics_are_errors(shop, tmp_path, feature)
     for document in (flat, {key: value for key, value in stated.items() if key != feature}):
         (root / "meta/stats.json").write_text(json.dumps(document))
         assert [each.kind for each in validate(root).findings if each.severity == "error"] == ["statistics"]
+
+
+def test_a_recording_in_progress_is_a_warning_that_names_it(tmp_path, cli):
+    unfinished = record_attempt(tmp_path / "in", 1, finish=False)
+    alone = cli("validate", "in")
+    assert alone.code == 1 and f"warning: {unfinished}" in alone.out and "Checked nothing" in alone.out
+    record_attempt(tmp_path / "in", 2)
+    result = validate("in")
+    assert (result.passed, result.checked) == (True, 1)
+    assert [(finding.severity, finding.kind) for finding in result.findings] == [("warning", "incomplete")]
+
+
+def test_a_dataset_with_no_episodes_has_not_passed(shop):
+    root = copy_without_lineage(shop, "v2.1")
+    shutil.rmtree(root / "data")
+    (root / "meta/episodes.jsonl").write_text("")
+    edit_json(root / "meta/info.json", total_episodes=0, total_frames=0)
+    result = validate(root)
+    assert (result.passed, result.checked) == (False, 0)
+    assert [finding.kind for finding in result.findings] == ["nothing_checked"]
+
+
+@pytest.mark.parametrize("format", ["v3.0", "v2.1"])
+def test_metadata_of_the_wrong_kind_is_a_finding(shop, format):
+    root = copy_without_lineage(shop, format)
+    info = readback.info(root)
+    changes = [("info.json", {key: value}) for key in ("fps", "features", "video_path") for value in (None, "{x}", [0])]
+    changes += [("info.json", {"features": info["features"] | {"index": value}}) for value in (1, {"dtype": "int64"})]
+    changes += [("stats.json", {"action": value}) for value in (1, {"min": "low"}, {"min": [[1], []]}, {"mean": [1]})]
+    for name, change in changes:
+        path = root / "meta" / name
+        before = path.read_bytes()
+        edit_json(path, **change)
+        assert not validate(root).passed, change
+        path.write_bytes(before)
+
+
+def test_our_own_error_is_not_blamed_on_the_dataset(shop, monkeypatch):
+    shop.add(1)
+    root = shop.build()
+    monkeypatch.setattr(plausibility, "jump", None)
+    with pytest.raises(TypeError):
+        validate(root)

@@ -189,3 +189,42 @@ def test_a_second_file_of_the_same_name_takes_no_folder_from_the_first(tmp_path)
     newcomer, kept = export(tmp_path / "in", "out", accepted_datagen=True)
     assert (newcomer.outcome, kept.outcome, kept.path) == ("exported", "kept", first.path)
     assert [each.outcome for each in export(tmp_path / "in", "out", accepted_datagen=True)] == ["kept", "kept"]
+
+
+def test_our_own_error_stops_no_other_episode_and_keeps_the_earlier_export(tmp_path, cli, monkeypatch, caplog):
+    source = record_attempt(tmp_path / "in", 1, cameras=["front"])
+    (first,) = export("in", "out", accepted_datagen=True)
+    before = tree(first.path)
+    edit_json(source / "episode.json", scene={"prompt": "Changed."})
+    record_attempt(tmp_path / "in", 2)
+    encode = writer.encode_video
+
+    def failing(frames, camera, *rest):
+        if camera.name == "front":
+            raise AttributeError("no such codec option")
+        return encode(frames, camera, *rest)
+
+    monkeypatch.setattr(writer, "encode_video", failing)
+    result = cli("export", "in", "out", "--accepted-datagen", "--update", "--json")
+    assert result.code == 1 and [episode["outcome"] for episode in result.json["episodes"]] == ["error", "exported"]
+    assert tree(first.path) == before
+    assert "Traceback" in caplog.text and "in failing" in caplog.text
+    with pytest.raises(AttributeError):
+        export(source, "single")
+
+
+def test_a_recording_that_is_in_progress_again_keeps_its_export(tmp_path):
+    source = record_attempt(tmp_path / "in", 1)
+    (first,) = export("in", "out", accepted_datagen=True)
+    shutil.rmtree(source)
+    record_attempt(tmp_path / "in", 1, finish=False)
+    assert outcomes(tmp_path, update=True) == ["incomplete"] and first.path.is_dir()
+
+
+def test_update_follows_a_source_that_has_moved(tmp_path):
+    record_attempt(tmp_path / "elsewhere", 1)
+    (first,) = export("elsewhere", "out", accepted_datagen=True)
+    (tmp_path / "elsewhere").rename(tmp_path / "in")
+    assert outcomes(tmp_path, update=True) == ["kept"]
+    origin = json.loads((first.path / "sim_assets.json").read_text())["origin"]
+    assert origin["path"] == str(tmp_path / "in/jars/task_0000/attempt_000001_g0")

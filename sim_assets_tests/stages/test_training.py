@@ -9,7 +9,16 @@ from sim_assets.api import trace
 from sim_assets.exports import writer
 from sim_assets.home.layout import Home
 from sim_assets_tests import readback
-from sim_assets_tests.factories import damage_jpeg, edit_json, picture, record_attempt, tree, video_frames, write_demos
+from sim_assets_tests.factories import (
+    damage_jpeg,
+    edit_json,
+    overwrite,
+    picture,
+    record_attempt,
+    tree,
+    video_frames,
+    write_demos,
+)
 
 
 def work(read=0, exported=0, written=0):
@@ -200,4 +209,17 @@ def test_combined_datasets_splits_and_formats_are_settings(platform):
     names = ("jars", "lids", "lids.validation", "all", "all.validation")
     assert [platform.marks(name) for name in names] == [[1], [2], [3], [1, 2], [3]]
     assert readback.info(platform.dataset("all"))["codebase_version"] == "v2.1"
+    assert platform.update() == work()
+
+
+@pytest.mark.parametrize("shift_s", [-3600, 0], ids=["earlier time", "restored time"])
+def test_an_overwritten_video_is_made_again_before_the_next_version(platform, shift_s):
+    record_attempt(platform.source, 1)
+    platform.update()
+    video = platform.home.root / "exports/jars/task_0000/traj_000001_g0/image_left.mp4"
+    sound = video.read_bytes()
+    overwrite(video, shift_s)
+    record_attempt(platform.source, 2)
+    assert platform.update()["accepted_exports"] == 2
+    assert readback.episodes(platform.dataset())[0]["videos"]["observation.images.image_left"].read_bytes() == sound
     assert platform.update() == work()
