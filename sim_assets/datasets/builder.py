@@ -163,12 +163,10 @@ def _select(
     standing = [before for versions, before in zip(stores, previous, strict=True) if before and versions.pointed_at()]
     members = Places([entry for before in standing for entry in before.entries])
     contract = next((before.record.contract for before in previous if before), None)
-    cached = {} if options.anew else cache.load_contents(stores[0].folder)
+    cached = cache.ContentsCache(stores[0].folder, empty=options.anew)
     selection = select(offer, Earlier(members, contract, cached, sound), options)
-    wanted = {cache.cache_key(candidate.trajectory): contents for candidate, contents in selection.chosen}
-    is_cached = len(wanted) == len(cached) and all(cached.get(key) is contents for key, contents in wanted.items())
-    if wanted and not is_cached:
-        cache.save_contents(stores[0].folder, wanted)
+    if selection.chosen:
+        cached.store({cache.cache_key(candidate.trajectory): contents for candidate, contents in selection.chosen})
     return selection
 
 

@@ -1,6 +1,6 @@
 """What the last build read and worked out, so that an append opens and describes only the new exports.
 
-Each function takes the folder of a dataset's versions, whose lock the caller holds.
+It lies in the folder of a dataset's versions, whose lock the caller holds.
 """
 
 import zipfile
@@ -15,6 +15,8 @@ from sim_assets.exports.reader import Trajectory
 
 FORMAT_VERSION = 1
 _CONTENTS = "cache.npz"
+_RECENT_CONTENTS = "cache.recent.npz"
+_MAX_RECENT_SHARE = 0.1
 _STATISTICS = "statistics.npz"
 
 
@@ -51,9 +53,33 @@ def save_statistics(folder: Path, fingerprint: str, episodes: Mapping[str, np.nd
     _save(folder / _STATISTICS, {"fingerprint": np.array(fingerprint), **episodes})
 
 
-def load_contents(folder: Path) -> dict[str, Contents]:
-    """By `cache_key`. Empty if there is no usable cache."""
-    arrays = _load(folder / _CONTENTS)
+class ContentsCache:
+    """The exports' contents by `cache_key`, in two files, so that an append seldom rewrites the large one."""
+
+    def __init__(self, folder: Path, *, empty: bool) -> None:
+        self._folder = folder
+        self._settled = {} if empty else _load_contents(folder / _CONTENTS)
+        self._recent = {} if empty else _load_contents(folder / _RECENT_CONTENTS)
+
+    def get(self, trajectory: Trajectory) -> Contents | None:
+        key = cache_key(trajectory)
+        return self._recent.get(key, self._settled.get(key))
+
+    def store(self, contents: Mapping[str, Contents]) -> None:
+        """Keeps `contents`, which is not empty, for the next build."""
+        recent = {key: value for key, value in contents.items() if self._settled.get(key) is not value}
+        has_stale = len(contents) - len(recent) < len(self._settled)
+        if has_stale or len(recent) > _MAX_RECENT_SHARE * len(self._settled):
+            _save_contents(self._folder / _CONTENTS, contents)
+            recent = {}
+        if not recent:
+            (self._folder / _RECENT_CONTENTS).unlink(missing_ok=True)
+        elif any(self._recent.get(key) is not value for key, value in recent.items()):
+            _save_contents(self._folder / _RECENT_CONTENTS, recent)
+
+
+def _load_contents(path: Path) -> dict[str, Contents]:
+    arrays = _load(path)
     if not arrays.keys() >= {"keys", "cameras", "lengths", "histograms", "sizes", "hashes"}:
         return {}
     cameras = arrays["cameras"].tolist()
@@ -73,7 +99,7 @@ def load_contents(folder: Path) -> dict[str, Contents]:
     return contents
 
 
-def save_contents(folder: Path, contents: Mapping[str, Contents]) -> None:
+def _save_contents(path: Path, contents: Mapping[str, Contents]) -> None:
     entries = list(contents.values())
     cameras = list(entries[0].videos)
     arrays = {
@@ -86,4 +112,4 @@ def save_contents(folder: Path, contents: Mapping[str, Contents]) -> None:
     }
     for name in entries[0].columns:
         arrays[f"column_{name}"] = np.concatenate([entry.columns[name] for entry in entries])
-    _save(folder / _CONTENTS, arrays)
+    _save(path, arrays)

@@ -9,7 +9,7 @@ from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SourceUnava
 from sim_assets.common.fingerprint import FileRecord
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.sound_files import SoundFiles
-from sim_assets.datasets.cache import cache_key
+from sim_assets.datasets.cache import ContentsCache
 from sim_assets.datasets.candidates import Candidate, Offer, Places
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import naming_refusal, timing_refusal
@@ -48,7 +48,7 @@ class Earlier:
 
     members: Places
     contract: str | None
-    cache: Mapping[str, Contents]
+    cache: ContentsCache
     sound: SoundFiles
 
 
@@ -92,7 +92,7 @@ def _read_all(
     def unknown() -> Iterator[Candidate]:
         for candidate in candidates:
             trajectory = candidate.trajectory
-            cached = earlier.cache.get(cache_key(trajectory))
+            cached = earlier.cache.get(trajectory)
             if cached is not None and earlier.sound.knows(trajectory.folder, _hashed_files(trajectory, cached)):
                 contents[candidate.key] = cached
             else:
@@ -118,7 +118,7 @@ def _read(candidate: Candidate, earlier: Earlier, options: BuildOptions) -> Cont
     if candidate.seal is not None and not options.anew and is_as_sealed(trajectory.folder, candidate.seal, sound):
         for name, record in trajectory.files.items():
             sound.trust(os.stat(trajectory.folder / name), record)
-    cached = earlier.cache.get(cache_key(trajectory))
+    cached = earlier.cache.get(trajectory)
     try:
         require_intact(trajectory.folder, trajectory.files, sound)
         if cached is not None and not sound.changed_file(trajectory.folder, _hashed_files(trajectory, cached)):

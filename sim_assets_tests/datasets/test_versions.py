@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
@@ -183,3 +184,24 @@ def test_damage_an_unreadable_task_or_a_forgotten_flag_renumbers_nothing(shop, c
     assert readback.marks(shop.link) == [2, 3]
     shop.convert(validation_fraction=0.999)
     assert "would join the training dataset" in cli(*shop.command()).err
+
+
+def test_small_appends_leave_the_large_cache_alone_and_are_still_read_only_once(shop, monkeypatch):
+    original = shop.add(1, steps=2, **ONE_CAMERA)
+
+    def add_copy(number):
+        copy = shutil.copytree(original, original.with_name(f"traj_{number:06d}_g0"))
+        edit_json(copy / "meta.json", source_episode_id=f"copy{number}")
+
+    for number in range(2, 21):
+        add_copy(number)
+    shop.build()
+    cache = Versions(shop.link).folder / "cache.npz"
+    before = cache.read_bytes()
+    read = mock.Mock(wraps=selection.read_contents)
+    monkeypatch.setattr(selection, "read_contents", read)
+    for appended in (1, 2, 3, 4):
+        add_copy(20 + appended)
+        shop.build()
+        assert read.call_count == appended and (cache.read_bytes() == before) == (appended < 3)
+    assert len(readback.marks(shop.link)) == 24
