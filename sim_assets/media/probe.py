@@ -76,7 +76,8 @@ def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bo
     with _opened(path) as container:
         stream = container.streams.video[0]
         size = stream.codec_context.height, stream.codec_context.width
-        return (size, stream.frames, stream.average_rate, stream.start_time) == ((height, width), frames, fps, 0)
+        rate = float(stream.average_rate or 0)
+        return (size, stream.frames, rate, stream.start_time) == ((height, width), frames, fps, 0)
 
 
 def decode(path: Path, *, keyframes_only: bool = False) -> Iterator[av.VideoFrame]:
