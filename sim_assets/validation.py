@@ -13,6 +13,7 @@ from sim_assets.common.errors import (
     SourceUnavailable,
 )
 from sim_assets.common.parallel import ordered_map
+from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.stored import MARKER
@@ -72,7 +73,7 @@ def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
     Raises:
         SimAssetsError: `path` holds none of these, or several datasets, or a dataset of another version.
     """
-    root = Path(path).resolve()
+    root = resolve(path)
     if (root / "meta/info.json").is_file():
         findings = summarise(check_dataset(root, progress=progress))
         is_empty = any(finding.kind == NOTHING_CHECKED for finding in findings)

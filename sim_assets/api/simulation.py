@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sim_assets.api.simulators import open_simulators
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, write_file
 from sim_assets.common.textfiles import validate
@@ -121,7 +122,7 @@ def collect(
         **{key: str(path) for key, path in files.items() if path is not None},
     }
     collection = validate(Collection, stated, "collect")
-    family_folder = Path(output).resolve() / collection.family
+    family_folder = resolve(output) / collection.family
     wanted = list(draws(collection))
     results: list[Collected] = []
     with open_simulators(simulator, backend) as simulators:
@@ -174,8 +175,8 @@ def render(
         SimAssetsError: If the episode cannot be restored, `output` holds other files, the profile is another
             renderer's, or the simulator is not configured, crashes or hangs.
     """
-    source = Path(episode).resolve()
-    output = Path(output).resolve()
+    source = resolve(episode)
+    output = resolve(output)
     options = RenderOptions(
         observations=observations,
         backend=backend,
@@ -243,8 +244,8 @@ def replay(
     """
     if env_config not in ("recorded", "current") or num_envs < 1 or not (tolerance or 0) >= 0:
         raise SimAssetsError("--env-config is recorded or current, --num_envs at least 1 and --tolerance at least 0.")
-    location = locate_playable(Path(episode).resolve(), number)
-    output = Path(output or default_replay_folder(location)).resolve()
+    location = locate_playable(resolve(episode), number)
+    output = resolve(output or default_replay_folder(location))
     require_replay_folder(output, location)
     options = ReplayOptions(
         env_config=env_config,
@@ -289,8 +290,8 @@ def drift(
     """
     if tolerance is not None:
         validate(DriftTolerances, {"joint": tolerance}, "--tolerance")
-    recorded = read_motion(Path(recording).resolve(), episode)
-    replayed = read_motion(Path(replay).resolve(), replay_episode, "--replay-episode", episode or 0)
+    recorded = read_motion(resolve(recording), episode)
+    replayed = read_motion(resolve(replay), replay_episode, "--replay-episode", episode or 0)
     measured = measure_drift(recorded, replayed, DriftTolerances() if tolerance is None else tolerance)
     if plot:
         write_file(Path(plot), plot_drift(measured.curves))
@@ -332,8 +333,8 @@ def debug_views(
             or the simulator is not configured, crashes or hangs.
     """
     location = one_episode(episode, number)
-    png_path = Path(png).resolve() if png else None
-    rrd_path = Path(rrd).resolve() if rrd else None
+    png_path = resolve(png) if png else None
+    rrd_path = resolve(rrd) if rrd else None
     for path in filter(None, (png_path, rrd_path)):
         refuse_inside(path, location.path)
         if path.is_dir():

@@ -8,6 +8,7 @@ import typer
 from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, print_table, say
 from sim_assets.cli.simulation import AssetDirs, Cameras, Demo, Python
 from sim_assets.common.names import counted
+from sim_assets.common.paths import resolve
 
 if TYPE_CHECKING:
     from sim_assets.simulation.doctor import DoctorReport
@@ -82,7 +83,7 @@ def to_usd(
     from sim_assets.simulation.to_usd import episode_to_usd
 
     with open_simulators({"asset_dirs": asset_dirs}) as simulators:
-        written = episode_to_usd(one_episode(episode, number), output.resolve(), cameras, simulators)
+        written = episode_to_usd(one_episode(episode, number), resolve(output), cameras, simulators)
     if as_json:
         print_json(written)
     else:

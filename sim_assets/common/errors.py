@@ -1,10 +1,27 @@
 """Errors whose message is meant for the user: it names the file, the cause and the remedy."""
 
+from enum import Enum
 from typing import ClassVar
 
 
+class ProblemState(str, Enum):  # noqa: UP042 (simulators' workers run on Python 3.10, which has no StrEnum)
+    """What is recorded of an episode that cannot be used. A member equals, and prints as, its plain text."""
+
+    INVALID = "invalid"
+    INCOMPLETE = "incomplete"
+    REJECTED = "rejected"
+    FAILED = "failed"
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
 class SimAssetsError(Exception):
-    """A request that cannot be carried out. Commands print the message and exit 2."""
+    """A request that cannot be carried out. Commands print the message and exit 2.
+
+    Every refusal is one of these, and its message names the file, the cause and the remedy. Any other exception, bar
+    an `OSError` from writing an output, is a fault in sim_assets.
+    """
 
 
 class BrokenEnvironment(SimAssetsError):
@@ -16,15 +33,20 @@ class SourceUnavailable(SimAssetsError):
 
 
 class EpisodeProblem(SimAssetsError):
-    """One episode cannot be used. `state` is what its manifest row says; the others carry on."""
+    """One episode cannot be used. The others are not affected, so a loop over episodes can catch this and go on.
 
-    state: ClassVar[str]
+    Attributes:
+        state: `invalid` (damaged, or unsuited to the options), `incomplete` (still being recorded), `rejected` (sound
+            but unusable, such as empty) or `failed` (its simulator crashed). It compares equal to that text.
+    """
+
+    state: ClassVar[ProblemState]
 
 
 class InvalidEpisode(EpisodeProblem):
     """Damaged or inconsistent."""
 
-    state = "invalid"
+    state = ProblemState.INVALID
 
 
 class UnsuitableOptions(InvalidEpisode):
@@ -34,16 +56,16 @@ class UnsuitableOptions(InvalidEpisode):
 class IncompleteEpisode(EpisodeProblem):
     """Still being recorded, or killed while recording."""
 
-    state = "incomplete"
+    state = ProblemState.INCOMPLETE
 
 
 class RejectedEpisode(EpisodeProblem):
     """Nothing is damaged, but no acceptance rule could make it usable."""
 
-    state = "rejected"
+    state = ProblemState.REJECTED
 
 
 class SimulationFailed(EpisodeProblem):
     """The simulator crashed or hung, or lacks a file. The episode may be sound, so it is tried again."""
 
-    state = "failed"
+    state = ProblemState.FAILED

@@ -17,7 +17,9 @@ def short_hash(text: str) -> str:
 def safe_name(name: str) -> str:
     """`name` itself if it is safe. Otherwise a cleaned form with a hash, so that two names never merge."""
     cleaned = _UNSAFE.sub("_", name).encode()[:_MAX_BYTES].decode(errors="ignore")
-    return name if name and cleaned == name else f"{cleaned}_{short_hash(name)}"
+    if name and cleaned == name:
+        return name
+    return f"{cleaned}_{short_hash(name)}"
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -33,8 +35,10 @@ def names_episode(entry: str, path: str, episode_id: str | None = None) -> bool:
 
 
 def names_task(entry: str, family: str, task: str) -> bool:
+    """Whether `entry` is a pattern for `family/task`, or for the task alone."""
     return any(fnmatchcase(name, entry.rstrip("/")) for name in (f"{family}/{task}", task))
 
 
 def counted(count: int, noun: str) -> str:
+    """Such as `1 episode` or `1,200 episodes`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,8 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import resolve
 
 _SYNC_THREADS = 32
+_STAGING = ".staging"
+_NEW, _OLD, _LOCK = "new", "old", "lock"
 
 
 def sync(path: Path | str) -> None:
@@ -27,7 +30,7 @@ def sync(path: Path | str) -> None:
 def staged_file(destination: Path) -> Iterator[Path]:
     """A hidden path. What is there when the block ends without an error replaces `destination`."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    staging = destination.with_name(f".{uuid.uuid4().hex}.staging")
+    staging = destination.with_name(f".{uuid.uuid4().hex}{_STAGING}")
     try:
         yield staging
         if not staging.is_symlink():
@@ -49,42 +52,63 @@ def write_file(destination: Path, data: bytes) -> None:
 def staged_directory(destination: Path) -> Iterator[Path]:
     """An empty hidden folder to fill, which replaces `destination` if the block ends without an error.
 
-    Writers of one destination take turns, and each clears what a killed one left behind.
+    Writers of one destination take turns. If one is killed in the instant between moving the old folder out and the
+    new one in, the next writer or sweep puts the old one back.
     """
-    workspace = destination.with_name(f".{destination.name}.staging")
-    with _owning(workspace):
-        new, old = workspace / "new", workspace / "old"
-        remove(new)
-        remove(old)
+    with _workspace_of(destination) as workspace:
+        new = workspace / _NEW
         new.mkdir()
         yield new
         _sync_tree(new)
-        if destination.exists():
-            destination.rename(old)
+        if os.path.lexists(destination):
+            destination.rename(workspace / _OLD)
         new.rename(destination)
         sync(destination.parent)
 
 
 @contextmanager
-def _owning(workspace: Path) -> Iterator[None]:
-    lock = workspace / "lock"
+def _workspace_of(destination: Path) -> Iterator[Path]:
+    """The hidden folder beside `destination`, empty and locked. What was left there is settled before and after."""
+    workspace = destination.with_name(f".{destination.name}{_STAGING}")
+    descriptor = _lock(workspace)
+    try:
+        _settle(workspace, destination)
+        try:
+            yield workspace
+        finally:
+            _settle(workspace, destination)
+            remove(workspace / _LOCK)
+    finally:
+        os.close(descriptor)
+        remove_if_empty(workspace)
+
+
+def _lock(workspace: Path) -> int:
+    """Makes the folder, waits for its lock, and returns the descriptor that holds it."""
     while True:
         workspace.mkdir(parents=True, exist_ok=True)
         try:
-            descriptor = os.open(lock, os.O_CREAT | os.O_RDWR)
+            descriptor = os.open(workspace / _LOCK, os.O_CREAT | os.O_RDWR, 0o666)
         except FileNotFoundError:
             continue  # the previous owner has just removed the folder
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         if os.fstat(descriptor).st_nlink:
-            break
+            return descriptor
         os.close(descriptor)
-    try:
-        yield
-    finally:
-        for name in ("new", "old", "lock"):
-            remove(workspace / name)
-        os.close(descriptor)
-        remove_if_empty(workspace)
+
+
+def _settle(workspace: Path, destination: Path) -> None:
+    """Empties the workspace, but first puts back an old folder whose replacement never arrived.
+
+    `old` is whole for as long as `new` lies beside it. Alone, it was replaced or withdrawn, and may be half deleted.
+    """
+    new = workspace / _NEW
+    old = workspace / _OLD
+    if new.exists() and os.path.lexists(old) and not os.path.lexists(destination):
+        old.rename(destination)
+        sync(destination.parent)
+    remove(new)
+    remove(old)
 
 
 def _sync_tree(root: Path) -> None:
@@ -103,14 +127,21 @@ def _unsynced(root: Path | str) -> Iterator[Path | str]:
 
 
 def withdraw(path: Path) -> None:
-    """Removes a published output, which is whole for as long as it is visible."""
-    if path.name.startswith("."):
-        remove(path)
+    """Removes a published output, which is whole for as long as it is visible, or what a killed writer left.
+
+    If such a leftover holds the only copy of an output, that is put back in its place.
+    """
+    if not path.name.startswith("."):
+        with _workspace_of(path) as workspace:
+            if os.path.lexists(path):
+                path.rename(workspace / _OLD)
         return
-    with _owning(workspace := path.with_name(f".{path.name}.staging")):
-        remove(workspace / "old")
-        if os.path.lexists(path):
-            path.rename(workspace / "old")
+    output_name = path.name.removeprefix(".").removesuffix(_STAGING)
+    if output_name and path.name.endswith(_STAGING) and path.is_dir() and not path.is_symlink():
+        with _workspace_of(path.with_name(output_name)):
+            pass  # taking the workspace settles it
+    else:
+        remove(path)
 
 
 def remove(path: Path) -> None:
@@ -147,7 +178,7 @@ def has_files(folder: str, sizes: dict[str, int]) -> bool:
 
 
 def refuse_inside(output: Path, source: Path) -> None:
-    if output.resolve().is_relative_to(source.resolve()):
+    if resolve(output).is_relative_to(resolve(source)):
         raise SimAssetsError(
             f"{output}: lies inside the source {source}, which is only ever read. Choose a folder outside it."
         )

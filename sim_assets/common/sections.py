@@ -2,17 +2,18 @@
 
 from typing import Annotated, Any
 
-import jq
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.expressions import ExpressionFailed, require_compiles
 from sim_assets.common.names import safe_name
+from sim_assets.common.paths import local_path
 
 
 def _compiles(expression: str) -> str:
     try:
-        jq.compile(expression)
-    except ValueError as error:
-        cause = str(error).splitlines()[0].removeprefix("jq: error: ").rstrip(":")
+        require_compiles(expression)
+    except ExpressionFailed as cause:
         raise ValueError(f"is not a jq expression: {cause}. Correct it, or remove it for the default.") from None
     return expression
 
@@ -21,6 +22,14 @@ def _folder_name(name: str) -> str:
     if safe_name(name) != name:
         raise ValueError("cannot name a folder. Leave out / \\ | , [ ] and any leading dot.")
     return name
+
+
+def _on_this_machine(path: str) -> str:
+    try:
+        local_path(path)
+    except SimAssetsError as error:
+        raise ValueError(f"cannot be used: {error}") from None
+    return path
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -39,6 +48,7 @@ JqExpression = Annotated[str, AfterValidator(_compiles)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(gt=0)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(min_length=1)]
+LocalPath = Annotated[Text, AfterValidator(_on_this_machine)]
 FolderName = Annotated[str, AfterValidator(_folder_name)]
 CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(distinct)]
 Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]

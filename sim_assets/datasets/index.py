@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.textfiles import read_json_object
+from sim_assets.common.textfiles import read_json_object, split_lines
 from sim_assets.datasets.statistics import MOMENTS
 
 Stated = dict[str, np.ndarray]
@@ -291,7 +291,7 @@ def _read_table(path: Path) -> pa.Table:
 
 def _lines(path: Path) -> list[bytes]:
     try:
-        return [line for line in path.read_bytes().splitlines() if line.strip()]
+        return [line for line in split_lines(path.read_bytes()) if line.strip()]
     except OSError as error:
         raise BrokenIndex(f"{path.name} is missing or unreadable ({error.strerror})") from None
 

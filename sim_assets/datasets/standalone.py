@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError
 from sim_assets.common.names import natural_key, safe_name
+from sim_assets.common.paths import resolve
 from sim_assets.common.publish import refuse_inside
 from sim_assets.common.textfiles import validate
 from sim_assets.datasets.builder import Build, build_datasets
@@ -103,8 +104,8 @@ def to_lerobot(
             meaning; an episode of the dataset would leave it although its export is still there; or the new version
             fails validation, in which case the error has `findings`. The current version stays current.
     """
-    exports = Path(exports).resolve()
-    out_root = Path(out_root).resolve()
+    exports = resolve(exports)
+    out_root = resolve(out_root)
     families = [family] if isinstance(family, str) else list(dict.fromkeys(family))
     split = {"fraction": validation_fraction, "by": validation_by}
     stated = {"format": format, "names": names, "validation": split, "keep_versions": keep_versions}

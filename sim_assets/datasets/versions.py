@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import local_path, resolve
 from sim_assets.common.publish import remove_if_empty, staged_file
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.versions import VersionStore
@@ -25,8 +26,8 @@ class Versions(VersionStore):
     @classmethod
     def holding(cls, path: Path | str) -> "Versions":
         """The versions of the dataset at `path`, which is its link or any one version."""
-        path = Path(path).absolute()
-        real = path.resolve()
+        path = local_path(path).absolute()
+        real = resolve(path)
         if real.parent.parent.name == FOLDER:
             return cls(real.parents[2] / real.parent.name)
         versions = cls(path.parent.resolve() / path.name)

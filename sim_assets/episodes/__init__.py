@@ -1,1 +1,1 @@
-"""The episode model, a reader per format, the recorder and acceptance."""
+"""The episode model, discovery and acceptance. Whatever is particular to a format is in `formats`."""

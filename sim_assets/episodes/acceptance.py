@@ -1,23 +1,22 @@
 """Deciding by a jq expression which sound episodes are wanted."""
 
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
-import jq
+from sim_assets.common.errors import EpisodeProblem, InvalidEpisode, SourceUnavailable, UnsuitableOptions
+from sim_assets.common.expressions import ExpressionFailed, ExpressionRanAway, evaluate, evaluate_own
+from sim_assets.episodes.formats import format_named, read_episode
+from sim_assets.episodes.model import Episode, Location, ReadOptions
 
-from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
-from sim_assets.episodes.formats import format_named
-from sim_assets.episodes.model import Episode
+_MAX_TRIALS = 20
 
 
 class BrokenRule(UnsuitableOptions):
     """The rule gives no verdict on this episode."""
 
 
-@lru_cache(maxsize=64)
-def _compiled(rule: str) -> Any:
-    return jq.compile(rule)
+class RunawayRule(BrokenRule):
+    """The rule reached the limit on time or memory. The episodes that follow get this at once."""
 
 
 def rule_input(episode: Episode) -> dict[str, Any]:
@@ -40,25 +39,61 @@ def rule_input(episode: Episode) -> dict[str, Any]:
 
 
 def rejection(episode: Episode, rule: str | None = None, keep_failed: bool = False) -> str | None:
-    """Why `rule`, by default the format's own, turns the episode down; None if it is accepted."""
+    """Why `rule`, by default the format's own, turns the episode down; None if it is accepted.
+
+    With `keep_failed`, a failure is judged as if it had succeeded. Raises `BrokenRule` where there is no verdict.
+    """
+    document = rule_input(episode)
+    if keep_failed and episode.outcome.success is False:
+        document = _as_if_successful(document)
     expression = rule or format_named(episode.location.format).accept
-    if keep_failed and episode.outcome.success is False:  # judged as if it had succeeded
-        expression = f".success = true | .result.success = true | .episode.success = true | ({expression}\n)"
+    if _verdict(expression, document, episode.location, is_users=bool(rule)):
+        return None
+    if not rule and episode.outcome.fault:
+        return episode.outcome.fault
+    return f"The acceptance rule `{expression}` is false."
+
+
+def try_rule(rule: str, locations: Iterable[Location], options: ReadOptions) -> None:
+    """Raises `BrokenRule` if `rule` runs away, or gives a verdict on none of the first episodes that can be read."""
+    failures: list[BrokenRule] = []
+    for location in locations:
+        try:
+            rejection(read_episode(location, options), rule)
+            return
+        except RunawayRule:
+            raise
+        except BrokenRule as failure:  # in a mixed source, it may be meant for the other episodes
+            failures.append(failure)
+        except (EpisodeProblem, SourceUnavailable):
+            continue
+        if len(failures) == _MAX_TRIALS:
+            break
+    if failures:
+        raise failures[0]
+
+
+def _as_if_successful(document: dict[str, Any]) -> dict[str, Any]:
+    succeeded = {"success": True}
+    result = document.get("result")
+    if not isinstance(result, dict):
+        result = {}
+    return document | succeeded | {"result": result | succeeded, "episode": document["episode"] | succeeded}
+
+
+def _verdict(expression: str, document: dict[str, Any], location: Location, *, is_users: bool) -> bool:
+    evaluator = evaluate if is_users else evaluate_own
     try:
-        results = list(islice(_compiled(expression).input_value(rule_input(episode)), 2))
-    except UnicodeError:
-        raise InvalidEpisode(
-            f"{episode.location}: its metadata holds text that is not valid Unicode. Correct the text."
-        ) from None
-    except ValueError as error:
-        if "parse error" in str(error):
-            raise InvalidEpisode(f"{episode.location}: its metadata cannot be read ({error}). Correct it.") from None
-        raise BrokenRule(f"The acceptance rule `{expression}` failed: {error}. Correct `accept`.") from None
+        results = evaluator(expression, document, max_results=2)
+    except ExpressionRanAway as cause:
+        raise RunawayRule(f"The acceptance rule `{expression}` was stopped: {cause}. Correct `accept`.") from None
+    except ExpressionFailed as cause:
+        if str(cause).startswith("parse error"):  # such as half of a surrogate pair
+            raise InvalidEpisode(f"{location}: its metadata cannot be read ({cause}). Correct it.") from None
+        raise BrokenRule(f"The acceptance rule `{expression}` failed: {cause}. Correct `accept`.") from None
     if len(results) != 1 or not isinstance(results[0], bool):
         raise BrokenRule(
             f"The acceptance rule `{expression}` must give one true or false, but gave {str(results)[:80]}. "
             "Correct `accept`, for example by comparing with `== true`."
         )
-    if results[0]:
-        return None
-    return (None if rule else episode.outcome.fault) or f"The acceptance rule `{expression}` is false."
+    return results[0]

@@ -1,5 +1,6 @@
 """Finding episodes under a path. This module walks the folders; the formats say which files are theirs."""
 
+import errno
 import os
 from collections import deque
 from collections.abc import Iterable, Set
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, SimAssetsError, SourceUnavailable
 from sim_assets.common.names import natural_key
+from sim_assets.common.paths import link_loop_message, resolve
 from sim_assets.common.stored import MARKER
 from sim_assets.episodes.formats import all_formats, format_named
 from sim_assets.episodes.formats.base import Format, OtherFormat
@@ -87,14 +89,14 @@ def find_episodes(path: Path | str) -> list[Location]:
         too damaged to list its episodes is one location, whose reading raises the reason.
 
     Raises:
-        SimAssetsError: The path does not exist, or holds no episodes.
+        SimAssetsError: The path does not exist, is an address such as `s3://…`, or holds no episodes.
     """
-    return require_episodes(Path(path).resolve()).locations
+    return require_episodes(resolve(path)).locations
 
 
 def require_episodes(root: Path) -> Found:
     """Like `search`, but refuses a path that does not exist or holds no episodes."""
-    if not root.exists():
+    if not resolve(root).exists():
         raise SimAssetsError(f"{root}: no such file or folder. Check the path.")
     found = search(root)
     if not found.items:
@@ -106,6 +108,12 @@ def require_episodes(root: Path) -> Found:
 
 def _is_export(names: Set[str]) -> bool:
     return "sim_assets.json" in names or names >= {"traj.hdf5", "meta.json"}
+
+
+def _why_unreadable(path: Path, error: OSError) -> str:
+    if error.errno == errno.ELOOP:
+        return link_loop_message(path)
+    return f"{path}: cannot be read ({error.strerror}). Check that it is mounted."
 
 
 class _Walk:
@@ -123,7 +131,7 @@ class _Walk:
         self._links.append(root)
         while self._links:
             path = self._links.popleft()
-            if not path.is_file():
+            if not os.path.isfile(path):
                 self._visit_folder(path, os.path.realpath(path))
             elif path == root or path.name.lower().endswith(self._suffixes):
                 self._visit_file(path, os.path.realpath(path))
@@ -142,7 +150,7 @@ class _Walk:
         try:
             entries = {entry.name: entry for entry in os.scandir(folder) if not entry.name.startswith(".")}
         except OSError as error:
-            self._found.unreadable[folder] = f"{folder}: cannot be read ({error.strerror}). Check that it is mounted."
+            self._found.unreadable[folder] = _why_unreadable(folder, error)
             return
         names = entries.keys()
         for format in self._formats:

@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,16 +13,24 @@ import h5py
 import numpy as np
 
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
+from sim_assets.common.textfiles import UnreadableText
 from sim_assets.episodes.hdf5_text import read_text_attribute
 
 MAX_COLUMN_BYTES = 1 << 30
 MAX_BLOB_BYTES = 512 << 20
 MAX_IMAGE_SIDE = 16384
 RESTORE = "Restore the file from a good copy, or record the episode again."
+NUMBER_KINDS = "biuf"
 _MAX_DEPTH = 8
 _FEW_ITEMS = 4
 _PLAIN_TYPES = (h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM)
-_TRANSIENT = (errno.EACCES, errno.EPERM, errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENOMEM, errno.ENOTCONN)
+_TRANSIENT = (
+    *(errno.EACCES, errno.EPERM, errno.EMFILE, errno.ENFILE, errno.ENOMEM),
+    *(errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EHOSTUNREACH),
+)
+# Reading never raises these, so they come from an output that the caller writes meanwhile.
+_WRITING_FAILED = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+_H5PY_FAILURES = (KeyError, OverflowError, RuntimeError, TypeError, ValueError)
 
 
 class Breach(Exception):
@@ -40,6 +49,8 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except Breach as breach:
         raise InvalidEpisode(f"{path}: {breach}. {RESTORE}") from None
+    except UnreadableText as error:
+        raise InvalidEpisode(str(error)) from None
     except FileNotFoundError:
         if not path.parent.is_dir():
             raise SourceUnavailable(f"{path.parent}: vanished while it was being read.") from None
@@ -47,6 +58,8 @@ def blaming(path: Path) -> Iterator[None]:
     except BlockingIOError:
         raise IncompleteEpisode(f"{path}: another program is still writing the file.") from None
     except OSError as error:
+        if error.errno in _WRITING_FAILED:
+            raise
         if "already open for write" in str(error):
             raise IncompleteEpisode(
                 f"{path}: another program is still writing the file, or was killed doing so (`h5clear -s` mends that)."
@@ -59,12 +72,20 @@ def blaming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
+    """The file, for reading. What h5py raises in the block is damage to it; what our own code raises is not."""
     with blaming(path):
         try:
             with h5py.File(path, "r") as file:
                 yield file
-        except (KeyError, RuntimeError, TypeError, ValueError) as error:  # h5py's words for damaged structure
+        except _H5PY_FAILURES as error:
+            if not _came_from_h5py(error):
+                raise
             raise OSError(str(error)) from None
+
+
+def _came_from_h5py(error: Exception) -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(module.partition(".")[0] == "h5py" for module in modules)
 
 
 def _describe_damage(path: Path, error: OSError) -> str:
@@ -82,7 +103,7 @@ def find(group: h5py.Group, path: str) -> Any:
             return None
         is_hard = node.id.links.get_info(stored).type == h5py.h5l.TYPE_HARD
         require(is_hard, f"`{path}` is a link to another place, which is not followed")
-        node = node[name]
+        node = node[stored]
     if isinstance(node, h5py.Dataset):
         require(not (node.is_virtual or node.external), f"`{path}` keeps its data in another file")
     return node
@@ -103,10 +124,16 @@ def members(group: h5py.Group, path: str) -> list[str]:
     """The names in the group at `path`; none if it is absent."""
     node = find(group, path)
     require(node is None or isinstance(node, h5py.Group), f"`{path}` is not a group")
-    return [] if node is None else list(node)
+    return [] if node is None else _names_in(node)
+
+
+def _names_in(group: h5py.Group) -> list[str]:
+    """h5py gives a name that is not UTF-8 as bytes. Here it is text with escapes, as a file's name would be."""
+    return [name if isinstance(name, str) else name.decode(errors="surrogateescape") for name in group]
 
 
 def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
+    """The dataset at `path`, which must be there and have rows."""
     node = find(group, path)
     require(node is not None, f"`{path}` is missing")
     require(isinstance(node, h5py.Dataset) and node.shape, f"`{path}` is not a dataset with rows")
@@ -114,16 +141,17 @@ def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
 
 
 def datasets_under(file: h5py.File, path: str, depth: int = 0) -> Iterator[tuple[str, h5py.Dataset]]:
+    """Every dataset at or below `path`, with its own path."""
     require(depth <= _MAX_DEPTH, f"`{path}` is nested too deeply")
     node = find(file, path)
     if isinstance(node, h5py.Dataset):
         yield path, node
     elif isinstance(node, h5py.Group):
-        for name in node:
+        for name in _names_in(node):
             yield from datasets_under(file, f"{path}/{name}", depth + 1)
 
 
-def column(group: h5py.Group, path: str, dimensions: int, kinds: str = "biuf") -> np.ndarray:
+def column(group: h5py.Group, path: str, dimensions: int, kinds: str = NUMBER_KINDS) -> np.ndarray:
     """A whole numeric dataset, in this machine's byte order."""
     node = dataset(group, path)
     require(node.dtype.kind in kinds, f"`{path}` has the wrong type, {node.dtype}")
@@ -147,7 +175,8 @@ class Blobs:
 
     def __init__(self, file: h5py.File, path: str, count: int) -> None:
         self._bytes = dataset(file, f"{path}/bytes")
-        self._offsets = offsets = column(file, f"{path}/offsets", 1, "iu").astype(np.int64)
+        offsets = column(file, f"{path}/offsets", 1, "iu").astype(np.int64)
+        self._offsets = offsets
         require(self._bytes.dtype == np.uint8 and self._bytes.ndim == 1, f"`{path}/bytes` does not hold bytes")
         require(len(offsets) == count + 1, f"`{path}` holds {len(offsets) - 1} items instead of {count}")
         require_stored(self._bytes, f"{path}/bytes")
@@ -163,27 +192,42 @@ class Blobs:
 
     def stream(self, indices: Sequence[int]) -> Iterator[bytes]:
         """Rising `indices`. h5py holds the GIL as it reads, which stalls every encoder, so plain chunks bypass it."""
-        if len(indices) < _FEW_ITEMS or not (places := self._chunk_places()):
+        places = self._chunk_places() if len(indices) >= _FEW_ITEMS else {}
+        if not places:
             yield from map(self.__getitem__, indices)
             return
-        size, descriptor = self._bytes.chunks[0], self._bytes.file.id.get_vfd_handle()
+        chunk_size = self._bytes.chunks[0]
+        descriptor = self._bytes.file.id.get_vfd_handle()
         for index in indices:
-            start, end = int(self._offsets[index]), int(self._offsets[index + 1])
-            runs: list[list[int]] = []
-            for first in range(start // size * size, end, size):
-                place, length = places[first] + max(start - first, 0), min(end, first + size) - max(start, first)
-                if runs and sum(runs[-1]) == place:
-                    runs[-1][1] += length
-                else:
-                    runs.append([place, length])
-            data = b"".join(os.pread(descriptor, length, place) for place, length in runs)
+            start = int(self._offsets[index])
+            end = int(self._offsets[index + 1])
+            spans = _spans_in_file(start, end, chunk_size, places)
+            data = b"".join(os.pread(descriptor, len(span), span.start) for span in spans)
             require(len(data) == end - start, "it is cut short")
             yield data
 
     def _chunk_places(self) -> dict[int, int]:
         """Where each chunk lies in the file, by its first byte; empty unless all are stored as they are."""
-        node, places = self._bytes, dict[int, int]()
+        node = self._bytes
         if not node.chunks or node.id.get_create_plist().get_nfilters() or node.file.userblock_size:
             return {}
+        places: dict[int, int] = {}
         node.id.chunk_iter(lambda chunk: places.update({chunk.chunk_offset[0]: chunk.byte_offset}))
-        return places if places.keys() >= set(range(0, len(node), node.chunks[0])) else {}
+        is_complete = places.keys() >= set(range(0, len(node), node.chunks[0]))
+        if not is_complete:
+            return {}
+        require(max(places.values()) < node.file.id.get_filesize(), "it is cut short")
+        return places
+
+
+def _spans_in_file(start: int, end: int, chunk_size: int, places: dict[int, int]) -> list[range]:
+    """Where a dataset's bytes from `start` to `end` lie in the file. Chunks that adjoin make one span."""
+    spans: list[range] = []
+    for chunk_start in range(start - start % chunk_size, end, chunk_size):
+        shift = places[chunk_start] - chunk_start
+        span = range(max(start, chunk_start) + shift, min(end, chunk_start + chunk_size) + shift)
+        if spans and spans[-1].stop == span.start:
+            spans[-1] = range(spans[-1].start, span.stop)
+        else:
+            spans.append(span)
+    return spans

@@ -19,6 +19,7 @@ _HEADER = 16
 """The bytes before a heap's entries, and before each entry's data. The size starts at byte 8 of them."""
 _MESSAGE = 512
 """More than an attribute takes up to the end of its stated length."""
+_LONGEST_ATTRIBUTE_HEADER = 9
 _VARIABLE_LENGTH = 9
 
 
@@ -42,16 +43,22 @@ class _WatchedFile(io.FileIO):
     def check_length(self, name: str) -> None:
         """Of each such attribute in what has been read: a header of three sizes, the name, type, shape and value."""
         stored = name.encode() + b"\0"
-        sizes = re.escape(struct.pack("<H", len(stored)))
-        pattern = re.compile(rb"(?s)([\x01-\x03]).%b(....)[\x00\x01]?(?=%b)" % (sizes, re.escape(stored)))
+        name_size = re.escape(struct.pack("<H", len(stored)))
+        header = re.compile(
+            rb"(?s)(?P<version>[\x01-\x03]).%b(?P<sizes>....)[\x00\x01]?(?=%b)" % (name_size, re.escape(stored))
+        )
+        file_size = os.fstat(self.fileno()).st_size
         for start, size in self._blocks:
             block = os.pread(self.fileno(), size + _MESSAGE, start)
-            for found in pattern.finditer(block, 0, size + len(stored) + 9):
-                parts = [len(stored), *struct.unpack("<HH", found[2])]
-                parts = list(map(_padded, parts)) if found[1] == b"\x01" else parts
-                kind, value = (block[found.end() + sum(parts[:count]) :] for count in (1, 3))
-                length = int.from_bytes(value[:4], "little")
-                if kind and kind[0] & 15 == _VARIABLE_LENGTH and length > os.fstat(self.fileno()).st_size:
+            for found in header.finditer(block, 0, size + len(stored) + _LONGEST_ATTRIBUTE_HEADER):
+                sizes = [len(stored), *struct.unpack("<HH", found["sizes"])]  # of the name, type and shape
+                if found["version"] == b"\x01":
+                    sizes = list(map(_padded, sizes))
+                type_at = found.end() + sizes[0]
+                value_at = found.end() + sum(sizes)
+                is_variable = type_at < len(block) and block[type_at] & 15 == _VARIABLE_LENGTH
+                length = int.from_bytes(block[value_at : value_at + 4], "little")
+                if is_variable and length > file_size:
                     raise OSError(f"the text of `{name}` has a wrong length")
 
     def _header(self, at: int) -> tuple[bool, int]:
@@ -60,7 +67,9 @@ class _WatchedFile(io.FileIO):
         return not any(header[:2]), int.from_bytes(header[8 : 8 + self._size_bytes], "little")
 
     def _check_heap(self, start: int) -> None:
-        at, end = start + _HEADER, start + self._header(start)[1]
+        _, heap_size = self._header(start)
+        end = start + heap_size
+        at = start + _HEADER
         while at + _HEADER <= end:
             free, size = self._header(at)
             step = size if free else _HEADER + _padded(size)
@@ -73,7 +82,8 @@ def read_text_attribute(node: h5py.HLObject, name: str) -> Any:
     """None unless it is a single text."""
     with _WatchedFile(node.file) as watched, h5py.File(watched, "r") as file:
         attributes = file[node.name].attrs
-        if (shape := attributes.get_id(name).shape) is None or math.prod(shape) != 1:
+        shape = attributes.get_id(name).shape
+        if shape is None or math.prod(shape) != 1:
             return None
         watched.check_length(name)
         return attributes[name]

@@ -10,7 +10,7 @@ import numpy as np
 from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 
 VIEWPORT = "viewport"
-TAKE_UNKNOWN = "To take it, set `accept` (--accept) to `.episode.success != false`."
+_TAKE_UNKNOWN = "To take it, set `accept` (--accept) to `.episode.success != false`."
 
 Frame = bytes | np.ndarray
 """A JPEG file as recorded, or an upright H × W × 3 uint8 RGB array."""
@@ -18,7 +18,15 @@ Frame = bytes | np.ndarray
 
 @dataclass(frozen=True)
 class Location:
-    """Where an episode is: a folder, or a group inside a file."""
+    """Where an episode is: a folder, or a group inside a file.
+
+    Attributes:
+        format: The name of its format, such as `maniguard` or `isaaclab`.
+        path: Its folder, or the file that holds it.
+        family: The family of tasks that it belongs to, which names its dataset.
+        task: Its task within that family.
+        group: Its name inside the file, such as `demo_0`; None if it is all of `path`.
+    """
 
     format: str
     path: Path
@@ -28,6 +36,7 @@ class Location:
 
     @property
     def name(self) -> str:
+        """Its name within its task."""
         return self.group or self.path.name
 
     def __str__(self) -> str:
@@ -36,22 +45,31 @@ class Location:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`fps` and `prompt` fill in what a recording lacks. They never replace what it holds."""
+    """What `read_episode` reads, and what it fills in. Nothing here replaces what a recording holds.
+
+    Attributes:
+        fps: Steps per second, for a recording that holds no rate; for one whose rate is not whole, the nearest.
+        prompt: The instruction, for a recording that holds none. By default, the task's name.
+        state_field: For a source episode, the dataset of its `robot` group that is the state.
+        action_source: For a source episode, which of its commands is the action.
+        cameras: The cameras to read, in this order; `[]` for none. By default, all but a spectator's.
+        state: For a demo, the datasets that form the state, such as `["obs/eef_pos"]`. By default, the format's own.
+        viewport: Whether RoboLab's spectator video is one of the cameras.
+    """
 
     fps: int | None = None
     prompt: str | None = None
     state_field: str = "policy_state"
     action_source: Literal["raw", "transformed", "applied"] = "applied"
     cameras: Sequence[str] | None = None
-    """By default all but a spectator's."""
     state: Sequence[str] | None = None
-    """The datasets of a demo that form the state."""
     viewport: bool = False
-    """Whether RoboLab's spectator video is one of the cameras."""
 
 
 @dataclass(frozen=True)
 class Camera:
+    """A camera's name, and the size of its pictures in pixels."""
+
     name: str
     height: int
     width: int
@@ -62,7 +80,9 @@ class Signal:
     """A vector per row, with what it means."""
 
     values: np.ndarray
+    """Rows × dimensions."""
     names: tuple[str, ...]
+    """One for each dimension."""
     meaning: str | None
     """Such as `joint` or `eef_8d_axisangle`; None where the recording does not say."""
     source: str
@@ -71,19 +91,49 @@ class Signal:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How the attempt ended."""
+
     success: bool | None
     """None where the recording does not say."""
     fault: str | None = None
     """Why the format's own acceptance rule turns it down, in words."""
     unsafe: bool = False
+    """Whether a safety monitor rejected a step, or missed a reading."""
 
 
 @dataclass(frozen=True)
 class Episode:
+    """One validated recording, as `read_episode` returns it.
+
+    Row t holds an action with the state and pictures in which it was chosen. The numbers are in memory, and the
+    pictures stay on disk.
+
+    Attributes:
+        location: Where it was read from.
+        episode_id: Its recorded id, or else a hash of its content. It stays the same when the recording is moved.
+        content_digest: Returns a digest of the whole recording. It reads all of it once, and so raises an
+            `EpisodeProblem` for damage in the parts that no row shows.
+        fps: Rows per second.
+        instruction: What the robot was asked to do.
+        outcome: `success` (None if unknown), `unsafe`, and the `fault` for which its format would turn it down.
+        state: `values` (a row per step), their `names`, their declared `meaning`, and the `source` field.
+        action: As `state`.
+        cameras: Each with its `name`, `height` and `width`.
+        frames: Given a camera's name, streams a picture per row: JPEG bytes or an H × W × 3 uint8 RGB array, as
+            recorded. Each call opens the recording anew, on any thread. Damage raises an `EpisodeProblem`.
+        pictures_file: Where the pictures are stored, for messages.
+        columns: Further values per row, such as `sim_time_s`, which trace it back to the recording.
+        metadata: The recording's own description of itself, which acceptance rules read.
+        provenance: `simulator`, and what the format knows of `profile`, `attempt`, `robot`, `runtime` and `lineage`.
+        warnings: What was left out or filled in while reading.
+
+    Raises:
+        EpisodeProblem: The state and the action differ in length, or hold NaN or infinity.
+    """
+
     location: Location
     episode_id: str
     content_digest: Callable[[], str]
-    """Reads the whole recording, and so also finds damage in the parts that no row shows."""
     fps: int
     instruction: str
     outcome: Outcome
@@ -91,15 +141,10 @@ class Episode:
     action: Signal
     cameras: tuple[Camera, ...]
     frames: Callable[[str], Iterator[Frame]]
-    """Streams a camera's pictures, one per row. Each call opens the recording anew, on any thread."""
     pictures_file: str
-    """Where the pictures are stored, for messages."""
     columns: Mapping[str, np.ndarray]
-    """Further values per row, which trace it back to the recording; see `tracing_columns`."""
     metadata: Mapping[str, Any]
-    """The recording's own description of itself, which acceptance rules read."""
     provenance: Mapping[str, Any]
-    """`simulator`, and what the format knows of `profile`, `attempt`, `robot`, `runtime` and `lineage`."""
     warnings: tuple[str, ...] = field(default=())
 
     def __post_init__(self) -> None:
@@ -109,14 +154,16 @@ class Episode:
                     f"{self.location}: `{signal.source}` has {len(signal.values)} rows for {self.length} "
                     "actions. Record the episode again."
                 )
-            if len(bad := np.flatnonzero(~np.isfinite(signal.values).all(axis=1))):
+            bad_rows = np.flatnonzero(~np.isfinite(signal.values).all(axis=1))
+            if len(bad_rows):
                 raise InvalidEpisode(
-                    f"{self.location}: `{signal.source}` holds NaN or infinity, first in row {bad[0]}. "
+                    f"{self.location}: `{signal.source}` holds NaN or infinity, first in row {bad_rows[0]}. "
                     "Record the episode again."
                 )
 
     @property
     def length(self) -> int:
+        """The number of rows."""
         return len(self.action.values)
 
 
@@ -133,7 +180,17 @@ def tracing_columns(commands: np.ndarray, fps: int, first_step: int = 0) -> dict
     }
 
 
+def outcome_of(success: Any, why_unknown: str) -> Outcome:
+    """The outcome in a format that accepts successes and nothing else. Any value but a bool means unknown."""
+    if success is True:
+        return Outcome(True)
+    if success is False:
+        return Outcome(False, "Unsuccessful.")
+    return Outcome(None, f"Outcome unknown: {why_unknown}. {_TAKE_UNKNOWN}")
+
+
 def choose_instruction(recorded: Any, location: Location, options: ReadOptions, warnings: list[str]) -> str:
+    """The recorded text, or else the options' prompt, or else the task's name."""
     if isinstance(recorded, str) and recorded.strip():
         if options.prompt not in (None, recorded):
             warnings.append("The recorded instruction is kept; --prompt only fills in a missing one.")
@@ -146,6 +203,7 @@ def choose_instruction(recorded: Any, location: Location, options: ReadOptions, 
 
 
 def choose_cameras(known: Sequence[str], location: Location, options: ReadOptions) -> list[str]:
+    """Those that the options name, or else all. A name that the recording lacks is refused."""
     if unknown := [name for name in options.cameras or () if name not in known]:
         raise UnsuitableOptions(
             f"{location}: has no camera `{unknown[0]}`. For this source's `cameras`, choose among: "
@@ -155,6 +213,7 @@ def choose_cameras(known: Sequence[str], location: Location, options: ReadOption
 
 
 def choose_rate(recorded: float | None, path: Path, options: ReadOptions, warnings: list[str]) -> int:
+    """The recorded rate, or else the options'. One that is missing or not whole is refused unless they settle it."""
     if recorded is None:
         if options.fps is None:
             raise UnsuitableOptions(

@@ -13,23 +13,28 @@ _ARRAY, _TUPLE = 1, 2
 
 
 class DamagedRecord(ValueError):
-    pass
+    """The message is only the cause. The caller adds which record it is."""
 
 
 def encode_record(value: Any) -> bytes:
+    """Plain values, tuples and NumPy arrays. Anything else raises TypeError."""
     return zlib.compress(_pack(value), 1)
 
 
 def decode_record(data: bytes) -> Any:
+    """The value that `encode_record` was given. Raises `DamagedRecord` for anything else."""
+    stream = zlib.decompressobj()
     try:
-        stream = zlib.decompressobj()
         packed = stream.decompress(data, MAX_RECORD_BYTES)
-        if stream.unconsumed_tail:
-            raise ValueError(f"it unpacks to more than the limit of {MAX_RECORD_BYTES >> 20} MiB")
-        if not stream.eof or stream.unused_data:
-            raise ValueError("it is not exactly one zlib stream")
+    except zlib.error as error:
+        raise DamagedRecord(str(error)) from None
+    if stream.unconsumed_tail:
+        raise DamagedRecord(f"it unpacks to more than the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    if not stream.eof or stream.unused_data:
+        raise DamagedRecord("it is not exactly one zlib stream")
+    try:
         return _unpack(packed, 0)
-    except (zlib.error, ValueError, TypeError, OverflowError, SyntaxError) as error:
+    except (ValueError, TypeError, OverflowError, SyntaxError) as error:  # msgpack's, and NumPy's on a type or shape
         raise DamagedRecord(str(error) or type(error).__name__) from None
 
 
@@ -64,8 +69,9 @@ def _unpack_typed(code: int, payload: bytes, depth: int) -> Any:
     if code == _TUPLE:
         return tuple(items)
     type_string, shape, data = items
-    if not isinstance(type_string, str) or (dtype := np.dtype(type_string)).hasobject:
+    if not isinstance(type_string, str) or np.dtype(type_string).hasobject:
         raise ValueError(f"array type {type_string!r} is not allowed")
+    dtype = np.dtype(type_string)
     if not isinstance(shape, list) or any(type(size) is not int or size < 0 for size in shape):
         raise ValueError(f"array shape {shape!r} is not a list of sizes")
     if not isinstance(data, bytes) or len(data) != math.prod(shape) * dtype.itemsize:

@@ -12,7 +12,7 @@ from sim_assets.episodes import hdf5
 
 
 class UnreadableVideo(InvalidEpisode):
-    pass
+    """Damaged, or of another length than its episode."""
 
 
 def size_of(path: Path, count: int) -> tuple[int, int]:
@@ -32,6 +32,7 @@ def size_of(path: Path, count: int) -> tuple[int, int]:
 
 
 def frames(path: Path, columns: slice, start: int, stop: int) -> Iterator[np.ndarray]:
+    """Those columns of the frames from `start` up to `stop`, as RGB."""
     from sim_assets.media import probe
 
     for frame in islice(probe.decode(path), start, stop):

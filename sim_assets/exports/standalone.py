@@ -18,6 +18,7 @@ from sim_assets.common.errors import (
 )
 from sim_assets.common.names import counted
 from sim_assets.common.parallel import ordered_map
+from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, withdraw
 from sim_assets.common.sections import Count, JqExpression, Section, Text
@@ -115,8 +116,8 @@ def export(
             or a single episode cannot be exported.
         OSError: The output cannot be written.
     """
-    source = Path(source).resolve()
-    output = Path(output).resolve()
+    source = resolve(source)
+    output = resolve(output)
     stated = {"cameras": cameras, "state_field": state_field, "action_source": action_source, "resize": resize}
     options = ExportOptions(validate(Export, stated, "export"), Screen() if screen else None, accepted_datagen)
     validate(_SourceFlags, {"fps": fps, "prompt": prompt, "accept": accept}, "export")

@@ -8,6 +8,7 @@ from filelock import BaseFileLock, FileLock
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import natural_key
+from sim_assets.common.paths import resolve
 from sim_assets.common.publish import write_file
 from sim_assets.common.stored import MARKER, require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object
@@ -39,7 +40,7 @@ class Home:
     @classmethod
     def locate(cls, path: Path | str | None = None) -> "Home":
         """`path`, else `SIM_ASSETS_HOME`, else `./sim-assets-home`. It need not exist yet."""
-        home = cls(Path(path or os.environ.get(HOME_VARIABLE) or "sim-assets-home").expanduser().resolve())
+        home = cls(resolve(os.path.expanduser(path or os.environ.get(HOME_VARIABLE) or "sim-assets-home")))
         if home.exists():
             marker = home.root / MARKER
             require_version(read_json_object(marker).get("format_version"), FORMAT_VERSION, marker)

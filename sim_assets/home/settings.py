@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
 from sim_assets.common.publish import write_file
-from sim_assets.common.sections import Count, FolderName, JqExpression, Section, Text, distinct
+from sim_assets.common.sections import Count, FolderName, JqExpression, LocalPath, Section, Text, distinct
 from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.datasets.options import Datasets
 from sim_assets.exports.options import Export, Screen
@@ -26,7 +26,7 @@ version: 1
 
 
 class Source(Section):
-    path: Text
+    path: LocalPath
     family: FolderName | None = None
     cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
     state: Annotated[list[Text], Field(min_length=1)] | None = None
@@ -84,4 +84,4 @@ def editing_settings(path: Path) -> Iterator[Any]:
         yaml.indent(mapping=2, sequence=4, offset=2)
         yaml.width = 4096
         yaml.dump(document, text)
-        write_file(path, text.getvalue().encode())
+        write_file(path, text.getvalue().replace("\r\n", "\n").encode())  # comments keep the line ends they had

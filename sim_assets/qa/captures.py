@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets.common.errors import SimAssetsError, SourceUnavailable
+from sim_assets.common.paths import resolve
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.qa.kinds import FAMILY_OF, RGB, Family, FrameNumber
 from sim_assets.qa.loading import label_files
@@ -92,7 +93,7 @@ def differing_settings(
 
 def read_capture(path: Path | str) -> Capture:
     """Lists the frames without opening them. Refuses a folder that cannot be listed, and two files for one frame."""
-    root = Path(path).resolve()
+    root = resolve(path)
     if not root.is_dir():
         raise SimAssetsError(f"{root}: no such folder. Name the folder that holds the captured frames.")
     found: dict[tuple[str, str], Series] = {}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sim_assets.common.sections import Amount, Count, JqExpression, Section, Text, Whole
+from sim_assets.common.sections import Amount, Count, JqExpression, LocalPath, Section, Text, Whole
 
 REPORT = "qa_report.json"
 PAGE = "qa_report.html"
@@ -82,5 +82,5 @@ class QaOptions:
 
 
 class WatchedCaptures(Section):
-    path: Text
+    path: LocalPath
     golden: Text | None = None

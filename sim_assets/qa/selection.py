@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jq
-
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.expressions import ExpressionFailed, ExpressionRanAway, evaluate
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.kinds import RGB, FrameNumber
@@ -56,9 +55,10 @@ def select_frames(pairs: Sequence[Pair], report: StoredReport, expression: str) 
 def _wanted(report: StoredReport, expression: str) -> set[tuple[str | None, FrameNumber]]:
     """Each frame's camera, or None for all of them, and its number."""
     try:
-        results = jq.compile(expression).input_value(report.document).all()
-    except ValueError as error:
-        cause = str(error).splitlines()[0]
+        results = evaluate(expression, report.document)
+    except ExpressionRanAway as cause:
+        raise SimAssetsError(f"{report.path}: `{expression}` was stopped: {cause}. Correct it.") from None
+    except ExpressionFailed as cause:
         raise SimAssetsError(f"{report.path}: `{expression}` fails on it ({cause}). Give a qa_report.json.") from None
     wanted = set()
     for result in results:

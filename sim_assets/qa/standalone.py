@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import local_path, resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.sections import Section
 from sim_assets.common.textfiles import read_yaml, validate
@@ -76,7 +77,7 @@ def qa(
     options = QaOptions(tolerances.model_copy(update=given), Gifs(), num_frames)
     comparison = Comparison.alone(read_capture(capture)) if golden is None else _against_golden(capture, golden)
     root = comparison.capture.root
-    files = _report_files(Path(report_path or root / REPORT).resolve(), Path(junit) if junit else None)
+    files = _report_files(resolve(report_path or root / REPORT), local_path(junit) if junit else None)
     if files.junit:
         refusal = _refusing_unwritable(f"{files.report} or {files.junit}", "--report-path or --junit")
     else:
@@ -126,15 +127,15 @@ def diff_gifs(
     comparison = _against_golden(captured, golden)
     if not any(is_drawable(pair) and pair.captured and pair.golden for pair in comparison.pairs):
         raise SimAssetsError(
-            f"{comparison.capture.root} and {Path(golden).resolve()}: have no frame in common. "
+            f"{comparison.capture.root} and {resolve(golden)}: have no frame in common. "
             "Name two captures with the same cameras, kinds and frame numbers."
         )
     stored = None
     if report is not None:
-        stored = _read_report(Path(report))
+        stored = _read_report(local_path(report))
         if select is None:
             _require_frame_verdicts(stored)
-    folder = Path(output).resolve() if output else comparison.capture.root
+    folder = resolve(output) if output else comparison.capture.root
     with _refusing_unwritable(folder, "--output"):
         written = write_diff_gifs(comparison, folder, options, stored, progress)
     if written.not_comparable and not written.gifs:

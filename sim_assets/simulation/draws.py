@@ -8,6 +8,7 @@ from typing import Any
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest
+from sim_assets.common.paths import local_path, resolve
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.model import Location
@@ -96,7 +97,7 @@ def resolve_controller(named: str, relative_to: Path = Path()) -> ControllerFile
     class_name = None
     if ":" in named and not named.endswith(".py"):
         file, class_name = named.rsplit(":", 1)
-    path = (relative_to / Path(file).expanduser()).resolve()
+    path = resolve(relative_to / local_path(file).expanduser())
     if not path.is_file():
         raise SimAssetsError(f"{path}: no such controller. Name it as FILE.py or FILE.py:CLASS.")
     try:

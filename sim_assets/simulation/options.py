@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool
 
-from sim_assets.common.sections import Amount, CameraNames, Count, FolderName, Section, Text, Whole
+from sim_assets.common.sections import Amount, CameraNames, Count, FolderName, LocalPath, Section, Text, Whole
 from sim_assets.episodes.options import DEFAULT_MAX_BYTES
 
 DEFAULT_BACKEND = "mujoco"
@@ -18,8 +18,8 @@ class Simulator(Section):
     python: Text | None = None
     timeout_s: Annotated[Amount, Field(gt=0, le=1e6)] | None = None
     gpu: Whole | None = None
-    asset_dirs: list[Text] = []
-    checkout: Text | None = None
+    asset_dirs: list[LocalPath] = []
+    checkout: LocalPath | None = None
     accept_nvidia_licence: StrictBool = False
 
     def under(self, folder: Path) -> "Simulator":
@@ -66,12 +66,12 @@ class Collection(Section):
     profile: Text | None = None
     backend: Text = DEFAULT_BACKEND
     max_bytes: Count = DEFAULT_MAX_BYTES
-    scene: Text | None = None
+    scene: LocalPath | None = None
     controller: Text | None = None
-    commands: Text | None = None
+    commands: LocalPath | None = None
     cameras: CameraNames | None = None
     resolution: Annotated[list[Count], Field(min_length=2, max_length=2)] | None = None
-    provenance: Text | None = None
+    provenance: LocalPath | None = None
 
 
 class MovedLight(Section):

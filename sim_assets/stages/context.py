@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sim_assets.common.names import natural_key, safe_name, short_hash
+from sim_assets.common.paths import real_path
 from sim_assets.common.progress import Progress, silent
 from sim_assets.episodes.discovery import Attempts, locations_of, search
 from sim_assets.episodes.model import Location
@@ -50,7 +51,7 @@ class Context:
     @cached_property
     def scan(self) -> Scan:
         scan, visited = Scan(), set[str]()
-        roots = [(self.home.resolve(source.path).resolve(), source) for source in self.settings.sources]
+        roots = [(real_path(self.home.resolve(source.path)), source) for source in self.settings.sources]
         # Where sources overlap, an episode belongs to the innermost, which takes what it does not state from outside.
         roots.sort(key=lambda item: -len(item[0].parts))
         holding: list[Path] = []

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets.common.errors import EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
+from sim_assets.common.paths import real_path, resolve
 from sim_assets.common.publish import refuse_inside
 from sim_assets.common.textfiles import validate
+from sim_assets.episodes.acceptance import try_rule
 from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
@@ -20,8 +22,8 @@ from sim_assets.qa.captures import read_capture
 def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> set[Partition]:
     """Returns the partitions that they feed. If any path is refused, nothing is written."""
     settings = load_settings(home.settings_path)
-    known = {home.resolve(source.path).resolve(): source for source in settings.sources}
-    roots, partitions = list(dict.fromkeys(path.resolve() for path in paths)), set()
+    known = {real_path(home.resolve(source.path)): source for source in settings.sources}
+    roots, partitions = list(dict.fromkeys(resolve(path) for path in paths)), set()
     for root in roots:
         if root == home.root:
             raise SimAssetsError(f"{root}: is both the source and the home. Name another folder with --home.")
@@ -29,14 +31,14 @@ def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> 
         for path in {location.path for location in locations} & {home.root, *home.root.parents}:
             refuse_inside(home.root, path)
         source = validate(Source, (known.get(root) or Source(path=str(root))).model_dump() | dict(given), "run")
-        _require_usable(locations, ReadOptions(**read_options(settings, source)))
+        _require_usable(locations, ReadOptions(**read_options(settings, source)), given.get("accept"))
         partitions |= {Partition(source.family or location.family, location.task) for location in locations}
 
     home.create()
     with home.lock("settings"), editing_settings(home.settings_path) as document:
         entries = document["sources"] = document.get("sources") or []
         for root in roots:
-            entry = next((each for each in entries if home.resolve(each["path"]).resolve() == root), None)
+            entry = next((each for each in entries if real_path(home.resolve(each["path"])) == root), None)
             if entry is None:
                 entries.append({"path": home.stored(root), **given})
             else:
@@ -44,8 +46,10 @@ def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> 
     return partitions
 
 
-def _require_usable(locations: list[Location], options: ReadOptions) -> None:
+def _require_usable(locations: list[Location], options: ReadOptions, rule: str | None) -> None:
     """Refuses a source in which nothing can be read for want of an option. In a mixed one, the rest go ahead."""
+    if rule:
+        try_rule(rule, locations, options)
     unsuitable = None
     for location in locations:
         try:
@@ -60,7 +64,7 @@ def _require_usable(locations: list[Location], options: ReadOptions) -> None:
 
 
 def watch_captures(home: Home, paths: Sequence[Path]) -> None:
-    roots = [path.resolve() for path in paths]
+    roots = [resolve(path) for path in paths]
     for root in roots:
         if not root.is_dir():
             raise SimAssetsError(f"{root}: no such folder. Give --captures the folder that holds the capture runs.")
@@ -74,5 +78,5 @@ def watch_captures(home: Home, paths: Sequence[Path]) -> None:
     home.create()
     with home.lock("settings"), editing_settings(home.settings_path) as document:
         entries = document["captures"] = document.get("captures") or []
-        known = [home.resolve(each["path"]).resolve() for each in entries]
+        known = [real_path(home.resolve(each["path"])) for each in entries]
         entries.extend({"path": home.stored(root)} for root in dict.fromkeys(roots) if root not in known)

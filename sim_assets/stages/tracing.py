@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import resolve
 from sim_assets.datasets import lineage
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import Partition
@@ -11,7 +12,7 @@ from sim_assets.home.manifest import Partition
 
 def trace(dataset: Path | str, index: int) -> dict[str, Any]:
     """Where episode `index` came from. `qa` is None unless the home that built the dataset is within reach."""
-    root = Path(dataset).resolve()
+    root = resolve(dataset)
     record, entries = lineage.read_record(root), lineage.read_entries(root)
     if not 0 <= index < len(entries):
         raise SimAssetsError(f"{root}: has no episode {index}. Choose from 0 to {len(entries) - 1}.")

@@ -81,7 +81,7 @@ def _fuzz(seed, end):
             try:
                 read_mutated(made, seed.value)
             except Exception as error:
-                ours = [each for each in traceback.extract_tb(error.__traceback__) if "sim_assets/" in each.filename]
+                ours = [call for call in traceback.extract_tb(error.__traceback__) if "sim_assets/" in call.filename]
                 print(seed.value, f"{ours[-1].filename}:{ours[-1].lineno}", repr(error)[:200], flush=True)
             if (peak_mb := resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10) > _MAX_MB:
                 print(seed.value, f"took {peak_mb} MB", flush=True)

@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 
-from sim_assets.api import Episode, find_episodes, read_episode
+from sim_assets.api import Episode, SimAssetsError, find_episodes, read_episode
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import file_sha256
 from sim_assets.episodes import formats
@@ -102,3 +102,13 @@ def test_watching_unchanged_files_opens_none(tmp_path, monkeypatch):
     monkeypatch.delattr(h5py, "File")
     names = ["attempt/episode.json", "attempt/trajectory.hdf5", "demos.hdf5"]
     assert watched_files(search(tmp_path).items) == [f"{tmp_path}/{name}" for name in names]
+
+
+def test_a_link_loop_is_unreadable_and_hides_nothing_else(tmp_path):
+    write_demos(tmp_path / "a.hdf5", {0: (3, True)})
+    (tmp_path / "loop").symlink_to("loop")
+    found = search(tmp_path)
+    assert len(found.locations) == 1 and "in a loop" in found.unreadable[tmp_path / "loop"]
+    assert list(search(tmp_path / "loop").unreadable) == [tmp_path / "loop"]
+    with pytest.raises(SimAssetsError, match="loop: its symbolic links lead round in a loop"):
+        find_episodes("loop")

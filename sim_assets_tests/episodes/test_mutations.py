@@ -1,9 +1,11 @@
 """Whatever bytes change, a recording reads or is refused with a message."""
 
+import json
 import re
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -15,7 +17,7 @@ from sim_assets.episodes.formats.demos.attributes import plain
 from sim_assets.media.probe import probe
 from sim_assets_tests.episodes.mutating import read_mutated, recordings
 from sim_assets_tests.factories import record_episode, write_demos
-from sim_assets_tests.recordings import write_raw, write_teleop
+from sim_assets_tests.recordings import write_raw, write_robosuite, write_teleop
 
 
 def test_seeded_mutations(tmp_path):
@@ -91,6 +93,29 @@ def test_a_float_type_that_numpy_lacks(tmp_path):
         h5py.h5d.create(demo.id, b"actions", odd, space)
     with pytest.raises(SimAssetsError, match=r"a\.hdf5.*damaged"):
         read(tmp_path / "a.hdf5")
+
+
+def test_only_what_h5py_raises_is_blamed_on_the_file(tmp_path):
+    path = write_demos(tmp_path / "a.hdf5", {0: (3, True)})
+    with pytest.raises(SimAssetsError, match="damaged"), hdf5.opened(path) as file:
+        file["absent"]
+    with pytest.raises(KeyError), hdf5.opened(path):
+        {}["our own slip"]
+    with pytest.raises(OSError, match="No space"), hdf5.opened(path):
+        Path("/dev/full").write_text("an output")
+
+
+@pytest.mark.parametrize("settings", [{"robots": [["a"], "b"]}, {"control_freq": 10**400}, {"controller_configs": [1]}])
+def test_odd_settings_are_read_or_refused(tmp_path, settings):
+    path = write_robosuite(tmp_path / "a.hdf5", "robomimic", {0: 1}, 3)
+    with h5py.File(path, "r+") as file:
+        file["data"].attrs["env_args"] = json.dumps({"env_kwargs": settings})
+        file[b"data/demo_0/obs/caf\xe9"] = [1, 2, 3]
+    if "control_freq" in settings:
+        with pytest.raises(SimAssetsError, match="`control_freq` is not a finite number"):
+            read(path)
+    else:
+        assert read(path)[0].length == 3
 
 
 def test_odd_codecs_and_tags(tmp_path):

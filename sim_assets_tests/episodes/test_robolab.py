@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -65,6 +66,79 @@ def test_the_last_result_line_fills_in_what_the_other_files_lack():
     (folder.parent / "episode_results.jsonl").write_text("{}\nnot json\n{}\n")
     with pytest.raises(InvalidEpisode, match="jsonl, line 2"):
         only(folder)
+
+
+OWN = b'{"env_name": "Bowl", "run": 1, "env_id": 0, "success": true}'
+
+
+def write_results(success, *lines):
+    folder = write_robolab("run", {0: (5, success)}, file="run_1.hdf5", suffix="_1_env{}")
+    (folder.parent / "episode_results.jsonl").write_bytes(b"\n".join(lines))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "torn",
+    [
+        b'{"env_name": "Other", "run": 1, "succ',
+        b'{"env_name": "Other", ',
+        b'{"env_name": "Other", "instruction": "Caf\xc3',
+        b'{"env_name": "Other", "ru{"env_name": "Third", "run": 1}',
+        b'{"env_name": "Bowl", "run": 12, "env_',
+    ],
+)
+def test_a_torn_line_about_another_demo_is_a_warning(torn):
+    episode = only(write_results(None, b"not json", OWN, torn, b""))
+    assert episode.outcome.success is True
+    assert "jsonl, line 1: is cut short" in episode.warnings[0] and "1 later line" in episode.warnings[0]
+
+
+@pytest.mark.parametrize("earlier", [b"", OWN.replace(b"true", b"false")])
+@pytest.mark.parametrize(
+    "torn",
+    [
+        OWN[:-4],
+        b'{"env_name": "Bo',
+        b'{"env_name": "Bowl", "run": 12',
+        b'{"env_name": "Bo{"env_name": "Other", "run": 1}',
+        b'{"env_name": "Other", "ru' + OWN,
+        b"[1]",
+    ],
+)
+def test_a_torn_line_that_may_be_the_demos_own_is_no_rejection(earlier, torn):
+    with pytest.raises(InvalidEpisode, match=r"jsonl, line 2: .* may be the result of"):
+        only(write_results(None, earlier, torn, b""))
+
+
+def test_a_demo_that_confirms_its_line_is_not_held_up_by_a_later_torn_one():
+    assert only(write_results(True, OWN, b'{"env_', b"")).metadata["result"]["run"] == 1
+
+
+@pytest.mark.parametrize("beginning", [b"", b'{"env_name": "Other", "run": 1, "su'])
+def test_results_that_are_being_copied_are_no_rejection(beginning):
+    with pytest.raises(InvalidEpisode, match="may be lost"):
+        only(write_results(None, beginning))
+
+
+@pytest.mark.parametrize("name", ["episode_results.jsonl", "Bowl/env_cfg.json"])
+def test_a_sidecar_whose_link_leads_nowhere_is_not_taken_as_absent(name):
+    folder = write_results(None, OWN)
+    (folder.parent / name).unlink()
+    (folder.parent / name).symlink_to("unmounted")
+    with pytest.raises(InvalidEpisode, match=f"{name}: the file is missing"):
+        only(folder / "run_1.hdf5")
+
+
+def test_export_keeps_what_a_torn_line_may_be_about(cli):
+    folder = write_results(None, OWN, b"")
+    command = ("export", folder, "out", "--accepted-datagen", "--update", "--json")
+    assert cli(*command).code == 0
+    (exported,) = Path("out").glob("*/*/*")
+    results = folder.parent / "episode_results.jsonl"
+    results.write_bytes(OWN + b'\n{"env_name": "Other", "ru\n')
+    assert cli(*command).code == 0
+    results.write_bytes(OWN[:-4])
+    assert cli(*command).code == 1 and (exported / "traj.hdf5").is_file()
 
 
 def test_only_a_demos_own_content_changes_its_fingerprint():

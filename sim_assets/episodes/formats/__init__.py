@@ -15,7 +15,7 @@ VERSION = 1
 REGISTERED: tuple[str, ...] = (
     "sim_assets.episodes.formats.source.reader:SourceFormat",
     "sim_assets.episodes.formats.raw:RawFormat",
-    "sim_assets.episodes.formats.robolab:RoboLabFormat",
+    "sim_assets.episodes.formats.robolab.reader:RoboLabFormat",
     "sim_assets.episodes.formats.teleop:TeleopFormat",
     "sim_assets.episodes.formats.isaaclab:IsaacLabFormat",
     "sim_assets.episodes.formats.robosuite:LiberoFormat",

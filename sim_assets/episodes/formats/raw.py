@@ -1,5 +1,6 @@
 """ManiGuard's historical RAW `traj_*` folders. An action there is the joint position that the next row reached."""
 
+import sys
 from collections.abc import Iterator, Mapping, Set
 from functools import cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets.common.errors import InvalidEpisode, RejectedEpisode
+from sim_assets.common.errors import RejectedEpisode
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.episodes import hdf5, videos
@@ -16,16 +17,15 @@ from sim_assets.episodes.formats.source import meanings
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS, is_plain_name
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
-    TAKE_UNKNOWN,
     Camera,
     Episode,
     Location,
-    Outcome,
     ReadOptions,
     Signal,
     choose_cameras,
     choose_instruction,
     choose_rate,
+    outcome_of,
     tracing_columns,
 )
 
@@ -34,10 +34,12 @@ TABLE, META = "traj.hdf5", "meta.json"
 
 
 def is_raw(meta: Mapping[str, Any]) -> bool:
+    """Whether `meta.json` is a RAW folder's, and no export's."""
     return "action_source" not in meta and "n_steps" in meta
 
 
 def identity(folder: Path) -> str:
+    """The episode id, which RAW does not record."""
     with hdf5.blaming(folder / TABLE):
         return file_sha256(folder / TABLE)[:32]
 
@@ -65,30 +67,29 @@ class RawFormat(Format):
 
 
 def _read(location: Location, options: ReadOptions) -> Episode:
-    folder, warnings = location.path, list[str]()
-    try:
-        with hdf5.blaming(folder / META):
-            meta = read_json_object(folder / META)
-            keys, rate = meta.get("video_keys", list(STANDARD_CAMERAS)), meta.get("fps")
-            require(isinstance(keys, list) and all(map(is_plain_name, keys)), "`video_keys` is not a list of names")
-            require(rate is None or type(rate) in (int, float), "`fps` is not a number")
-    except UnreadableText as error:
-        raise InvalidEpisode(str(error)) from None
+    folder = location.path
+    warnings: list[str] = []
+    with hdf5.blaming(folder / META):
+        meta = read_json_object(folder / META)
+        keys = meta.get("video_keys", list(STANDARD_CAMERAS))
+        require(isinstance(keys, list) and all(map(is_plain_name, keys)), "`video_keys` is not a list of names")
+        rate = meta.get("fps")
+        require(
+            rate is None or (type(rate) in (int, float) and abs(rate) < sys.float_info.max), "`fps` is not a number"
+        )
     with hdf5.opened(folder / TABLE) as file:
-        state, actions, commanded = (hdf5.column(file, name, 2) for name in ("state", "actions", "actions_commanded"))
+        state = hdf5.column(file, "state", 2)
+        actions = hdf5.column(file, "actions", 2)
+        commanded = hdf5.column(file, "actions_commanded", 2)
         require(
             len(actions) == len(commanded) == meta.get("n_steps"),
             f"it does not have the {meta.get('n_steps')} rows that {META} says",
         )
     if not len(actions):
         raise RejectedEpisode("Empty: it holds no actions.")
-    fps, success = choose_rate(rate, folder / META, options, warnings), meta.get("success")
-    success = success if isinstance(success, bool) else None
+    fps = choose_rate(rate, folder / META, options, warnings)
     paths = {name: folder / f"{name}.mp4" for name in choose_cameras(keys, location, options)}
-    faults, episode_id = (
-        {False: "Unsuccessful.", None: f"Outcome unknown: {META} has no `success`. {TAKE_UNKNOWN}"},
-        identity(folder),
-    )
+    episode_id = identity(folder)
 
     def frames(camera: str) -> Iterator[np.ndarray]:
         return videos.frames(paths[camera], slice(None), 0, len(actions))
@@ -101,7 +102,7 @@ def _read(location: Location, options: ReadOptions) -> Episode:
         ),
         fps=fps,
         instruction=choose_instruction(meta.get("prompt"), location, options, warnings),
-        outcome=Outcome(success, faults.get(success)),
+        outcome=outcome_of(meta.get("success"), f"{META} has no `success`"),
         state=Signal(state, meanings.state_names("joint", state.shape[1]), "joint", "policy_state"),
         action=Signal(
             actions,

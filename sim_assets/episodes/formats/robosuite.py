@@ -1,6 +1,8 @@
 """robomimic, MimicGen, LIBERO and raw robosuite files. `states[t]` is always taken before `actions[t]`."""
 
 import hashlib
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,10 @@ import h5py
 import numpy as np
 
 from sim_assets.common.errors import SimAssetsError, UnsuitableOptions
-from sim_assets.common.textfiles import read_text
+from sim_assets.common.textfiles import read_bytes, split_lines
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.formats.demos.alignment import Demo, Numbers
-from sim_assets.episodes.formats.demos.attributes import json_attribute, plain
+from sim_assets.episodes.formats.demos.alignment import Demo, Numbers, State
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
 from sim_assets.episodes.formats.demos.images import find_images
 from sim_assets.episodes.formats.source.manifest import is_plain_name
@@ -20,6 +22,7 @@ from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rat
 
 LIBERO, ROBOMIMIC, ROBOSUITE = ROBOSUITE_FAMILY = ("libero", "robomimic", "robosuite")
 SIMULATOR = "robosuite"
+_MAX_MASK_BYTES = 64 << 20
 _USUAL_STATES = (
     ("obs/joint_states", "obs/gripper_states"),
     ("obs/robot0_joint_pos", "obs/robot0_gripper_qpos", "obs/robot1_joint_pos", "obs/robot1_gripper_qpos"),
@@ -55,13 +58,14 @@ class RobosuiteFormat(DemoFormat):
 
     def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
         libero = self.name == LIBERO
-        demo, data = Demo(file, location, options), file["data"]
+        demo = Demo(file, location, options)
+        data = file["data"]
         demo.require_declared_length()
         env_args = json_attribute(data, "env_args")
         settings = settings_of(data)
         why_unknown = _judge(demo, libero, bool(settings.get("reward_shaping")))
         chosen = options.state or _usual_state(demo)
-        convention = plain(hdf5.attribute(data, "macros_image_convention"))
+        convention = plain_attribute(data, "macros_image_convention")
         if libero and convention not in ("opengl", "opencv"):
             demo.warnings.append("The file does not state its image convention, so its pictures are taken as upright.")
         splits = _splits(demo)
@@ -70,15 +74,14 @@ class RobosuiteFormat(DemoFormat):
                 "It is in the mask `valid`. `datasets.validation.by: mask` keeps such demos out of training."
             )
         try:
-            model, unrenderable = model_of(file, location), None
-            scene = hashlib.sha256(model.encode(errors="replace") + demo.rows("states", spare=1).tobytes()).hexdigest()
+            scene = _scene_digest(demo)
+            unrenderable = None
         except NoModel as error:
-            scene, unrenderable = None, str(error)
+            scene = None
+            unrenderable = str(error)
         return demo.episode(
             fps=choose_rate(rate_of(demo, settings), location.path, options, demo.warnings),
-            state=[_numbers(demo, name, libero) for name in chosen],
-            state_meaning="+".join(chosen),
-            state_source="+".join(chosen),
+            state=State.named_after(chosen, [_numbers(demo, name, libero) for name in chosen]),
             action=demo.own_actions(f"robosuite:{_controller(settings)}"),
             pictures=find_images(demo, after=libero, upside_down=libero and convention == "opengl"),
             instruction=_instruction(demo, env_args),
@@ -86,7 +89,7 @@ class RobosuiteFormat(DemoFormat):
             metadata={"env_args": env_args, "splits": splits, "scene": scene},
             provenance={
                 "simulator": SIMULATOR,
-                "robot": "+".join(map(str, np.ravel(settings.get("robots", [])))) or None,
+                "robot": _robots(settings),
                 "unrenderable": unrenderable,
                 "lineage": {"splits": splits} if splits else {},
             },
@@ -108,27 +111,46 @@ class LiberoFormat(RobosuiteFormat):
 
 
 def settings_of(data: h5py.Group) -> dict[str, Any]:
+    """The arguments with which the environment was made."""
     settings = json_attribute(data, "env_args").get("env_kwargs") or json_attribute(data, "env_info")
     require(isinstance(settings, dict), "`env_kwargs` is not a JSON object")
     return settings
 
 
-def model_of(file: h5py.File, location: Location) -> str:
-    """The MJCF that the demo embeds. robosuite 1.0 only names a file, which it keeps in `models`."""
+def model_of(file: h5py.File, location: Location) -> str | bytes:
+    """The MJCF that the demo embeds, or the bytes of the file that it names, as robosuite 1.0's do."""
     root = f"data/{location.group}"
-    named = plain(hdf5.attribute(hdf5.find(file, root), "model_file"))
+    named = plain_attribute(hdf5.find(file, root), "model_file")
     if not isinstance(hdf5.find(file, f"{root}/states"), h5py.Dataset) or not isinstance(named, str):
         raise NoModel("It cannot be rendered: it lacks `states` or `model_file`.")
     if "<mujoco" in named:
         return named
-    for folder in (location.path.parent / "models", location.path.parent) if is_plain_name(named) else ():
-        if (folder / named).is_file():
-            return read_text(folder / named)
+    if is_plain_name(named):
+        for path in (location.path.parent / "models" / named, location.path.parent / named):
+            if os.path.isfile(path):
+                with hdf5.blaming(path):
+                    return read_bytes(path)
     raise NoModel(f"It cannot be rendered: its model is only named, as `{named[:80]}`. Put that in `models` beside it.")
 
 
+def _scene_digest(demo: Demo) -> str:
+    """Of the model and its states. A model's file counts the same whatever its line ends and byte-order mark."""
+    model = model_of(demo.file, demo.location)
+    text = model.encode(errors="replace") if isinstance(model, str) else b"\n".join(split_lines(model))
+    return hashlib.sha256(text + demo.rows("states", spare=1).tobytes()).hexdigest()
+
+
+def _robots(settings: dict[str, Any]) -> str | None:
+    robots = settings.get("robots", [])
+    if not isinstance(robots, list):
+        robots = [robots]
+    return "+".join(map(str, robots)) or None
+
+
 def rate_of(demo: Demo, settings: dict[str, Any]) -> float | None:
+    """The stated steps per second, or else those of the time in `states`; None if there is neither."""
     if type(settings.get("control_freq")) in (int, float):
+        require(abs(settings["control_freq"]) < sys.float_info.max, "`control_freq` is not a finite number")
         return float(settings["control_freq"])
     if not demo.has("states") or demo.steps < 2:
         return None
@@ -156,17 +178,32 @@ def _numbers(demo: Demo, name: str, libero: bool) -> Numbers:
 
 def _judge(demo: Demo, libero: bool, shaped: bool) -> str:
     """Sets `demo.success` where the file shows it, and otherwise says why not."""
-    rewards, dones = (demo.rows(name).ravel() if demo.has(name) else None for name in ("rewards", "dones"))
-    if libero and rewards is not None:
-        rewards = rewards[:-1]
-    sparse = rewards is not None and not shaped and bool(np.isin(rewards, (0, 1)).all())
-    if demo.success is None and rewards is not None and sparse and (rewards.any() or not libero):
-        demo.success = bool(rewards.any())
+    rewards = _rows_if_present(demo, "rewards")
+    dones = _rows_if_present(demo, "dones")
+    if demo.success is None and rewards is not None and not shaped:
+        demo.success = _success_by_rewards(rewards, libero)
     if demo.success is None and dones is not None and dones[:-1].any():  # the last may only mark the end
         demo.success = True
     if libero:
         return "LIBERO sets the last reward to 1 whatever happened"
-    return "the demo has no `success`, and " + ("no rewards" if rewards is None else "its rewards are shaped")
+    if rewards is None:
+        return "the demo has no `success`, and no rewards"
+    return "the demo has no `success`, and its rewards are shaped"
+
+
+def _rows_if_present(demo: Demo, name: str) -> np.ndarray | None:
+    return demo.rows(name).ravel() if demo.has(name) else None
+
+
+def _success_by_rewards(rewards: np.ndarray, libero: bool) -> bool | None:
+    """Only sparse rewards tell. LIBERO's last says nothing, so there the others can show success, but no failure."""
+    if libero:
+        rewards = rewards[:-1]
+    if not np.isin(rewards, (0, 1)).all():
+        return None
+    if rewards.any():
+        return True
+    return None if libero else False
 
 
 def _instruction(demo: Demo, env_args: dict[str, Any]) -> Any:
@@ -181,19 +218,24 @@ def _instruction(demo: Demo, env_args: dict[str, Any]) -> Any:
 def _controller(settings: dict[str, Any]) -> str:
     """Its type, and whether it takes absolute targets: actions of one width can mean either."""
     config = settings.get("controller_configs")
-    config = config[0] if isinstance(config, list) and config else config
-    parts = config.get("body_parts") if isinstance(config, dict) else None
-    config = parts.get("right", config) if isinstance(parts, dict) else config
+    if isinstance(config, list) and config:
+        config = config[0]
+    if isinstance(config, dict) and isinstance(config.get("body_parts"), dict):
+        config = config["body_parts"].get("right", config)
     if not isinstance(config, dict):
         return "unnamed"
-    absolute = config.get("control_delta") is False or config.get("input_type") == "absolute"
-    return f"{config.get('type', 'unnamed')}{' absolute' * absolute}"
+    kind = str(config.get("type", "unnamed"))
+    if config.get("control_delta") is False or config.get("input_type") == "absolute":
+        return f"{kind} absolute"
+    return kind
 
 
 def _splits(demo: Demo) -> list[str]:
+    """The names of the masks that list the demo."""
     found = []
     for name in hdf5.members(demo.file, "mask"):
         node = hdf5.dataset(demo.file, f"mask/{name}")
-        require(node.ndim == 1 and node.nbytes <= 64 << 20, f"`mask/{name}` is not a list of demo names")
-        found += [name] * (str(demo.location.group).encode() in node[()].tolist())
+        require(node.ndim == 1 and node.nbytes <= _MAX_MASK_BYTES, f"`mask/{name}` is not a list of demo names")
+        if str(demo.location.group).encode() in node[()].tolist():
+            found.append(name)
     return found

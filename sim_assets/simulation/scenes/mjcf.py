@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
 from sim_assets.common.fingerprint import digest, file_sha256
+from sim_assets.common.paths import resolve
 from sim_assets.simulation.scenes.base import StoredScene
 from sim_assets.simulation.worker.messages import MjcfMessage
 
@@ -105,7 +106,7 @@ def recorded_scene(xml: bytes | str, assets: Any, where: object) -> MjcfScene:
 
 def load_scene(path: Path) -> MjcfScene:
     """Returns the user's own scene, with its includes written out. Refuses if a file that it names is missing."""
-    path = path.resolve()
+    path = resolve(path)
     if not path.is_file():
         raise SimAssetsError(f"{path}: no such scene. Name an MJCF file.")
     origins: dict[Element, Path] = {}

@@ -5,8 +5,8 @@ value for the start it leaves row 0 empty, and that row is dropped.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -16,19 +16,18 @@ import numpy as np
 from sim_assets.common.errors import RejectedEpisode, UnsuitableOptions
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.formats.demos.attributes import plain
+from sim_assets.episodes.formats.demos.attributes import plain_attribute
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
-    TAKE_UNKNOWN,
     Camera,
     Episode,
     Frame,
     Location,
-    Outcome,
     ReadOptions,
     Signal,
     choose_cameras,
     choose_instruction,
+    outcome_of,
     tracing_columns,
 )
 
@@ -37,6 +36,8 @@ _XYZW = ("qx", "qy", "qz", "qw")
 
 @dataclass(frozen=True)
 class Numbers:
+    """One dataset, lined up with the actions."""
+
     values: np.ndarray
     """From row `first` on."""
     names: Sequence[str]
@@ -44,7 +45,24 @@ class Numbers:
 
 
 @dataclass(frozen=True)
+class State:
+    """The datasets that form the state, side by side. `meaning` and `source` are as in a `Signal`."""
+
+    parts: Sequence[Numbers]
+    meaning: str
+    source: str
+
+    @classmethod
+    def named_after(cls, datasets: Sequence[str], parts: Sequence[Numbers]) -> "State":
+        """For datasets whose meaning only their names tell."""
+        name = "+".join(datasets)
+        return cls(parts, meaning=name, source=name)
+
+
+@dataclass(frozen=True)
 class Pictures:
+    """One camera's frames, which stay on disk."""
+
     camera: Camera
     first: int
     """The row that its frame 0 belongs to."""
@@ -71,13 +89,11 @@ class Demo:
             raise RejectedEpisode("Empty: the demo holds no actions.")
         self.actions = hdf5.column(self.file, f"{self.root}/{self.actions_name}", 2)
         self.steps = len(self.actions)
-        self.attributes = {name: plain(hdf5.attribute(self.group, name)) for name in ("num_samples", "success", "seed")}
+        self.attributes = {name: plain_attribute(self.group, name) for name in ("num_samples", "success", "seed")}
         success = self.attributes["success"]
         self.success = bool(success) if success in (True, False) else None
-        if (self.options.state_field, self.options.action_source) != (
-            ReadOptions.state_field,
-            ReadOptions.action_source,
-        ):
+        defaults = ReadOptions()
+        if self.options.state_field != defaults.state_field or self.options.action_source != defaults.action_source:
             self.warnings.append("The state field and the action source can only be chosen for source episodes.")
 
     def require_declared_length(self) -> None:
@@ -91,11 +107,12 @@ class Demo:
 
     def rows(self, name: str, spare: int = 0) -> np.ndarray:
         """A row per action, flattened. The dataset may have up to `spare` more."""
-        if not isinstance(node := hdf5.find(self.file, f"{self.root}/{name}"), h5py.Dataset):
+        node = hdf5.find(self.file, f"{self.root}/{name}")
+        if not isinstance(node, h5py.Dataset):
             known = [
                 path.removeprefix(f"{self.root}/")
-                for path, each in hdf5.datasets_under(self.file, self.root)
-                if 0 < each.ndim < 4
+                for path, dataset in hdf5.datasets_under(self.file, self.root)
+                if 0 < dataset.ndim < 4
             ]
             raise UnsuitableOptions(
                 f"{self.location}: has no dataset `{name}`. For `state` in the settings, choose among: "
@@ -111,31 +128,41 @@ class Demo:
     def numbers(
         self, name: str, *, after: bool, start: str | None = None, wxyz: bool = False, spare: int = 0
     ) -> Numbers:
-        """`start` names the dataset with its value before action 0. Quaternions come out as x y z w."""
-        values, first = self.rows(name, spare), 0
+        """A dataset recorded before each action or `after` it. `start` names the one with its value before action 0.
+
+        Quaternions come out as x y z w; `wxyz` says that they are stored with w first.
+        """
+        values = self.rows(name, spare)
+        first = 0
         if after:
-            values, first = values[:-1], 1
-            if start and self.has(start):
-                initial = hdf5.column(
-                    self.file, f"{self.root}/{start}", hdf5.dataset(self.file, f"{self.root}/{start}").ndim
-                )[:1]
-                if initial.size == values.shape[1]:
-                    values, first = np.concatenate([initial.reshape(1, -1), values]), 0
-        width, parts = values.shape[1], name.split("/")
-        label = "_".join(parts[2:] if parts[0] == "states" and len(parts) > 2 else parts[parts[0] == "obs" :])
+            initial = self._initial_row(start, values.shape[1])
+            if initial is None:
+                values = values[:-1]
+                first = 1
+            else:
+                values = np.concatenate([initial, values[:-1]])
+        width = values.shape[1]
         suffixes: Sequence[object] = range(width)
-        if (name.endswith("root_pose") and width == 7) or (name.endswith(("quat", "orientation")) and width == 4):
+        is_pose = name.endswith("root_pose") and width == 7
+        is_quaternion = name.endswith(("quat", "orientation")) and width == 4
+        if is_pose or is_quaternion:
             suffixes = ("x", "y", "z", *_XYZW)[-width:]
             values = np.hstack([values[:, :-4], np.roll(values[:, -4:], -1 if wxyz else 0, axis=1)])
-        return Numbers(values, [f"{label}_{suffix}" for suffix in suffixes], first)
+        return Numbers(values, [f"{_label_of(name)}_{suffix}" for suffix in suffixes], first)
+
+    def _initial_row(self, name: str | None, width: int) -> np.ndarray | None:
+        """The dataset's first row, as 1 × `width`; None if there is none of that width."""
+        if name is None or not self.has(name):
+            return None
+        path = f"{self.root}/{name}"
+        row = hdf5.column(self.file, path, hdf5.dataset(self.file, path).ndim)[:1]
+        return row.reshape(1, width) if row.size == width else None
 
     def episode(
         self,
         *,
         fps: int,
-        state: Sequence[Numbers],
-        state_meaning: str,
-        state_source: str,
+        state: State,
         action: Signal,
         pictures: Sequence[Pictures],
         instruction: Any = None,
@@ -143,47 +170,43 @@ class Demo:
         metadata: Mapping[str, Any],
         provenance: Mapping[str, Any],
     ) -> Episode:
-        by_name = {each.camera.name: each for each in pictures}
+        """The episode, from the first row for which the state and every chosen camera have a value."""
+        by_name = {view.camera.name: view for view in pictures}
         chosen = {name: by_name[name] for name in choose_cameras(list(by_name), self.location, self.options)}
-        first = max([*(each.first for each in state), *(each.first for each in chosen.values())])
-        if first >= self.steps:
-            raise RejectedEpisode("Empty: what was seen before its only action is not recorded.")
-        if first:
-            lacking = "state" if any(each.first for each in state) else "picture"
-            self.warnings.append(f"Row 0 is dropped: the {lacking} before the first action is not recorded.")
-        values = np.hstack([each.values[first - each.first :] for each in state])
+        first = self._first_whole_row(state, chosen.values())
+        values = np.hstack([part.values[first - part.first :] for part in state.parts])
+        names = tuple(name for part in state.parts for name in part.names)
         metadata = self.attributes | dict(metadata) | {"success": self.success}
-        faults = {False: "Unsuccessful.", None: f"Outcome unknown: {why_unknown}. {TAKE_UNKNOWN}"}
         identity = hashlib.sha256(np.ascontiguousarray(self.actions).data)
         identity.update(self._start_bytes())
-        steps = self.steps
-
-        def frames(camera: str) -> Iterator[Frame]:
-            return chosen[camera].frames(first - chosen[camera].first, steps - chosen[camera].first)
-
+        all_but_pictures = [metadata, identity.hexdigest(), hashlib.sha256(values.tobytes()).hexdigest()]
         return Episode(
             location=self.location,
             episode_id=digest(self.location.group, identity.hexdigest()),
-            content_digest=cache(
-                partial(
-                    _content_digest,
-                    chosen,
-                    [metadata, identity.hexdigest(), hashlib.sha256(values.tobytes()).hexdigest()],
-                )
-            ),
+            content_digest=cache(partial(_content_digest, chosen, all_but_pictures)),
             fps=fps,
             instruction=choose_instruction(instruction, self.location, self.options, self.warnings),
-            outcome=Outcome(self.success, faults.get(self.success)),
-            state=Signal(values, tuple(name for each in state for name in each.names), state_meaning, state_source),
-            action=Signal(action.values[first:], action.names, action.meaning, action.source),
-            cameras=tuple(each.camera for each in chosen.values()),
-            frames=frames,
+            outcome=outcome_of(self.success, why_unknown),
+            state=Signal(values, names, state.meaning, state.source),
+            action=replace(action, values=action.values[first:]),
+            cameras=tuple(view.camera for view in chosen.values()),
+            frames=partial(_frames, chosen, range(first, self.steps)),
             pictures_file=str(self.location),
             columns=tracing_columns(self.actions[first:], fps, first),
             metadata=metadata,
             provenance=dict(provenance) | {"lineage": {"first_step": first, **provenance.get("lineage", {})}},
             warnings=tuple(self.warnings),
         )
+
+    def _first_whole_row(self, state: State, views: Iterable[Pictures]) -> int:
+        first_state = max(part.first for part in state.parts)
+        first = max([first_state, *(view.first for view in views)])
+        if first >= self.steps:
+            raise RejectedEpisode("Empty: what was seen before its only action is not recorded.")
+        if first:
+            lacking = "state" if first_state else "picture"
+            self.warnings.append(f"Row 0 is dropped: the {lacking} before the first action is not recorded.")
+        return first
 
     def own_actions(self, environment: str) -> Signal:
         """The file does not say what an action means: the environment decides."""
@@ -197,13 +220,28 @@ class Demo:
             found = [
                 (path, node)
                 for path, node in hdf5.datasets_under(self.file, f"{self.root}/{name}")
-                if 0 < node.ndim < 3 and node.dtype.kind in "biuf"
+                if 0 < node.ndim < 3 and node.dtype.kind in hdf5.NUMBER_KINDS
             ]
             if found:
                 return b"".join(node[:1].tobytes() for _, node in found if node.size <= hdf5.MAX_COLUMN_BYTES // 8)
         return b""
 
 
+def _label_of(dataset: str) -> str:
+    """`states/articulation/robot/root_pose` as `robot_root_pose`, and `obs/eef_pos` as `eef_pos`."""
+    parts = dataset.split("/")
+    if parts[0] == "states" and len(parts) > 2:
+        return "_".join(parts[2:])
+    if parts[0] == "obs":
+        return "_".join(parts[1:])
+    return "_".join(parts)
+
+
+def _frames(pictures: Mapping[str, Pictures], rows: range, camera: str) -> Iterator[Frame]:
+    view = pictures[camera]
+    return view.frames(rows.start - view.first, rows.stop - view.first)
+
+
 def _content_digest(pictures: Mapping[str, Pictures], the_rest: list[Any]) -> str:
     """Of one demo alone, so that a file that gains demos keeps what was built from its earlier ones."""
-    return digest(the_rest, {name: each.digest() for name, each in pictures.items()})
+    return digest(the_rest, {name: view.digest() for name, view in pictures.items()})

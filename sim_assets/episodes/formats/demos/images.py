@@ -3,9 +3,11 @@
 import hashlib
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from posixpath import basename
 from typing import Any
 
 import h5py
@@ -18,39 +20,53 @@ from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Camera
 
 _BATCH_BYTES = 16 << 20
+_MIN_SIDE = 8
 _NO_PHOTOGRAPH = re.compile(r"(?:^|_)(?:segmentation|seg|depth|normals?|mask)(?:_|$)")
 
 
 def find_images(demo: Demo, *, after: bool = False, upside_down: bool = False, spare: int = 0) -> list[Pictures]:
-    """Anywhere under `obs`. Each may have up to `spare` frames more than there are actions."""
-    obs, nodes = f"{demo.root}/obs", {}
+    """The colour pictures anywhere under `obs`. Each may have up to `spare` frames more than there are actions.
+
+    `after` says that frame t is taken after action t. Other images, such as depth, are left out with a warning.
+    """
+    obs = f"{demo.root}/obs"
+    nodes = {}
     for path, node in hdf5.datasets_under(demo.file, obs):
-        if node.ndim not in (3, 4) or sorted(node.shape[1:])[-2] < 8:  # such as stacks of 4 × 4 poses
+        if not _is_image_stack(node):
             continue
-        if (
-            node.dtype != np.uint8
-            or node.shape[3:] not in ((3,), (4,))
-            or _NO_PHOTOGRAPH.search(path.rpartition("/")[2])
-        ):
+        if not _is_colour(path, node):
             demo.warnings.append(f"`obs{path.removeprefix(obs)}` is left out: it is no 8-bit H × W × 3 colour picture.")
             continue
         require(0 <= len(node) - demo.steps <= spare, f"`{path}` has {len(node)} frames for {demo.steps} actions")
         require(max(node.shape[1:3]) <= hdf5.MAX_IMAGE_SIDE, f"`{path}` is over {hdf5.MAX_IMAGE_SIDE} pixels")
         hdf5.require_stored(node, path)
         nodes[path] = node
-    names, file = [path.rpartition("/")[2] for path in nodes], demo.location.path
-    return [
-        Pictures(
-            Camera(
-                safe_name(name if names.count(name) == 1 else path.removeprefix(f"{obs}/").replace("/", ".")),
-                *node.shape[1:3],
-            ),
-            int(after),
-            partial(_frames, file, path, -1 if upside_down else 1),
-            partial(_digest, file, path, upside_down),
+
+    uses = Counter(map(basename, nodes))
+    file = demo.location.path
+    found = []
+    for path, node in nodes.items():
+        name = basename(path)
+        if uses[name] > 1:
+            name = path.removeprefix(f"{obs}/").replace("/", ".")
+        found.append(
+            Pictures(
+                Camera(safe_name(name), *node.shape[1:3]),
+                first=1 if after else 0,
+                frames=partial(_frames, file, path, upside_down),
+                digest=partial(_digest, file, path, upside_down),
+            )
         )
-        for name, (path, node) in zip(names, nodes.items(), strict=True)
-    ]
+    return found
+
+
+def _is_image_stack(node: h5py.Dataset) -> bool:
+    """Two sides of a row must be large enough for a picture, unlike those of a 4 × 4 pose."""
+    return node.ndim in (3, 4) and sorted(node.shape[1:])[-2] >= _MIN_SIDE
+
+
+def _is_colour(path: str, node: h5py.Dataset) -> bool:
+    return node.dtype == np.uint8 and node.shape[3:] in ((3,), (4,)) and not _NO_PHOTOGRAPH.search(basename(path))
 
 
 def _batches(node: h5py.Dataset, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -63,7 +79,8 @@ def _batches(node: h5py.Dataset, start: int, stop: int) -> Iterator[np.ndarray]:
         yield node[max(first, start) : min(first + rows, stop)]
 
 
-def _frames(file: Path, path: str, row_step: int, start: int, stop: int) -> Iterator[np.ndarray]:
+def _frames(file: Path, path: str, upside_down: bool, start: int, stop: int) -> Iterator[np.ndarray]:
+    row_step = -1 if upside_down else 1
     with hdf5.opened(file) as opened:
         for batch in _batches(hdf5.dataset(opened, path), start, stop):
             yield from batch[:, ::row_step, :, :3]

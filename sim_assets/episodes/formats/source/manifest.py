@@ -21,13 +21,12 @@ EVENTS = "events.jsonl"
 STARTUP_FAILURE = "initialization_failed.json"
 MJCF_SCENE = "task_scene.xml"
 FILES = (MANIFEST, TRAJECTORY, SNAPSHOTS, EVENTS, "task_scene.json", "diagnostics.jsonl", MJCF_SCENE)
+_NOT_IN_FILE_NAMES = re.compile("[/\0\ud800-\udc7f\udd00-\udfff]")
 
 
 def is_plain_name(name: Any) -> bool:
     """Whether `name` can be a file's, directly inside the folder that it is joined to."""
-    return (
-        isinstance(name, str) and name not in ("", ".", "..") and not re.search("[/\0\ud800-\udc7f\udd00-\udfff]", name)
-    )
+    return isinstance(name, str) and name not in ("", ".", "..") and not _NOT_IN_FILE_NAMES.search(name)
 
 
 def check_cameras(names: list[str]) -> list[str]:
@@ -62,6 +61,7 @@ class SourceManifest(BaseModel):
 
     @property
     def size(self) -> tuple[int, int]:
+        """Height and width."""
         return self.resolution[0], self.resolution[1]
 
     @property
@@ -73,12 +73,10 @@ class SourceManifest(BaseModel):
 def read_manifest(folder: Path) -> tuple[SourceManifest, dict[str, Any]]:
     """The checked keys, and the whole document."""
     path = folder / MANIFEST
-    try:
-        with blaming(path):
-            document = read_json_object(path)
-    except UnreadableText as error:
-        raise InvalidEpisode(str(error)) from None
-    if (version := document.get("schema_version")) != SCHEMA_VERSION or version is True:
+    with blaming(path):
+        document = read_json_object(path)
+    version = document.get("schema_version")
+    if version != SCHEMA_VERSION or version is True:
         raise InvalidEpisode(
             f"{path}: `schema_version` is {version!r}, and only {SCHEMA_VERSION} can be read. "
             "If a newer recorder wrote it, upgrade sim-assets."

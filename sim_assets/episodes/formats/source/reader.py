@@ -124,11 +124,9 @@ def _open_finished(folder: Path) -> Recording:
 
 def _content_digest(recording: Recording, boundary_ids: np.ndarray) -> str:
     # Whoever streams the rows decodes their pictures. The few that no row shows are decoded here.
-    check_pictures(
-        recording,
-        [*np.flatnonzero(boundary_ids >= 0).tolist(), recording.manifest.transitions],
-        sorted(set(range(recording.manifest.boundaries)) - set(boundary_ids.tolist())),
-    )
+    unshown_observations = [*np.flatnonzero(boundary_ids >= 0).tolist(), recording.manifest.transitions]
+    unshown_boundaries = sorted(set(range(recording.manifest.boundaries)) - set(boundary_ids.tolist()))
+    check_pictures(recording, unshown_observations, unshown_boundaries)
     hashes = []
     for path in (recording.folder / name for name in FILES if name != MANIFEST):
         with hdf5.blaming(path):
@@ -138,7 +136,7 @@ def _content_digest(recording: Recording, boundary_ids: np.ndarray) -> str:
 
 def _read_rate(recording: Recording, times: np.ndarray, options: ReadOptions, warnings: list[str]) -> int:
     steps = np.diff(times)
-    recorded = recording.manifest.action_hz or round(1 / float(np.median(steps)))
+    recorded = recording.manifest.action_hz or float(np.round(1 / float(np.median(steps))))
     fps = choose_rate(recorded, recording.folder / MANIFEST, options, warnings)
     period = 1 / recorded
     worst = int(np.argmax(np.abs(steps - period)))
@@ -165,11 +163,14 @@ def _read_state(file: h5py.File, recording: Recording, field: str, boundary_ids:
         robot = record["observation"].get("robot")
         changed = robot.get(field) if isinstance(robot, dict) else None
         require(
-            isinstance(changed, np.ndarray) and changed.shape == values[row].shape and changed.dtype.kind in "biuf",
+            isinstance(changed, np.ndarray)
+            and changed.shape == values[row].shape
+            and changed.dtype.kind in hdf5.NUMBER_KINDS,
             f"boundary {boundary_ids[row]} has no `{field}` like the one of its observation",
         )
         values[row] = changed
-    manifest, width = recording.manifest, values.shape[1]
+    manifest = recording.manifest
+    width = values.shape[1]
     meaning = meanings.state_meaning(manifest.configuration or {}, field)
     names = meanings.state_names(meaning, width, manifest.joint_names or ())
     require(len(names) == width, f"`robot/{field}` has {width} values, but `{meaning}` state has {len(names)}")
@@ -191,11 +192,14 @@ def _frames(recording: Recording, boundary_ids: np.ndarray, camera: str) -> Iter
 
 def _safety_fault(file: h5py.File) -> str | None:
     columns = hdf5.members(file, "safety")
-    if "monitor_rejected" in columns and (rejected := hdf5.column(file, "safety/monitor_rejected", 1)).any():
-        return f"Unsafe: the safety monitor rejected observation {np.flatnonzero(rejected)[0]}."
-    # With no valid reading at all, no monitor ran.
-    if "monitor_valid" in columns and (valid := hdf5.column(file, "safety/monitor_valid", 1)).any() != valid.all():
-        return f"The safety monitor gave no valid reading at observation {np.flatnonzero(valid == 0)[0]}."
+    if "monitor_rejected" in columns:
+        rejected = hdf5.column(file, "safety/monitor_rejected", 1)
+        if rejected.any():
+            return f"Unsafe: the safety monitor rejected observation {np.flatnonzero(rejected)[0]}."
+    if "monitor_valid" in columns:
+        valid = hdf5.column(file, "safety/monitor_valid", 1)
+        if valid.any() and not valid.all():  # with no valid reading at all, no monitor ran
+            return f"The safety monitor gave no valid reading at observation {np.flatnonzero(valid == 0)[0]}."
     return None
 
 
@@ -209,7 +213,8 @@ def _outcome(manifest: SourceManifest, safety_fault: str | None) -> Outcome:
     policy = (manifest.configuration or {}).get("policy")
     fault = safety_fault
     if manifest.status == "failed":
-        fault = f"The recording was finalised with status `failed`. {safety_fault or f'({_ending(manifest)})'}"
+        cause = safety_fault or f"({_ending(manifest)})"
+        fault = f"The recording was finalised with status `failed`. {cause}"
     elif success is False:
         fault = f"Unsuccessful: {_ending(manifest)}."
     elif success is not True:

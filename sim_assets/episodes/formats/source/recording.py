@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets.common.errors import InvalidEpisode
-from sim_assets.common.textfiles import UnreadableText, parse_json, read_text
+from sim_assets.common.textfiles import parse_json, read_bytes, split_lines
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.source.manifest import EVENTS, SNAPSHOTS, TRAJECTORY, read_manifest
 from sim_assets.episodes.hdf5 import Blobs, Breach, require
@@ -64,17 +63,15 @@ class Recording:
 
     def events(self) -> Iterator[dict[str, Any]]:
         path = self.folder / EVENTS
-        try:
-            with hdf5.blaming(path):
-                text = read_text(path)
-                # Not splitlines(): a prompt may hold U+2028, which JSON leaves unescaped.
-                for number, line in enumerate(text.removesuffix("\n").split("\n") if text else [], 1):
-                    require(line.strip(), f"line {number} is blank, which the format forbids")
-                    event = parse_json(line, f"{path}, line {number}")
-                    require(isinstance(event, dict), f"line {number} is not a JSON object")
-                    yield event
-        except UnreadableText as error:
-            raise InvalidEpisode(str(error)) from None
+        with hdf5.blaming(path):
+            lines = split_lines(read_bytes(path))
+            if not lines[-1]:
+                lines.pop()
+            for number, line in enumerate(lines, 1):
+                require(line.strip(), f"line {number} is blank, which the format forbids")
+                event = parse_json(line, f"{path}, line {number}")
+                require(isinstance(event, dict), f"line {number} is not a JSON object")
+                yield event
 
     def _records(
         self, group: str, count: int, indices: Sequence[int], file_name: str = TRAJECTORY

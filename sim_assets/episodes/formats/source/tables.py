@@ -26,7 +26,8 @@ class GrowingFile:
         self._layouts: dict[str, dict[str, tuple[tuple[int, ...], np.dtype]]] = {}
         self._rows: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         self._blobs: defaultdict[str, list[bytes]] = defaultdict(list)
-        self._buffered_bytes = self._buffered_rows = 0
+        self._buffered_bytes = 0
+        self._buffered_rows = 0
 
     def append(self, row: Mapping[str, np.ndarray], blobs: Mapping[str, bytes]) -> None:
         if row:
@@ -64,10 +65,11 @@ class GrowingFile:
         for path, items in self._blobs.items():
             start = self._extend(f"{path}/bytes", np.frombuffer(b"".join(items), np.uint8), _CHUNK_BYTES)
             offsets = start + np.cumsum([0, *map(len, items)], dtype=np.int64)
-            self._extend(f"{path}/offsets", offsets[1:] if start else offsets)
+            self._extend(f"{path}/offsets", offsets[1:] if start else offsets)  # a later batch shares its first
         self._rows.clear()
         self._blobs.clear()
-        self._buffered_bytes = self._buffered_rows = 0
+        self._buffered_bytes = 0
+        self._buffered_rows = 0
 
     def _extend(self, path: str, values: np.ndarray, chunk_rows: int = _BUFFER_ROWS) -> int:
         """Appends rows and returns how many there were before."""

@@ -56,7 +56,8 @@ def _check_rows(file: h5py.File, group: str, count: int) -> None:
 
 
 def _check_counts_up(file: h5py.File, path: str, first: int, count: int) -> None:
-    counts_up = np.array_equal(hdf5.column(file, path, 1), np.arange(first, first + count))
+    values = hdf5.column(file, path, 1)
+    counts_up = len(values) == count and np.array_equal(values, np.arange(first, first + count))
     require(counts_up, f"`{path}` does not count from {first} to {first + count - 1}")
 
 
@@ -94,8 +95,11 @@ def _check_boundaries(recording: Recording, times: np.ndarray, boundary_ids: np.
     observation_of = []
     for boundary, record in enumerate(recording.boundaries()):
         seen = record.get("observation")
-        seen = seen if isinstance(seen, dict) else {}
-        at, time, pictures = seen.get("observation_id"), seen.get("sim_time_s"), seen.get("encoded_rgb")
+        if not isinstance(seen, dict):
+            seen = {}
+        at = seen.get("observation_id")
+        time = seen.get("sim_time_s")
+        pictures = seen.get("encoded_rgb")
         require(type(at) is int and 0 <= at < len(times), f"boundary {boundary} names no recorded observation")
         require(
             isinstance(time, int | float) and time == times[at],

@@ -1,0 +1,3 @@
+"""RoboLab's output: an Isaac Lab file, with its configuration, results and videos beside it."""
+
+ROBOLAB = "robolab"

@@ -1,0 +1,89 @@
+"""A RoboLab demo as an `Episode`."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import h5py
+
+from sim_assets.common.errors import IncompleteEpisode
+from sim_assets.common.names import safe_name
+from sim_assets.episodes import hdf5, videos
+from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
+from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
+from sim_assets.episodes.formats.demos.images import find_images
+from sim_assets.episodes.formats.isaaclab import rate_from, rate_of, read_state
+from sim_assets.episodes.formats.robolab import ROBOLAB
+from sim_assets.episodes.formats.robolab.clips import clips_of, filmed_pictures
+from sim_assets.episodes.formats.robolab.layout import Configuration, read_configuration
+from sim_assets.episodes.formats.robolab.results import Result, result_files, result_of
+from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
+
+
+class RoboLabFormat(DemoFormat):
+    name = ROBOLAB
+    has_restorable_states = True
+
+    def recognises(self, survey: Survey) -> bool:
+        if "recorded_at" in survey.attributes:
+            return True
+        has_own_terms = "ee_pose" in survey.members or "bbox" in survey.members
+        return survey.has_state_group and (has_own_terms or "cameras" in (survey.initial_state or ()))
+
+    def family_and_task(self, path: Path, survey: Survey) -> tuple[str, str]:
+        """In RoboLab's own layout, `<run>/<environment>/run_0.hdf5`, the two folders."""
+        if not re.fullmatch(r"data|run_[0-9]+", path.stem):
+            return super().family_and_task(path, survey)
+        folder = path.parent
+        return safe_name(folder.parent.name or folder.name), safe_name(folder.name)
+
+    def files(self, location: Location) -> list[Path]:
+        files = [location.path, self.env_config(location), *result_files(location)]
+        with suppress(OSError):  # reading it then says what is wrong with the folder
+            files += [location.path.with_name(clip.file_name) for clip in clips_of(location)]
+        return files
+
+    def read_demo(self, file: h5py.File, location: Location, options: ReadOptions) -> Episode:
+        configuration = read_configuration(self.env_config(location))
+        demo = Demo(file, location, options)
+        result = result_of(demo)
+        if demo.success is None and isinstance(result.get("success"), bool):
+            demo.success = result["success"]
+        try:
+            return _episode(demo, configuration, result)
+        except (hdf5.Breach, videos.UnreadableVideo) as fault:
+            if demo.success is None:  # RoboLab writes that when it closes the demo
+                raise IncompleteEpisode(f"Still being recorded, or interrupted: {fault}") from None
+            raise
+
+
+def _episode(demo: Demo, configuration: Configuration, result: Result) -> Episode:
+    demo.require_declared_length()
+    data = demo.file["data"]
+    instruction = _instruction(configuration, result)
+    spectators = set(configuration.cameras("viewport_cam")) - set(demo.options.cameras or ())
+    stored = [pictures for pictures in find_images(demo) if pictures.camera.name not in spectators]
+    rate = (
+        rate_from(configuration.at("sim", "dt"), configuration.at("decimation"))
+        or rate_from(result.get("dt"), 1)
+        or rate_of(json_attribute(data, "env_args"))
+    )
+    versions = {name: plain_attribute(data, name) for name in ("isaaclab_version", "isaacsim_version")}
+    return demo.episode(
+        fps=choose_rate(rate or None, demo.location.path, demo.options, demo.warnings),
+        state=read_state(demo),
+        action=demo.own_actions("robolab"),
+        pictures=stored + filmed_pictures(demo, configuration, instruction, with_policy_cameras=not stored),
+        instruction=instruction,
+        why_unknown="the demo has no `success` and no result line, so it may have been interrupted",
+        metadata={"result": {key: value for key, value in result.items() if key != "timing"}},
+        provenance={"simulator": "robolab", "runtime": versions},
+    )
+
+
+def _instruction(configuration: Configuration, result: Result) -> str | None:
+    for text in (result.get("instruction"), configuration.at("instruction")):
+        if isinstance(text, str) and text:
+            return text
+    return None
