@@ -14,7 +14,8 @@ import h5py
 import numpy as np
 
 from benchmarks import footage
-from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Cost, Figure, measure
+from benchmarks.measuring import ALL_CORES, SIM_ASSETS, TODAY, Code, Cost, Figure, measure
+from benchmarks.sizes import FULL
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.media import probe
@@ -24,15 +25,15 @@ LEROBOT = Path(__file__).parents[1] / ".envs/lerobot-0.7.1/bin/python"
 _CAMERAS = {"still": STANDARD_CAMERAS[:4], "moving": STANDARD_CAMERAS[4:]}
 
 
-def _to_lerobot(exports: Path, out_root: Path, cores: int | None = None) -> Cost:
-    return measure(
-        *SIM_ASSETS, "to-lerobot", "--dataset", exports, "--family", footage.FAMILY, "--out-root", out_root, cores=cores
-    )
+def _to_lerobot(exports: Path, out_root: Path, code: Code, cores: int | None = None) -> Cost:
+    options = ("--dataset", exports, "--family", footage.FAMILY, "--out-root", out_root)
+    return measure(*code.sim_assets, "to-lerobot", *options, cores=cores)
 
 
-def _convert(collection: Path, work: Path, cores: int | None = None) -> list[Cost]:
-    exporting = measure(*SIM_ASSETS, "export", collection, work / "exports", "--accepted-datagen", cores=cores)
-    return [exporting, _to_lerobot(work / "exports", work / "datasets", cores)]
+def convert(collection: Path, work: Path, cores: int | None = None, code: Code = TODAY) -> list[Cost]:
+    """The costs of `export` and of `to-lerobot`."""
+    exporting = measure(*code.sim_assets, "export", collection, work / "exports", "--accepted-datagen", cores=cores)
+    return [exporting, _to_lerobot(work / "exports", work / "datasets", code, cores)]
 
 
 def _size_and_psnr(collection: Path, videos: Path, cameras: tuple[str, ...]) -> tuple[int, float]:
@@ -52,7 +53,7 @@ def speed(recordings: Path, work: Path) -> Iterator[Figure]:
         collection, folder = recordings / noise, work / noise
         episodes = [Recording(footage.attempt_folder(collection, draw)) for draw in range(footage.EPISODES)]
         images = sum(episode.manifest.transitions for episode in episodes) * len(STANDARD_CAMERAS)
-        ours = sum(cost.cpu_s for cost in _convert(collection, folder))
+        ours = sum(cost.cpu_s for cost in convert(collection, folder))
         plain = measure(sys.executable, PEERS, "plain", collection, folder / "plain").cpu_s
 
         def against(name: str, theirs: float, factor: int, ours: float = ours, images: int = images) -> Figure:
@@ -100,7 +101,7 @@ def _reading(noise: str, folder: Path) -> Iterator[Figure]:
 def cores(recordings: Path, work: Path) -> Iterator[Figure]:
     count = len(ALL_CORES)
     footage.repeat(recordings / "noisy", work / "in", 3 * count)
-    many, one = (_convert(work / "in", work / str(cores), cores) for cores in (count, 1))
+    many, one = (convert(work / "in", work / str(cores), cores) for cores in (count, 1))
     many_s, one_s = (sum(cost.wall_s for cost in costs) for costs in (many, one))
     measured = f"{one_s / many_s:.1f} times faster ({many_s:.1f} against {one_s:.1f} s, {3 * count} episodes)"
     yield Figure(
@@ -113,9 +114,14 @@ def cores(recordings: Path, work: Path) -> Iterator[Figure]:
     yield Figure(f"Peak memory on {count} cores", f"{many[0].peak_mb:.0f} MB")
 
 
-def append(recordings: Path, work: Path) -> Iterator[Figure]:
+def export_to_repeat(recordings: Path, work: Path) -> Path:
     footage.lengthen(recordings / "noisy", work / "episode", 300)
-    measure(*SIM_ASSETS, "export", work / "episode", original := work / "original")
+    measure(*SIM_ASSETS, "export", work / "episode", work / "original")
+    return work / "original"
+
+
+def build_and_append(original: Path, work: Path, count: int, code: Code) -> tuple[Cost, list[Cost]]:
+    """The costs of a dataset of so many copies of an export, and of adding three more, one at a time."""
     meta = json.loads((original / "meta.json").read_text())
 
     def add(number: int) -> None:
@@ -126,13 +132,19 @@ def append(recordings: Path, work: Path) -> Iterator[Figure]:
                 os.link(path, folder / path.name)
         (folder / "meta.json").write_text(json.dumps(meta | {"source_episode_id": f"copy-{number}"}))
 
-    for number in range(2000):
+    for number in range(count):
         add(number)
-    yield Figure("Building a dataset of 2,000 episodes", f"{_to_lerobot(work / 'exports', work / 'out').wall_s:.1f} s")
-    costs = []
-    for number in range(2000, 2003):
+    building = _to_lerobot(work / "exports", work / "out", code)
+    appends = []
+    for number in range(count, count + 3):
         add(number)
-        costs.append(_to_lerobot(work / "exports", work / "out"))
+        appends.append(_to_lerobot(work / "exports", work / "out", code))
+    return building, appends
+
+
+def append(recordings: Path, work: Path) -> Iterator[Figure]:
+    building, costs = build_and_append(export_to_repeat(recordings, work), work, FULL.dataset_episodes, TODAY)
+    yield Figure(f"Building a dataset of {FULL.dataset_episodes:,} episodes", f"{building.wall_s:.1f} s")
     median = sorted(cost.wall_s for cost in costs)[1]
     yield Figure("Adding one episode to it (median of 3)", f"{median:.2f} s", "3 s", median < 3)
     yield Figure("Peak memory of that", f"{max(cost.peak_mb for cost in costs):.0f} MB")
@@ -142,7 +154,7 @@ def memory(recordings: Path, work: Path) -> Iterator[Figure]:
     peaks = []
     for rows in (450, 4500):
         footage.lengthen(recordings / "noisy", footage.attempt_folder(work / f"in{rows}", 0), rows)
-        peaks.append(max(cost.peak_mb for cost in _convert(work / f"in{rows}", work / f"out{rows}", cores=1)))
+        peaks.append(max(cost.peak_mb for cost in convert(work / f"in{rows}", work / f"out{rows}", cores=1)))
     short, long = peaks
     met = max(peaks) <= 1.2 * min(peaks) and max(peaks) < 500
     yield Figure(
@@ -150,19 +162,22 @@ def memory(recordings: Path, work: Path) -> Iterator[Figure]:
     )
 
 
+def write_large_demo(recordings: Path, path: Path, rows: int) -> Path:
+    frames = list(islice(footage.recorded_frames(footage.attempt_folder(recordings / "noisy", 0), "wrist_image"), 50))
+    with h5py.File(path, "w") as file:
+        demo = file.create_group("data/demo_0")
+        file["data"].attrs["env_args"] = json.dumps({"type": 2, "sim_args": {"dt": 0.05, "decimation": 1}})
+        demo["actions"] = demo["obs/joint_pos"] = np.sin(np.arange(rows * 8).reshape(-1, 8) / 100)
+        images = demo.create_dataset("obs/camera", (rows, 640, 640, 3), np.uint8)
+        for row in range(rows):
+            images[row] = frames[footage.to_and_fro(row, len(frames))]
+    return path
+
+
 def large_demo(recordings: Path, work: Path) -> Iterator[Figure]:
-    frames, peaks = (
-        list(islice(footage.recorded_frames(footage.attempt_folder(recordings / "noisy", 0), "wrist_image"), 50)),
-        [],
-    )
-    for rows in (300, 3000):
-        with h5py.File(path := work / f"{rows}.hdf5", "w") as file:
-            demo = file.create_group("data/demo_0")
-            file["data"].attrs["env_args"] = json.dumps({"type": 2, "sim_args": {"dt": 0.05, "decimation": 1}})
-            demo["actions"] = demo["obs/joint_pos"] = np.sin(np.arange(rows * 8).reshape(-1, 8) / 100)
-            images = demo.create_dataset("obs/camera", (rows, 640, 640, 3), np.uint8)
-            for row in range(rows):
-                images[row] = frames[footage.to_and_fro(row, len(frames))]
+    peaks = []
+    for rows in (FULL.demo_rows // 10, FULL.demo_rows):
+        path = write_large_demo(recordings, work / f"{rows}.hdf5", rows)
         peaks.append(measure(*SIM_ASSETS, "export", path, work / f"out{rows}").peak_mb)
     size_gb = path.stat().st_size / 1e9
     name = f"Peak memory of `export`, demo files of {size_gb / 10:.1f} and {size_gb:.1f} GB"

@@ -8,8 +8,29 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-SIM_ASSETS = (sys.executable, "-m", "sim_assets")
 ALL_CORES = sorted(os.sched_getaffinity(0))
+_CHECKOUT = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Code:
+    """One side of a comparison. Both use this interpreter and its packages."""
+
+    name: str
+    folder: Path
+
+    def python(self, *variables: str) -> tuple[str, ...]:
+        """The command that starts Python on this code, with further variables given as `NAME=VALUE`."""
+        return ("env", f"PYTHONPATH={self.folder}", *variables, sys.executable, "-P")
+
+    @property
+    def sim_assets(self) -> tuple[str, ...]:
+        return (*self.python(), "-m", "sim_assets")
+
+
+TODAY = Code("today", _CHECKOUT)
+RELEASE = Code("release", _CHECKOUT / ".envs/released")
+SIM_ASSETS = TODAY.sim_assets
 
 
 @dataclass(frozen=True)
@@ -33,7 +54,7 @@ class Figure:
 _LAUNCHER = """
 import os, sys
 os.sched_setaffinity(0, map(int, sys.argv[2].split()))
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[3], sys.argv[3:], os.environ), 0)
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[3], sys.argv[3:], os.environ), 0)
 open(sys.argv[1], "w").write(f"{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss / 1024}")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
@@ -43,7 +64,8 @@ def measure(*command: object, cores: int | None = None, exits: tuple[int, ...] =
     """The whole process, start-up included."""
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        report, chosen = Path(folder, "usage"), " ".join(map(str, ALL_CORES[:cores]))
+        report = Path(folder, "usage")
+        chosen = " ".join(map(str, ALL_CORES[:cores]))
         started = time.perf_counter()
         result = subprocess.run(
             [sys.executable, "-S", "-c", _LAUNCHER, report, chosen, *map(str, command)],

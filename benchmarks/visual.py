@@ -12,9 +12,10 @@ from PIL import Image
 from benchmarks.conversion import PEERS
 from benchmarks.footage import to_and_fro
 from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Figure, measure
+from benchmarks.sizes import FULL
 from sim_assets.api import collect, render
 
-PAIRS = 60
+PAIRS = FULL.pairs
 # The job as Isaac Sim's script does it: a difference per pair, amplified, then one animation.
 _IMAGEMAGICK = """set -e; cd "$1"
 for path in captured/front/rgb/rgb_*.png; do
@@ -25,12 +26,12 @@ done
 convert -delay 20 -loop 0 magick/rgb_*.png magick/animation.gif"""
 
 
-def _make_pairs(work: Path) -> None:
-    """The capture is one step late."""
+def make_pairs(work: Path, count: int) -> None:
+    """So many pairs in `short`, and ten times as many in `long`. The capture is one step late."""
     (work / "small.yaml").write_text("resolution: [16, 16]\nshadow_size: 0\ncamera_keys: [image_opposite]")
     (work / "wide.yaml").write_text("resolution: [720, 1280]\ncamera_keys: [image_opposite]")
     (episode,) = collect(work / "in", attempts=1, profile=work / "small.yaml")
-    render(episode.path, work / "frames", observations=range(40, 41 + PAIRS), profile=work / "wide.yaml", kinds=["rgb"])
+    render(episode.path, work / "frames", observations=range(40, 41 + count), profile=work / "wide.yaml", kinds=["rgb"])
     random, frames = np.random.default_rng(0), sorted(work.glob("frames/*/rgb/*.png"))
     for side, chosen in (("golden", frames[:-1]), ("captured", frames[1:])):
         for root in ("short", "long"):
@@ -40,13 +41,13 @@ def _make_pairs(work: Path) -> None:
             Image.fromarray(rgb.clip(0, 255).astype(np.uint8)).convert("RGBA").save(
                 work / f"short/{side}/front/rgb/rgb_{number:04d}.png", compress_level=3
             )
-        for number in range(10 * PAIRS):
-            original = work / f"short/{side}/front/rgb/rgb_{to_and_fro(number, PAIRS):04d}.png"
+        for number in range(10 * count):
+            original = work / f"short/{side}/front/rgb/rgb_{to_and_fro(number, count):04d}.png"
             os.link(original, work / f"long/{side}/front/rgb/rgb_{number:04d}.png")
 
 
 def qa(recordings: Path, work: Path) -> Iterator[Figure]:
-    _make_pairs(work)
+    make_pairs(work, PAIRS)
     short = work / "short"
     decoding = float(measure(sys.executable, PEERS, "decode", short).output)
     yield Figure("Pillow decoding a pair", f"{1000 * decoding / PAIRS:.0f} ms")
