@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.simulation.worker.messages import DEPTH, KINDS, RGB
+from sim_assets.simulation.worker.messages import DEPTH, RGB
 
-PATTERNS = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
 # Twice as fast as the defaults on renders, which have long runs of one colour, and no larger.
 _PNG = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
 _FIXED_COLOURS = {"BACKGROUND": (0, 0, 0, 0), "UNLABELLED": (0, 0, 0, 255)}

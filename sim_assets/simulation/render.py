@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
-import av
 import numpy as np
 
 from sim_assets import __version__
@@ -16,13 +15,10 @@ from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import require_replaceable, staged_directory
 from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.model import Location
-from sim_assets.simulation import capture_files
 from sim_assets.simulation.backends.base import CanPreviewScenes, CanRender
 from sim_assets.simulation.backends.registry import able_to, all_backends, backend_named
-from sim_assets.simulation.capture_files import CaptureWriter
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.options import DriftTolerances, MovedLight
-from sim_assets.simulation.preview_video import PreviewVideo, side_by_side
 from sim_assets.simulation.profiles import Override, Profile, overrides
 from sim_assets.simulation.recorded import states_of
 from sim_assets.simulation.replay.drift import DriftReport, measure_drift
@@ -43,6 +39,7 @@ from sim_assets.simulation.worker.messages import (
 REPORT = "render_report.json"
 PREVIEW = "preview.mp4"
 FORMAT_VERSION = 1
+_FRAME_FILES = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
 _SAMPLE_FPS = 4
 _SCENE_FPS = 30
 _TALLEST_WHOLE_PREVIEW = 320
@@ -105,7 +102,7 @@ class RenderReport(TypedDict):
 
 def require_render_folder(output: Path) -> None:
     """Refuses a folder that holds anything but an earlier render."""
-    require_replaceable(output, REPORT, (PREVIEW, "qa_report.*", *capture_files.PATTERNS))
+    require_replaceable(output, REPORT, (PREVIEW, "qa_report.*", *_FRAME_FILES))
 
 
 def previewer_of(path: Path) -> CanPreviewScenes | None:
@@ -193,6 +190,12 @@ def _render(
     simulators: Simulators,
     progress: Progress,
 ) -> RenderReport:
+    # Imported here, so that planning and the other steps do not wait for PyAV and OpenCV.
+    from av import VideoFrame
+
+    from sim_assets.simulation.capture_files import CaptureWriter
+    from sim_assets.simulation.preview_video import PreviewVideo, side_by_side
+
     observations = _chosen_observations(states, options)
     kinds = [kind for kind in renderer.kinds if kind == RGB or kind in options.kinds]
     moves = [LightMove(light=moved.light, position=moved.position) for moved in options.moved_lights]
@@ -205,7 +208,7 @@ def _render(
     with staged_directory(output) as staging, closing(rendering.frames):
         writer = CaptureWriter(staging, profile.camera_keys, kinds, rendering.opened["labels"])
 
-        def write(numbered: tuple[int, Frames]) -> av.VideoFrame:
+        def write(numbered: tuple[int, Frames]) -> VideoFrame:
             observation, frames = numbered
             for kind, pictures in frames.items():
                 for camera, picture in pictures.items():

@@ -87,6 +87,16 @@ def test_the_recorded_configuration_undoes_a_change_to_the_scene(episode, tmp_pa
     assert recorded["drift"]["max_drift"] == 0 and current["drift"]["diverged"]
 
 
+def test_a_scene_or_commands_that_do_not_fit_are_bad_input(copy, tmp_path, cli):
+    (tmp_path / "other.xml").write_text((copy / "task_scene.xml").read_text().replace("red_cube", "brick"))
+    result = cli("replay", copy, "--scene", "other.xml")
+    assert result.code == 2 and "other.xml: the recording does not fit this scene (it has no `red_cube`)" in result.err
+    with h5py.File(copy / "trajectory.hdf5", "r+") as file:
+        file["commands/applied"][3, 0] = np.nan
+    result = cli("replay", copy)
+    assert result.code == 2 and "`commands/applied`" in result.err and "NaN" in result.err
+
+
 def test_another_simulator_version_or_gpu_is_noticed(copy):
     runtime = Recording(copy).document["runtime"]
     runtime["packages"]["mujoco"], runtime["renderer"]["device"] = "1.0", "Old GPU"

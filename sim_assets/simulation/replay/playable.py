@@ -164,6 +164,8 @@ def playable_source_episode(location: Location, states: States) -> Playable:
     motion = read_motion(location.path)
     if motion.actions is None:
         raise RejectedEpisode(f"{location.path}: holds no command to replay.")
+    with hdf5.blaming(recording.trajectory):
+        require(np.isfinite(motion.actions).all(), "`commands/applied` holds NaN or infinity")
     drawn: Any = configuration.get("script")
     with hdf5.blaming(location.path / MANIFEST):
         require(states.ids[0] == 0, "it has no snapshot of its first observation")

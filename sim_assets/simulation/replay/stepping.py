@@ -11,7 +11,6 @@ from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanReplay, NoSimulator
 from sim_assets.simulation.motion import Motion
-from sim_assets.simulation.preview_video import PreviewVideo, side_by_side
 from sim_assets.simulation.replay.env_config import Overlay, lay_over
 from sim_assets.simulation.replay.options import ReplayOptions
 from sim_assets.simulation.replay.playable import (
@@ -125,6 +124,8 @@ def _play(
     video_path: Path | None,
     progress: Progress,
 ) -> Rollout:
+    from sim_assets.simulation.preview_video import PreviewVideo, side_by_side  # only a replay needs PyAV and OpenCV
+
     fps = 1 / max(configuration["sim"]["dt"] * configuration["decimation"], _SHORTEST_FRAME_S)
     states = []
     done = []

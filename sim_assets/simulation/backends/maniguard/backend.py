@@ -1,6 +1,6 @@
 """Renders an episode that OmniGibson recorded, by decoding the preview videos of ManiGuard's own replay."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from sim_assets.common.errors import InvalidEpisode, SimulationFailed
-from sim_assets.episodes import videos
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanRender, Rendering
 from sim_assets.simulation.backends.maniguard.worker import PreviewService
@@ -62,6 +61,8 @@ class ManiGuard(RtxBackend, CanRender):
         moved_lights: list[LightMove],
         simulators: Simulators,
     ) -> Rendering:
+        from sim_assets.episodes import videos  # every command loads this class, and few need PyAV
+
         scratch = TemporaryDirectory()
         output = Path(scratch.name, "preview")
         other_profile = None if profile.model_dump() == states.profile else profile.model_dump()
@@ -70,7 +71,12 @@ class ManiGuard(RtxBackend, CanRender):
         with worker.stream(PreviewService.preview, episode, list(observations), other_profile, str(output)) as stream:
             previewed = stream.result()
         paths = {camera: output / f"{camera}.mp4" for camera in profile.camera_keys}
-        _require_whole(paths.values(), len(observations), profile)
+        try:
+            for path in paths.values():
+                if videos.size_of(path, len(observations)) != profile.size:
+                    raise InvalidEpisode(f"{path.name} has another size than the profile.")
+        except (InvalidEpisode, OSError) as error:
+            raise SimulationFailed(f"ManiGuard's preview is not whole: {error}") from None
 
         def frames() -> Generator[Frames, None, None]:
             with scratch:
@@ -100,12 +106,3 @@ class ManiGuard(RtxBackend, CanRender):
             not_blank=Finding(deviation > LEAST_DEVIATION, f"its deviation is {deviation:.0f} levels"),
             moves=moved_by(float(np.abs(first - later).max()), _LEAST_CHANGE),
         )
-
-
-def _require_whole(paths: Iterable[Path], frames: int, profile: Profile) -> None:
-    try:
-        for path in paths:
-            if videos.size_of(path, frames) != profile.size:
-                raise InvalidEpisode(f"{path.name} has another size than the profile.")
-    except (InvalidEpisode, OSError) as error:
-        raise SimulationFailed(f"ManiGuard's preview is not whole: {error}") from None

@@ -59,7 +59,6 @@ def make_controller(script: Script) -> Controller:
     with Blame(script):
         controller = _controller_class(script)()
         controller.params = copy.deepcopy(dict(controller.params))
-        json.dumps(controller.params, default=_plain_number)
     controller.family = script["family"]
     controller.task = script["task"]
     controller.draw = script["draw"]
@@ -71,10 +70,12 @@ def make_controller(script: Script) -> Controller:
     return controller
 
 
-def _plain_number(value: object) -> object:
-    if not isinstance(value, np.generic):
-        raise TypeError(f"`params` must hold JSON values, not a {type(value).__name__}")
-    return value.item()
+def _require_recordable(controller: Controller) -> None:
+    for name in ("prompt", "policy", "state_mode", "action_space", "params"):
+        try:
+            json.dumps(getattr(controller, name), default=np.generic.item)
+        except TypeError:
+            raise TypeError(f"`{name}` must be made of JSON values") from None
 
 
 def _worse(earlier: bool | None, reading: bool | None) -> bool | None:
@@ -95,6 +96,7 @@ class Driver:
         controller.data = world.data
         with blame:
             controller.reset()
+            _require_recordable(controller)
         mujoco.mj_forward(world.model, world.data)
         self.joints = self._robot_joints()
         world.robot = int(world.model.body_rootid[world.model.jnt_bodyid[self.joints[0]]])

@@ -14,6 +14,7 @@ _FINGER_OPEN_M = 0.04
 _JOINT_LIMIT_RAD = 2.9
 _START = np.array([0.42, 0.0, 0.22])
 _TRAVEL_HEIGHT_M = 0.14
+_HAND = ("hand", "finger_left", "finger_right")
 
 
 class PickAndPlace(Controller):
@@ -26,11 +27,16 @@ class PickAndPlace(Controller):
     def layout(self) -> Layout:
         return draw_layout(self.family, self.task, self.random)
 
+    @property
+    def bodies(self) -> tuple[str, ...]:
+        """Those that it needs of a scene."""
+        return (*_HAND, self.layout.target, self.layout.support)
+
     def reset(self) -> None:
         self.prompt = self.layout.prompt
         self._planner = Planner(self.model, _START, self.layout.elbow_swivel)
         self.data.qpos[: ARM_JOINTS + 2] = self.data.ctrl[:] = [*self._planner.joints, _FINGER_OPEN_M, _FINGER_OPEN_M]
-        self._fingers = [self.model.body(name).id for name in ("hand", "finger_left", "finger_right")]
+        self._fingers = [self.model.body(name).id for name in _HAND]
 
     def plan(self) -> Generator[Chunk | Hold, None, str | None]:
         layout = self.layout

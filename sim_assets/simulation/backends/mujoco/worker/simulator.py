@@ -1,7 +1,7 @@
 """MuJoCo behind every protocol of a worker."""
 
 import platform
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import mujoco
@@ -10,6 +10,7 @@ from OpenGL import GL
 
 from sim_assets import __version__
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.controller import Controller
 from sim_assets.simulation.backends.mujoco.worker.attempt import Attempt
 from sim_assets.simulation.backends.mujoco.worker.blame import Blame, setting_up
 from sim_assets.simulation.backends.mujoco.worker.cameras import Cameras
@@ -19,6 +20,7 @@ from sim_assets.simulation.backends.mujoco.worker.gbuffer import STATIC_VIEWS, G
 from sim_assets.simulation.backends.mujoco.worker.geometry import describe_geometry, transforms
 from sim_assets.simulation.backends.mujoco.worker.opengl import describe_context
 from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
+from sim_assets.simulation.backends.mujoco.worker.planner import ARM_JOINTS
 from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World
 from sim_assets.simulation.worker.messages import (
     DEPTH,
@@ -150,10 +152,11 @@ class MujocoService:
             if script["controller"] and not script["controller"]["file"]:
                 controller.action_hz = script["action_hz"]
                 controller.joints = script["joints"]
-            try:
-                self._driver = Driver(self._world, controller, Blame(script))
-            except KeyError as error:  # MuJoCo's, for a name that the scene lacks
-                raise self._misfit(str(error)) from None
+                self._require_names(mujoco.mjtObj.mjOBJ_JOINT, controller.joints or ())
+            if isinstance(controller, PickAndPlace):
+                self._require_names(mujoco.mjtObj.mjOBJ_BODY, controller.bodies)
+                self._require_names(mujoco.mjtObj.mjOBJ_SITE, [controller.tool_site])
+            self._driver = Driver(self._world, controller, Blame(script))
             self._world.restore(start, whole=True)
             self._driver.set_rate(controller.action_hz)
         return describe(self._driver, list(self._cameras.indices))
@@ -162,6 +165,7 @@ class MujocoService:
         self, configuration: Document, actions: np.ndarray, changes: list[Any], subtasks: bool
     ) -> Generator[PlayedStep, None, Outcome]:
         driver = self._driver
+        self._require_width(actions)
         configure(driver, configuration)
         try:
             driver.watch()
@@ -203,6 +207,18 @@ class MujocoService:
             frames[DEPTH][camera] = depth
             frames[SEGMENTATION][camera] = self._label_of[geoms]
         return frames
+
+    def _require_names(self, kind: mujoco.mjtObj, names: Iterable[str]) -> None:
+        for name in names:
+            if mujoco.mj_name2id(self._world.model, kind, name) < 0:
+                raise self._misfit(f"it has no `{name}`")
+
+    def _require_width(self, actions: np.ndarray) -> None:
+        """A user's controller decides for itself what commands it takes."""
+        widths = {PickAndPlace: ARM_JOINTS + 1, Controller: self._world.model.nu}
+        width = widths.get(type(self._driver.controller))
+        if width not in (None, actions.shape[1]):
+            raise self._misfit(f"it takes commands of {width} values, not {actions.shape[1]}")
 
     def _misfit(self, cause: str) -> SimAssetsError:
         return SimAssetsError(
