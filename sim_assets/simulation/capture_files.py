@@ -27,7 +27,7 @@ def _class_colours(labels: Sequence[str]) -> list[tuple[int, ...]]:
         while colour is None or colour in colours:
             rgb = colorsys.hsv_to_rgb(code % 997 / 997, 0.5 + code % 7 / 13, 0.6 + code % 5 / 10)
             colour = (round(255 * rgb[0]), round(255 * rgb[1]), round(255 * rgb[2]), 255)
-            code = code + 1
+            code += 1
         colours.append(colour)
     return colours
 

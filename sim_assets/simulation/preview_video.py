@@ -37,11 +37,11 @@ class PreviewVideo:
             codec.pix_fmt = "yuv420p"
             codec.color_range = _LIMITED_RANGE
             codec.colorspace = _BT601
-            codec.thread_type = "FRAME"
+            codec.thread_type = "FRAME"  # encodes while the caller goes on
             codec.thread_count = 2
         frame.pts = self._count
         frame.time_base = 1 / self._rate
-        self._count = self._count + 1
+        self._count += 1
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:

@@ -77,7 +77,8 @@ class Cameras:
         delivered = 0
         for _ in range(4 * self._deliveries):
             RenderingManager.render()
-            delivered = delivered + (self._clock() != clock)
+            if self._clock() != clock:
+                delivered += 1
             clock = self._clock()
             if delivered == self._deliveries:
                 break
