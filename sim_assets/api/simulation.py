@@ -294,7 +294,7 @@ def drift(
     replayed = read_motion(resolve(replay), replay_episode, "--replay-episode", episode or 0)
     measured = measure_drift(recorded, replayed, DriftTolerances() if tolerance is None else tolerance)
     if plot:
-        write_file(Path(plot), plot_drift(measured.curves))
+        write_file(resolve(plot), plot_drift(measured.curves))
     return measured.report
 
 

@@ -188,3 +188,18 @@ def test_without_opengl_the_message_gives_the_install_command(tmp_path, command)
     )
     assert result.returncode == 2
     assert install_command() in result.stderr and "Traceback" not in result.stderr
+
+
+def test_no_command_takes_an_address_for_its_output(episode, cli):
+    for command in (
+        ("collect",),
+        ("render", episode),
+        ("replay", episode, "--output"),
+        ("drift", episode, episode, "--plot"),
+        ("debug-views", episode, "--png"),
+        ("debug-views", episode, "--rrd"),
+        ("to-usd", episode),
+    ):
+        result = cli(*command, "s3://bucket/x.usda")
+        assert result.code == 2 and "s3://bucket/x.usda: is an address" in result.err
+    assert not os.path.exists("s3:")
