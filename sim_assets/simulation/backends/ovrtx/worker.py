@@ -1,6 +1,5 @@
 """ovrtx 0.6's worker: pictures and debug views of a stage whose prims move by transforms."""
 
-import platform
 import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,12 +21,12 @@ from sim_assets.simulation.worker.messages import (
     LightMove,
     Opened,
     Rendered,
-    Runtime,
     Snapshot,
     StageMessage,
     Viewed,
     ViewPicture,
 )
+from sim_assets.simulation.worker.runtime import describe_runtime
 
 _VIEW = "HdrColor"
 _LDR = "LdrColor"
@@ -70,12 +69,8 @@ class OvrtxService:
     def open(self, scene: StageMessage, profile: Document, moved_lights: list[LightMove]) -> Opened:
         self._scene = scene
         self._profile = profile
-        runtime: Runtime = {
-            "simulator": "ovrtx",
-            "python": platform.python_version(),
-            "packages": {"ovrtx": ovrtx.__version__, "ovstage": ovstage.__version__, "numpy": np.__version__},
-            "renderer": card_in_use(),
-        }
+        packages = {"ovrtx": ovrtx.__version__, "ovstage": ovstage.__version__}
+        runtime = describe_runtime("ovrtx", packages, card_in_use())
         return {"runtime": runtime, "changes": [], "labels": ["BACKGROUND", "UNLABELLED"]}
 
     def render(self, snapshots: list[Snapshot], kinds: list[str]) -> Generator[Frames, None, Rendered]:

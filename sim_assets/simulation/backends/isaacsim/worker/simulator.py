@@ -1,6 +1,5 @@
 """Isaac Sim 6 behind the protocols for rendering, replaying and collecting."""
 
-import platform
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from importlib.metadata import version
@@ -32,12 +31,12 @@ from sim_assets.simulation.worker.messages import (
     Outcome,
     PlayedStep,
     Rendered,
-    Runtime,
     Script,
     Snapshot,
     StageMessage,
     StartItem,
 )
+from sim_assets.simulation.worker.runtime import describe_runtime
 
 
 class IsaacSimService:
@@ -46,12 +45,7 @@ class IsaacSimService:
     def __init__(self, application: SimulationApp) -> None:
         self._application = application
         self._opened = ExitStack()
-        self._runtime: Runtime = {
-            "simulator": "isaacsim",
-            "python": platform.python_version(),
-            "packages": {"isaacsim": version("isaacsim"), "numpy": np.__version__},
-            "renderer": card_in_use(),
-        }
+        self._runtime = describe_runtime("isaacsim", {"isaacsim": version("isaacsim")}, card_in_use())
 
     def open(self, scene: StageMessage, profile: Document, moved_lights: list[LightMove]) -> Opened:
         self._opened.close()

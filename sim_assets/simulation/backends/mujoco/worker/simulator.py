@@ -1,6 +1,5 @@
 """MuJoCo behind every protocol of a worker."""
 
-import platform
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
@@ -39,7 +38,6 @@ from sim_assets.simulation.worker.messages import (
     Outcome,
     PlayedStep,
     Rendered,
-    Runtime,
     Script,
     Settled,
     Snapshot,
@@ -47,6 +45,7 @@ from sim_assets.simulation.worker.messages import (
     Viewed,
     ViewPicture,
 )
+from sim_assets.simulation.worker.runtime import describe_runtime
 
 
 class MujocoService:
@@ -60,12 +59,8 @@ class MujocoService:
         self._context = context
         GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
         mujoco.set_mju_user_warning(print)  # instead of a log file in the working folder
-        self._runtime: Runtime = {
-            "simulator": "mujoco",
-            "python": platform.python_version(),
-            "packages": {"mujoco": mujoco.__version__, "sim_assets": __version__, "numpy": np.__version__},
-            "renderer": describe_context(),
-        }
+        packages = {"mujoco": mujoco.__version__, "sim_assets": __version__}
+        self._runtime = describe_runtime("mujoco", packages, describe_context())
 
     def attempt(
         self, scene: MjcfMessage | None, profile: Document, script: Script
