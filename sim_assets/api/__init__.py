@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sim_assets.episodes.model import Episode, ReadOptions
     from sim_assets.exports.standalone import export
     from sim_assets.qa.standalone import diff_gifs, qa
-    from sim_assets.stages.tracing import trace
+    from sim_assets.stages.graph.tracing import trace
     from sim_assets.validation import validate
 
 __all__ = [
@@ -58,7 +58,7 @@ _MODULES = {
     "render": "sim_assets.api.simulation",
     "replay": "sim_assets.api.simulation",
     "to_lerobot": "sim_assets.datasets.standalone",
-    "trace": "sim_assets.stages.tracing",
+    "trace": "sim_assets.stages.graph.tracing",
     "validate": "sim_assets.validation",
 }
 

@@ -14,12 +14,12 @@ golden = typer.Typer(help="Promote, list and roll back golden sets.", no_args_is
 
 
 def _existing_goldens(path: Path | None) -> "Goldens":
+    from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
-    from sim_assets.stages.promoted import goldens_of
 
     home = Home.locate(path)
     home.require()
-    return goldens_of(home)
+    return Context(home).goldens
 
 
 def _announce(current: "Golden", as_json: bool) -> None:
@@ -38,14 +38,16 @@ def promote(
     as_json: AsJson = False,
 ) -> None:
     """Copy frames into a new version of a golden set, and make it current."""
+    from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
     from sim_assets.qa.goldens import Promotion
-    from sim_assets.stages.promoted import promote_in
+    from sim_assets.stages import golden_sets
+    from sim_assets.stages.graph.assets import create_home
 
     located = Home.locate(home)
     promotion = Promotion.of(source)  # a refusal must leave no new home behind
-    located.create()
-    _announce(promote_in(located, promotion, name), as_json)
+    create_home(located)
+    _announce(golden_sets.STAGE.promote(Context(located), promotion, name), as_json)
 
 
 @golden.command("list")

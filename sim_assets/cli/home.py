@@ -21,8 +21,11 @@ from sim_assets.cli.console import (
 from sim_assets.common.errors import SimAssetsError
 
 if TYPE_CHECKING:
-    from sim_assets.deployment.runner import Outcome, Selection
+    from sim_assets.deployment.runner import Report, Selection
     from sim_assets.home.layout import Home
+
+_SHOWN_WARNINGS = 20
+_SHOWN_ERRORS = 5
 
 
 def _stay_stoppable() -> None:
@@ -31,42 +34,46 @@ def _stay_stoppable() -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Outcome":
+def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Report":
     _stay_stoppable()
     with progress_bar() as progress:
         from sim_assets.deployment import runner
-        from sim_assets.stages.context import Context
+        from sim_assets.home.context import Context
 
         context = Context(home, progress)
-        outcome = runner.bring_up_to_date(context, selection or runner.Selection())
+        done = runner.bring_up_to_date(context, selection or runner.Selection())
     absent = [
         f"{path}: holds no capture run. Mount it, or remove it from `captures`." for path in context.captures.absent
     ]
-    for note in [*context.scan.notes, *absent, *outcome.postponed][:20]:
+    for note in [*context.scan.notes, *absent, *done.postponed][:_SHOWN_WARNINGS]:
         complain(f"warning: {note}")
-    if errors := list(dict.fromkeys(outcome.errors)):
-        raise SimAssetsError("\n".join(errors[:5]))
-    return outcome
+    if done.tracebacks:
+        complain(done.tracebacks[0])
+    if done.errors:
+        raise SimAssetsError("\n".join(list(dict.fromkeys(done.errors))[:_SHOWN_ERRORS]))
+    return done
 
 
 def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Record episodes with the built-in simulator and build the whole graph."""
     from sim_assets.cli import summary
     from sim_assets.home.layout import Home
-    from sim_assets.stages.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
-    from sim_assets.stages.status import Status
+    from sim_assets.stages.graph.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
+    from sim_assets.stages.graph.status import Status
+    from sim_assets.stages.graph.status_document import status_document
 
     located = Home.locate(home)
     prepare_demo(located)
-    (complain if as_json else say)(
+    announce = complain if as_json else say
+    announce(
         "Recording six pick-and-place attempts with MuJoCo, then building their datasets, replays and QA reports.\n"
         f"One regression is planted on purpose: a light is moved when {PLANTED_EPISODE} is rendered again.\n"
     )
-    outcome = bring_up_to_date(located)
+    done = bring_up_to_date(located)
     found = Status(located)
     surprises = demo_surprises(found)
     if as_json:
-        print_json(found.document() | {"runs": outcome.runs, "planted": PLANTED_EPISODE})
+        print_json({**status_document(found), "runs": done.runs, "planted": PLANTED_EPISODE})
     else:
         summary.print_status(found, expected=is_planted)
         say("\n" + (" ".join(surprises) or "QA found the planted regression, and nothing else failed."))
@@ -91,51 +98,62 @@ def run(
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
     from sim_assets.home.layout import Home
-    from sim_assets.stages.sources import add_sources, watch_captures
+    from sim_assets.home.sources import add_sources, check_captures, check_sources, watch_captures
+    from sim_assets.stages.graph.assets import create_home
 
-    located, families = Home.locate(home), None
+    located = Home.locate(home)
     flags = {"fps": fps, "prompt": prompt, "family": family, "accept": accept, "keep_failed": keep_failed or None}
     given = {key: value for key, value in flags.items() if value is not None}
-    if sources:
-        families = {partition.family for partition in add_sources(located, sources, given)}
-    elif given:
+    if given and not sources:
         flag = f"--{next(iter(given)).replace('_', '-')}"
         raise SimAssetsError(f"{flag} describes a source. Name it: `sim-assets run SOURCE {flag} …`.")
+
+    # Everything is checked first, so that a refusal writes nothing.
+    partitions = check_sources(located, sources or [], given)
+    check_captures(located, captures or [])
+    if sources or captures or located.settings_path.exists():
+        create_home(located)
+    located.require()
+    if sources:
+        add_sources(located, sources, given)
     if captures:
         watch_captures(located, captures)
-        families = families or set()
-    elif located.settings_path.exists():
-        located.create()
-    located.require()
+
+    families = {partition.family for partition in partitions} if sources or captures else None
     report(located, bring_up_to_date(located), as_json, families, captures=bool(captures or not sources))
 
 
 def report(
-    home: "Home", outcome: "Outcome", as_json: bool, families: set[str] | None = None, captures: bool = True
+    home: "Home", done: "Report", as_json: bool, families: set[str] | None = None, captures: bool = True
 ) -> None:
+    """Prints the status of those families, by default all, and exits."""
     from sim_assets.cli import summary
-    from sim_assets.stages.status import Status
+    from sim_assets.stages.graph.status import Status
+    from sim_assets.stages.graph.status_document import status_document
 
     found = Status(home, families, captures)
     if as_json:
-        print_json(found.document() | {"runs": outcome.runs, "redone": outcome.redone})
+        print_json({**status_document(found), "runs": done.runs, "redone": done.redone})
     else:
         summary.print_status(found)
-        summary.print_work(outcome.runs, outcome.redone)
+        summary.print_work(done.runs, done.redone)
         summary.print_next_steps(home)
-    finish(not outcome.postponed and all(fault.warning for fault in found.faults()))
+    finish(not done.postponed and all(fault.check.warning for fault in found.faults()))
 
 
 def status(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Show the episodes, datasets and failed checks as of the last run."""
     from sim_assets.cli import summary
     from sim_assets.home.layout import Home
-    from sim_assets.stages.status import Status
+    from sim_assets.stages.graph.status import Status
+    from sim_assets.stages.graph.status_document import status_document
 
     located = Home.locate(home)
     located.require()
-    found = Status(located)
-    print_json(found.document()) if as_json else summary.print_status(found)
+    if as_json:
+        print_json(status_document(Status(located)))
+    else:
+        summary.print_status(Status(located))
 
 
 def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:

@@ -28,16 +28,16 @@ def backfill(
 
 def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Check every stored output against its hash, and rebuild what is damaged."""
+    from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
-    from sim_assets.stages.context import Context
-    from sim_assets.stages.verifying import after_rebuilding, verify_outputs
+    from sim_assets.stages.graph.verifying import after_rebuilding, verify_outputs
 
     located = Home.locate(home)
     located.require()
     with progress_bar() as progress:
         found = verify_outputs(Context(located, progress))
     postponed = []
-    if any(each.rebuilt for each in found):
+    if any(damage.rebuilt for damage in found):
         postponed = bring_up_to_date(located).postponed
         found = after_rebuilding(Context(located), found)
     if as_json:
@@ -45,7 +45,10 @@ def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
     else:
         for damage in found:
             say(f"{damage.path}: damaged; {'made again' if damage.rebuilt else 'restore it from a backup'}.")
-        say("Every stored output matches its hash." if not found else "Some of that has to wait." if postponed else "")
+        if not found:
+            say("Every stored output matches its hash.")
+        elif postponed:
+            say("Some of that has to wait.")
     finish(not found)
 
 

@@ -5,101 +5,160 @@ import shutil
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 
 from sim_assets.cli.console import print_table, say
 from sim_assets.common.names import counted
 from sim_assets.home.layout import Home
-from sim_assets.stages.status import Fault, Status
+from sim_assets.home.partition import Partition
+from sim_assets.home.rows import Outcome
+from sim_assets.qa.options import PAGE
+from sim_assets.stages import (
+    action_replays,
+    capture_diff_gifs,
+    capture_qa_reports,
+    captures,
+    diff_gifs,
+    qa_reports,
+    state_renders,
+)
+from sim_assets.stages.base.animations import AnimationStage
+from sim_assets.stages.graph.status import Fault, Standing, Status
 
 _MAX_LINES = 12
-_STATES = ("accepted", "rejected", "incomplete", "invalid")
+_STATES = (Outcome.ACCEPTED, Outcome.REJECTED, Outcome.INCOMPLETE, Outcome.INVALID, Outcome.FAILED)
 
 
 def print_status(status: Status, expected: Callable[[Fault], bool] = lambda fault: False) -> None:
-    states, warnings, unusual = Counter[str](), Counter[str](), []
-    for each in status.standings():
-        states[each.state] += 1
-        warnings.update(each.warnings)
-        if each.reason:
-            unusual.append((each.state, str(each.partition), each.source.name, each.reason))
+    """`expected` tells the faults that were planted on purpose."""
+    told = _print_episodes(status)
+    _print_datasets(status)
+    _print_qa(status)
+    replays = status.tally(action_replays.STAGE).outcomes
+    if replays.keys() - {Outcome.SKIPPED}:
+        say(f"\nReplays: {_counts(replays)}")
+    _print_captures(status)
+    _print_unchecked(status)
+    _print_faults(status, expected, told)
+
+
+def _print_episodes(status: Status) -> set[tuple[Partition, str | None]]:
+    """Returns the reasons that it has given, by partition."""
+    states = Counter[Outcome]()
+    warnings = Counter[str]()
+    unusual: list[Standing] = []
+    for standing in status.standings():
+        states[standing.state] += 1
+        warnings.update(standing.warnings)
+        if standing.reason:
+            unusual.append(standing)
     if states:
         say(f"Episodes: {', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])}")
-    elif not status.captures():
+    elif not status.tally(captures.STAGE).outcomes:
         say("No episodes yet. Add some with `sim-assets run SOURCE`.")
-    unusual.sort(key=lambda each: -_STATES.index(each[0]))
-    print_grouped((state, f"{partition}/{name}", reason) for state, partition, name, reason in unusual)
+    unusual.sort(key=lambda standing: _STATES.index(standing.state), reverse=True)
+    print_grouped(
+        (standing.state, f"{standing.partition}/{standing.source.name}", str(standing.reason)) for standing in unusual
+    )
     for warning, count in warnings.most_common(_MAX_LINES):
         say(f"  warning for {counted(count, 'episode')}: {warning}")
     for warning in status.warnings()[:_MAX_LINES]:
         say(f"  warning: {warning}")
-
-    if datasets := status.datasets():
-        say("\nDatasets (train on these paths; they never change):")
-        print_table(
-            [
-                each["family"],
-                each["format"],
-                counted(each["episodes"], "episode"),
-                counted(each["frames"], "frame"),
-                each["path"],
-            ]
-            for each in datasets
-        )
-        for line in [f"{each['family']}: {text}" for each in datasets for text in each["warnings"]][:_MAX_LINES]:
-            say(f"  warning for {line}")
-    _print_qa(status)
-    if set(replays := status.tally("action_replays").outcomes) - {"skipped"}:
-        say(f"\nReplays: {_counts(replays)}")
-    if runs := status.tally("capture_qa_reports").outcomes:
-        say(f"\nQA of capture runs: {_counts(runs)}")
-        judged = [row for _, manifest in status.manifests("capture_qa_reports") for row in manifest.rows]
-        if alone := [row.name for row in judged if row.folder and not row.details["golden"]]:
-            say(
-                f"  {counted(len(alone), 'run')} had no golden set to be compared with, such as {alone[0]}. "
-                "Promote one with `golden promote`, or name one with `captures[].golden`."
-            )
-        _print_evidence(status, "capture_qa_reports", "capture_diff_gifs")
-
-    def label(fault: Fault) -> str:
-        return "warning" if fault.warning else "planted" if expected(fault) else "FAILED"
-
-    told = {(partition, reason) for _, partition, _, reason in unusual[:_MAX_LINES]}
-    faults = status.faults()
-    if faults:
-        say("\nFailed checks:")
-        print_grouped(
-            (
-                f"{label(fault)} {fault.asset}.{fault.check}",
-                f"{fault.partition}/{fault.subject}" if fault.partition.task else fault.subject,
-                "see above." if (str(fault.partition), fault.reason) in told else fault.reason,
-            )
-            for fault in sorted(faults, key=lambda fault: fault.warning)
-        )
+    return {(standing.partition, standing.reason) for standing in unusual[:_MAX_LINES]}
 
 
-def _counts(outcomes: Counter[str]) -> str:
+def _print_datasets(status: Status) -> None:
+    datasets = status.datasets()
+    if not datasets:
+        return
+    say("\nDatasets (train on these paths; they never change):")
+    print_table(
+        [
+            dataset.name,
+            dataset.format,
+            counted(dataset.episodes, "episode"),
+            counted(dataset.frames, "frame"),
+            status.home.root / dataset.path,
+        ]
+        for dataset in datasets
+    )
+    warnings = [f"{dataset.name}: {warning}" for dataset in datasets for warning in dataset.warnings]
+    for warning in warnings[:_MAX_LINES]:
+        say(f"  warning for {warning}")
+
+
+def _counts(outcomes: Counter[Outcome]) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
 
 
 def _print_qa(status: Status) -> None:
-    renders = status.tally("state_renders")
+    renders = status.tally(state_renders.STAGE)
     if not renders.outcomes:
         return
-    say(f"\nQA of re-rendered frames: {_counts(status.tally('qa_reports').outcomes)}")
+    say(f"\nQA of re-rendered frames: {_counts(status.tally(qa_reports.STAGE).outcomes)}")
     for device in sorted(renders.renderers):
         say(f"  rendered on {device}")
     for reason, count in renders.own_reasons.most_common(3):
         say(f"  {count:,} skipped: {reason}")
-    _print_evidence(status, "qa_reports", "diff_gifs")
+    _print_evidence(status, diff_gifs.STAGE)
 
 
-def _print_evidence(status: Status, reports: str, animations: str) -> None:
-    for row in status.tally(reports).evidence[:_MAX_LINES]:
-        say(f"  page: {status.home.root}/{row.folder}/qa_report.html")
-    for row in status.tally(animations).evidence[:_MAX_LINES]:
-        gifs = list(row.details["gifs"])
-        say(f"  {counted(len(gifs), 'diff GIF')}, such as {status.home.root}/{row.folder}/{gifs[0]}")
+def _print_captures(status: Status) -> None:
+    outcomes = status.tally(capture_qa_reports.STAGE).outcomes
+    if not outcomes:
+        return
+    say(f"\nQA of capture runs: {_counts(outcomes)}")
+    alone = [row.name for row in status.rows(capture_qa_reports.STAGE) if row.has_result and not row.details.golden]
+    if alone:
+        say(
+            f"  {counted(len(alone), 'run')} had no golden set to be compared with, such as {alone[0]}. "
+            "Promote one with `golden promote`, or name one with `captures[].golden`."
+        )
+    _print_evidence(status, capture_diff_gifs.STAGE)
+
+
+def _print_evidence(status: Status, animations: AnimationStage) -> None:
+    """The pages of the reports that failed, and their GIFs."""
+    root = status.home.root
+    (reports,) = animations.reads
+    failing = (Outcome.FAILED, Outcome.FLAGGED)
+    if any(status.tally(reports).outcomes[outcome] for outcome in failing):
+        failed = (row for row in status.rows(reports) if row.outcome in failing and row.has_result)
+        for report in islice(failed, _MAX_LINES):
+            say(f"  page: {root}/{report.folder}/{PAGE}")
+    if status.tally(animations).outcomes.keys() - {Outcome.SKIPPED}:
+        for row in islice((row for row in status.rows(animations) if row.details.gifs), _MAX_LINES):
+            gifs = list(row.details.gifs)
+            say(f"  {counted(len(gifs), 'diff GIF')}, such as {root}/{row.folder}/{gifs[0]}")
+
+
+def _print_unchecked(status: Status) -> None:
+    partitions_by_check = Counter(unchecked.check.name for unchecked in status.unchecked())
+    checks_by_count: dict[int, list[str]] = {}
+    for check, count in partitions_by_check.items():
+        checks_by_count.setdefault(count, []).append(check)
+    if checks_by_count:
+        say("\nNothing was compared by these checks, so they have not passed:")
+    for count, checks in checks_by_count.items():
+        say(f"  in {counted(count, 'partition')}: {', '.join(checks)}")
+
+
+def _print_faults(status: Status, expected: Callable[[Fault], bool], told: set[tuple[Partition, str | None]]) -> None:
+    lines = []
+    for fault in sorted(status.faults(), key=lambda fault: fault.check.warning):
+        if fault.check.warning:
+            label = "warning"
+        elif expected(fault):
+            label = "planted"
+        else:
+            label = "FAILED"
+        subject = f"{fault.partition}/{fault.subject}" if fault.partition.task else fault.subject
+        reason = "see above." if (fault.partition, fault.reason) in told else fault.reason
+        lines.append((f"{label} {fault.asset}.{fault.check.name}", subject, reason))
+    if lines:
+        say("\nFailed checks:")
+        print_grouped(lines)
 
 
 def print_grouped(lines: Iterable[tuple[str, str, str]]) -> None:
@@ -115,12 +174,11 @@ def print_grouped(lines: Iterable[tuple[str, str, str]]) -> None:
 
 
 def print_work(runs: int, redone: Mapping[str, int]) -> None:
+    if not runs:
+        say("\nUp to date: nothing was redone.")
+        return
     work = ", ".join(f"{asset} {count:,}" for asset, count in redone.items() if count)
-    say(
-        f"\n{counted(runs, 'run')}. Episodes worked on: {work or 'none'}."
-        if runs
-        else "\nUp to date: nothing was redone."
-    )
+    say(f"\n{counted(runs, 'run')}. Episodes worked on: {work or 'none'}.")
 
 
 def print_next_steps(home: Home) -> None:

@@ -32,6 +32,10 @@ class SourceUnavailable(SimAssetsError):
     """A source cannot be read just now. What was built from it stays, and the next run tries again."""
 
 
+class NoSimulator(SimAssetsError):
+    """The episode needs a simulator that is not configured. No other is ever put in its place."""
+
+
 class EpisodeProblem(SimAssetsError):
     """One episode cannot be used. The others are not affected, so a loop over episodes can catch this and go on.
 

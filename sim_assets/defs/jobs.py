@@ -4,45 +4,62 @@ from typing import Any
 
 import dagster as dg
 
-from sim_assets.deployment.executor import QUEUE_TAG
-from sim_assets.deployment.liveness import alive
-from sim_assets.stages.jobs import JOB_ASSETS
+from sim_assets.defs.wiring import Wiring
+from sim_assets.home.liveness import alive
+from sim_assets.stages.base.jobs import Job
+from sim_assets.stages.graph.assets import JOBS
 
-_DESCRIPTIONS = {
-    "collect_episodes": "Records one task's attempts.",
-    "render_images": "Renders every state of one task's demos, where their source asks for that.",
-    "export_episodes": "Validates one task's episodes and exports the accepted ones.",
-    "build_datasets": "Brings one family's LeRobot dataset up to date with its exports.",
-    "index_goldens": "Lists and verifies the current golden sets.",
-    "check_episodes": "Renders and replays one task's episodes again, and compares them with the recordings.",
-    "check_captures": "Checks one capture run, and animates its failed frames.",
-}
-_A_DAY = {"dagster/max_runtime": str(24 * 3600)}
+OWN_RUN_TAG = "sim_assets/graph"
+"""Marks the runs of our jobs among those of others in the same instance."""
+VERIFY_OUTPUTS = "verify_outputs"
+_SHOWN_PATHS = 5
 
 
-@dg.op(tags={QUEUE_TAG: "cpu"})
-def read_back(context: dg.OpExecutionContext, home: dg.ResourceParam[Any]) -> None:
-    from sim_assets.stages import verifying
-
-    with alive(home.home, context.run_id, "read_back"):
-        found = verifying.verify_outputs(home)
-    for damage in found:
-        context.log.warning(f"{damage.path} is damaged{', and will be rebuilt' * damage.rebuilt}.")
-    if lost := [str(damage.path) for damage in found if not damage.rebuilt]:
-        raise dg.Failure(f"Damaged, and not to be made again: {', '.join(lost[:5])}. Restore these from a backup.")
+def _tags(wiring: Wiring) -> dict[str, str]:
+    return {"dagster/max_runtime": str(24 * 3600), OWN_RUN_TAG: wiring.naming.name("sim_assets")}
 
 
-@dg.job(
-    description="Checks every stored output against its hash. The sensor then rebuilds what is damaged.", tags=_A_DAY
-)
-def verify_outputs() -> None:
-    read_back()
+def build_asset_jobs(wiring: Wiring) -> dict[Job, Any]:
+    naming = wiring.naming
+    return {
+        job: dg.define_asset_job(
+            naming.name(job.name),
+            [naming.asset_key(stage) for stage in members],
+            description=job.description,
+            tags=_tags(wiring),
+        )
+        for job, members in JOBS.items()
+    }
 
 
-JOBS: list[Any] = [
-    *(
-        dg.define_asset_job(name, list(assets), description=_DESCRIPTIONS[name], tags=_A_DAY)
-        for name, assets in JOB_ASSETS.items()
-    ),
-    verify_outputs,
-]
+def build_verifying_job(wiring: Wiring) -> dg.JobDefinition:
+    @dg.op(
+        name=wiring.naming.name("read_back"),
+        tags=wiring.op_tags(False),
+        required_resource_keys={wiring.home_key},
+        out=dg.Out(dg.Nothing, io_manager_key=wiring.io_manager_key),
+    )
+    def read_back(context: dg.OpExecutionContext) -> None:
+        from sim_assets.stages.graph.verifying import verify_outputs
+
+        opened = wiring.open_home(context.resources)
+        if not opened.home.exists():
+            return
+        with alive(opened.home, context.run.run_id, "read_back"):
+            found = verify_outputs(opened)
+        for damage in found:
+            context.log.warning(f"{damage.path} is damaged{', and will be rebuilt' if damage.rebuilt else ''}.")
+        lost = [str(damage.path) for damage in found if not damage.rebuilt]
+        if lost:
+            shown = ", ".join(lost[:_SHOWN_PATHS])
+            raise dg.Failure(f"Damaged, and not to be made again: {shown}. Restore these from a backup.")
+
+    @dg.job(
+        name=wiring.naming.name(VERIFY_OUTPUTS),
+        description="Checks every stored output against its hash. The sensor then rebuilds what is damaged.",
+        tags=_tags(wiring),
+    )
+    def verify() -> None:
+        read_back()
+
+    return verify

@@ -1,45 +1,43 @@
 """Where steps run: in the run's own process or, if the settings have a `cluster`, on Celery workers."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
-from dagster._core.execution.retries import RetryMode
-from dagster._core.executor.in_process import InProcessExecutor
 
-from sim_assets.deployment.liveness import alive
-from sim_assets.deployment.pool import sleep_while_waiting
+from sim_assets.deployment.dagster_internals import LateExecutor, in_process_executor, sleep_while_waiting
 from sim_assets.home.layout import Home
+from sim_assets.home.liveness import alive
+from sim_assets.home.settings import load_settings
+from sim_assets.stages.graph.assets import create_home
 
-QUEUE_TAG = "dagster-celery/queue"
+HOME_KEY = "home"
 
 
-class _Alive(dg.Executor):
-    def __init__(self, inner: dg.Executor, home: Home) -> None:
-        self._inner, self._home = inner, home
+def queue_tags(gpu: bool) -> dict[str, str]:
+    return {"dagster-celery/queue": "gpu" if gpu else "cpu"}
 
-    def __getattr__(self, name: str) -> Any:  # Celery's loop asks the run's executor for its settings
-        return getattr(self._inner, name)
 
-    @property
-    def retries(self) -> RetryMode:
-        return self._inner.retries
+@contextmanager
+def _executing(run_id: str, resources: dict[str, Any]) -> Iterator[dg.Executor]:
+    """Each step already uses every core, so on one machine a process per step would only add seconds of imports."""
+    if HOME_KEY not in resources:  # a team's own job, in definitions that were merged with ours
+        yield in_process_executor()
+        return
+    home = Home.locate((resources[HOME_KEY] or {}).get("path"))
+    create_home(home)
+    cluster = load_settings(home.settings_path).cluster
+    with alive(home, run_id):
+        if cluster:
+            from sim_assets.deployment.cluster import celery_executor
 
-    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        self._home.create()
-        with alive(self._home, plan_context.run_id):
-            yield from self._inner.execute(plan_context, execution_plan)
+            yield celery_executor(cluster)
+        else:
+            sleep_while_waiting()
+            yield in_process_executor()
 
 
 @dg.executor(name="sim_assets")
 def home_executor(context: dg.InitExecutorContext) -> dg.Executor:
-    """Each step already uses every core, so on one machine a process per step would only add seconds of imports."""
-    from sim_assets.home.settings import load_settings
-
-    home = Home.locate()
-    if cluster := load_settings(home.settings_path).cluster:
-        from sim_assets.deployment.cluster import celery_executor
-
-        return _Alive(celery_executor(cluster), home)
-    sleep_while_waiting()
-    return _Alive(InProcessExecutor(retries=RetryMode.DISABLED), home)
+    return LateExecutor(_executing)

@@ -2,27 +2,28 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
 import dagster as dg
-from dagster._utils.error import SerializableErrorInfo
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import names_episode
-from sim_assets.definitions import defs
-from sim_assets.defs.assets import FORCE_TAG
-from sim_assets.defs.partitions import key_of
-from sim_assets.defs.registry import Currency, register_partitions
+from sim_assets.defs.metadata import POSTPONED, REDONE
+from sim_assets.defs.registry import DATA_VERSION_TAG, partition_key, recorded_version, register_partitions
+from sim_assets.deployment import dagster_internals
 from sim_assets.deployment.instance import open_instance
-from sim_assets.deployment.liveness import alive, end_orphans
-from sim_assets.deployment.pool import sleep_while_waiting
-from sim_assets.home.manifest import Partition
-from sim_assets.stages.context import Context
-from sim_assets.stages.jobs import JOB_ASSETS, job_partitions
-from sim_assets.stages.stages import STAGES
+from sim_assets.deployment.location import NAMING, standalone_definitions
+from sim_assets.deployment.recovery import end_orphans
+from sim_assets.home.context import Context
+from sim_assets.home.liveness import alive
+from sim_assets.home.partition import Partition, Partitioning
+from sim_assets.stages.base.stage import Stage
+from sim_assets.stages.base.step import OwnError
+from sim_assets.stages.graph.assets import JOBS, STAGES, Task, tasks
+from sim_assets.stages.graph.currency import Currency
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -35,81 +36,144 @@ class Selection:
 
 
 @dataclass
-class Outcome:
+class Report:
     runs: int = 0
     redone: Counter[str] = field(default_factory=Counter)
     """Episodes worked on, by asset."""
     postponed: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    """Why runs failed."""
+    """Why runs failed, or were not launched."""
+    tracebacks: list[str] = field(default_factory=list)
+    """Of errors in sim_assets itself."""
 
 
-def bring_up_to_date(context: Context, selection: Selection) -> Outcome:
-    """Launches one run per job and partition that has work to do. A failed run does not stop the others."""
-    if unknown := set(selection.assets) - STAGES.keys():
+def bring_up_to_date(context: Context, selection: Selection) -> Report:
+    """Launches one run per job and partition that has work to do. A failure does not stop the other partitions."""
+    unknown = set(selection.assets) - STAGES.keys()
+    if unknown:
         raise SimAssetsError(f"There is no asset `{min(unknown)}`. Choose among: {', '.join(STAGES)}.")
-    sleep_while_waiting()
-    outcome, forced = Outcome(), set[tuple[str, Partition]]()
-    with context.home.lock("run"), open_instance(context.home) as instance:
+    dagster_internals.sleep_while_waiting()
+    with context.home.lock("run"), dagster_internals.reusing_sqlite_engines(), open_instance(context.home) as instance:
         end_orphans(instance, context.home)
-        register_partitions(instance, context)
-        tasks = [task for task in job_partitions(context) if set(JOB_ASSETS[task[0]]) & set(selection.assets)]
-        tasks = [task for task in tasks if names_episode(selection.partitions, str(task[1]))]
-        if not tasks and selection.partitions != "*":
-            raise SimAssetsError(f"No partition of those assets is `{selection.partitions}`. Check --partition.")
-        for job, own in groupby(tasks, lambda task: task[0]):
-            currency, assets = (
-                Currency(instance, context),
-                [name for name in JOB_ASSETS[job] if name in selection.assets],
+        register_partitions(instance, context, NAMING)
+        runner = _Runner(instance, context, selection)
+        for _, of_one_job in groupby(_selected_tasks(context, selection), lambda task: task.job):
+            currency = Currency(context, _RecordedVersions(instance))
+            for task in of_one_job:
+                runner.settle(task, currency)
+    return runner.report
+
+
+def _selected_tasks(context: Context, selection: Selection) -> list[Task]:
+    selected = [
+        task
+        for task in tasks(context)
+        if any(stage.name in selection.assets for stage in JOBS[task.job])
+        and names_episode(selection.partitions, str(task.partition))
+    ]
+    if not selected and selection.partitions != "*":
+        raise SimAssetsError(f"No partition of those assets is `{selection.partitions}`. Check --partition.")
+    return selected
+
+
+class _RecordedVersions:
+    """As they were when an asset was first asked about."""
+
+    def __init__(self, instance: dg.DagsterInstance) -> None:
+        self._instance = instance
+        self._by_asset: dict[str, dict[str, str]] = {}
+
+    def __call__(self, stage: Stage[Any], partition: Partition) -> str | None:
+        if stage.partitioning == Partitioning.NONE:
+            return recorded_version(self._instance, NAMING, stage, partition)
+        if stage.name not in self._by_asset:
+            key = NAMING.asset_key(stage)
+            self._by_asset[stage.name] = dagster_internals.latest_tag_by_partition(
+                self._instance, key, DATA_VERSION_TAG
             )
-            for _, partition in own:
-                anew = [name for name in assets if selection.force and (name, partition) not in forced]
-                if anew or not all(currency.of_asset(name, partition) for name in assets):
-                    _launch(instance, context, job, partition, assets, anew, outcome)
-                    forced.update((name, partition) for name in anew)
-    return outcome
+        return self._by_asset[stage.name].get(partition.key)
 
 
-def _launch(
-    instance: dg.DagsterInstance,
-    context: Context,
-    job: str,
-    partition: Partition,
-    assets: list[str],
-    forced: list[str],
-    outcome: Outcome,
-) -> None:
-    with alive(context.home, run_id := str(uuid.uuid4())):
-        result = defs.resolve_job_def(job).execute_in_process(
-            _QUIET,
-            instance=instance,
-            partition_key=None if job == "index_goldens" else key_of(partition),
-            asset_selection=list(map(dg.AssetKey, assets)) if len(assets) < len(JOB_ASSETS[job]) else None,
-            resources={"home": context},
-            run_id=run_id,
-            tags={FORCE_TAG: ",".join(forced)} if forced else None,
-            raise_on_error=False,
-        )
-    outcome.runs += 1
-    for event in result.get_asset_materialization_events():
-        metadata: Mapping[str, Any] = event.materialization.metadata
-        outcome.redone[event.materialization.asset_key.path[0]] += metadata["redone"].value
-        outcome.postponed += metadata["postponed"].value if "postponed" in metadata else []
-    for event in result.get_step_failure_events():
-        failure = event.step_failure_data
-        error = failure.error and (failure.error.cause or failure.error)
+class _Runner:
+    def __init__(self, instance: dg.DagsterInstance, context: Context, selection: Selection) -> None:
+        self.report = Report()
+        self._instance = instance
+        self._context = context
+        self._selection = selection
+        # The runs share one look at the sources.
+        self._definitions = standalone_definitions(dg.ResourceDefinition.hardcoded_resource(context))
+        self._forced: set[tuple[str, Partition]] = set()
+        """An asset can be in two jobs, and is forced only once."""
+
+    def settle(self, task: Task, currency: Currency) -> None:
+        stages = [stage for stage in JOBS[task.job] if stage.name in self._selection.assets]
+        try:
+            if not self._to_force(stages, task.partition) and currency.are_current(stages, task.partition):
+                return
+            while stages and not self._launch(task, stages):
+                stages = currency.held_up_by_own_error(stages, task.partition)
+        except SimAssetsError as refusal:
+            self.report.errors.append(str(refusal))
+
+    def _to_force(self, stages: Sequence[Stage[Any]], partition: Partition) -> list[str]:
+        if not self._selection.force:
+            return []
+        return [stage.name for stage in stages if (stage.name, partition) not in self._forced]
+
+    def _launch(self, task: Task, stages: Sequence[Stage[Any]]) -> bool:
+        """Returns whether the run succeeded."""
+        forced = self._to_force(stages, task.partition)
+        self._forced |= {(name, task.partition) for name in forced}
+        is_whole_job = len(stages) == len(JOBS[task.job])
+        run_id = str(uuid.uuid4())
+        with alive(self._context.home, run_id):
+            result = self._definitions.resolve_job_def(task.job.name).execute_in_process(
+                _QUIET | {"ops": {name: {"config": {"force": True}} for name in forced}},
+                instance=self._instance,
+                partition_key=partition_key(stages[0], task.partition),
+                asset_selection=None if is_whole_job else [NAMING.asset_key(stage) for stage in stages],
+                run_id=run_id,
+                raise_on_error=False,
+            )
+        self.report.runs += 1
+        for event in result.get_asset_materialization_events():
+            metadata: Any = event.materialization.metadata
+            self.report.redone[event.materialization.asset_key.path[-1]] += metadata[REDONE].value
+            if POSTPONED in metadata:
+                self.report.postponed += metadata[POSTPONED].value
+        if not result.success:
+            self._note_failure(task, result)
+        return result.success
+
+    def _note_failure(self, task: Task, result: dg.ExecuteInProcessResult) -> None:
+        for event in result.get_step_failure_events():
+            failure = event.step_failure_data
+            if failure.user_failure_data and failure.user_failure_data.description:
+                self.report.errors.append(failure.user_failure_data.description)
+            elif failure.error:
+                self._note_exception(
+                    f"`{event.step_key}` failed for {task.partition}", failure.error.cause or failure.error
+                )
+        for event in result.all_events:
+            if event.is_run_failure:  # such as an interrupt while it waits for a GPU slot
+                _stop_if_interrupted(event.job_failure_data.error)
+        if not result.get_step_failure_events():
+            self.report.errors.append(
+                f"The run of `{task.job.name}` for {task.partition} did not finish. `sim-assets ui` shows its log."
+            )
+
+    def _note_exception(self, what: str, error: Any) -> None:
+        """`error` is Dagster's record of an exception. Only one of the machine's needs no traceback."""
         _stop_if_interrupted(error)
-        described = failure.user_failure_data and failure.user_failure_data.description
-        outcome.errors.append(
-            described or f"`{event.step_key}` failed for {partition}: {error and error.message.strip()}"
-        )
-    for event in result.all_events:
-        if event.is_run_failure:  # interrupted between steps, such as while it waits for a GPU slot
-            _stop_if_interrupted(event.job_failure_data.error)
-    if not result.success and not result.get_step_failure_events():
-        outcome.errors.append(f"The run of `{job}` for {partition} did not finish. `sim-assets ui` shows its log.")
+        if error.cls_name == OwnError.__name__:
+            self.report.errors.append(error.message.partition(": ")[2].strip())
+            self.report.tracebacks.append(error.cause.to_string())
+            return
+        self.report.errors.append(f"{what}: {error.message.strip()}")
+        if "[Errno " not in error.message and error.cls_name not in ("MemoryError", "OperationalError"):
+            self.report.tracebacks.append(error.to_string())
 
 
-def _stop_if_interrupted(error: SerializableErrorInfo | None) -> None:
+def _stop_if_interrupted(error: Any) -> None:
     if error and "Interrupt" in str(error.cls_name):
         raise KeyboardInterrupt

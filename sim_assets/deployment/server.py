@@ -6,19 +6,17 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from types import FrameType
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.defs.registry import register_partitions
 from sim_assets.deployment.instance import fill_in_config, open_instance
-from sim_assets.deployment.liveness import end_orphans
+from sim_assets.deployment.location import NAMING
+from sim_assets.deployment.recovery import START_LIMIT_S, end_orphans
+from sim_assets.home.context import Context
 from sim_assets.home.layout import HOME_VARIABLE, Home
-from sim_assets.stages.context import Context
-
-START_LIMIT_S = 900
-"""How long a process of Dagster's may take to start. On a loaded machine, its own 60 and 180 s are too short."""
+from sim_assets.stages.graph.assets import create_home
 
 _PATIENT_CONFIG = {
     "run_monitoring": {"start_timeout_seconds": START_LIMIT_S},
@@ -29,18 +27,17 @@ _PATIENT_ENVIRONMENT = {
     "DAGSTER_GRPC_SHUTDOWN_GRACE_PERIOD": "60",  # it would follow the limit above
 }
 _HOST = "127.0.0.1"
-_REGISTERING_S = 5
 _PR_SET_PDEATHSIG = 1
 
 
 def serve(home: Home, port: int, say: Callable[[str], None]) -> int:
     """Keeps the home current until it is told to stop, and returns the exit code. Refuses a port that is in use."""
     _require_free(port)
-    home.create()
+    create_home(home)
     context = Context(home)
     with open_instance(home) as instance:
         end_orphans(instance, home)
-        register_partitions(instance, context, time.monotonic() + _REGISTERING_S)  # the sensor does the rest
+        register_partitions(instance, context, NAMING)
     del context  # it holds a scan of every source, and this process lives long
     fill_in_config(home, _PATIENT_CONFIG)
     say(f"Starting the UI for {home.root} at http://{_HOST}:{port} (Ctrl-C stops it).")

@@ -1,36 +1,26 @@
-"""The one folder that holds everything the platform writes. This module owns its layout."""
+"""The one folder that holds everything the platform writes. Each asset declares its own folder in it."""
 
+import glob
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.names import natural_key
 from sim_assets.common.paths import resolve
 from sim_assets.common.publish import write_file
 from sim_assets.common.stored import MARKER, require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object
-from sim_assets.home.manifest import Manifest, Partition, read_manifest, write_manifest
+from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.settings import TEMPLATE
 
 FORMAT_VERSION = 1
 HOME_VARIABLE = "SIM_ASSETS_HOME"
-
-_OUTPUT_FOLDERS = {
-    "collected_episodes": "collected",
-    "accepted_exports": "exports",
-    "lerobot_datasets": "datasets",
-    "state_renders": "renders",
-    "action_replays": "replays",
-    "debug_views": "debug_views",
-    "qa_reports": "qa",
-    "diff_gifs": "diff_gifs",
-    "golden_sets": "goldens",
-    "capture_qa_reports": "capture_qa",
-    "capture_diff_gifs": "capture_diff_gifs",
-}
+GOLDENS = "goldens"
+DATASETS = "datasets"
+"""The two folders of outputs that more than one asset needs to find."""
 
 
 @dataclass(frozen=True)
@@ -56,17 +46,18 @@ class Home:
                 "`sim-assets demo`, or name yours with --home."
             )
 
-    def create(self) -> None:
+    def create(self, output_folders: Iterable[str]) -> None:
+        """Refuses a place that already has one of those folders, since the graph deletes strays there."""
         if self.exists():
             return
         if self.root.is_file():
             raise SimAssetsError(f"{self.root}: is a file. Name a new or empty folder with --home.")
-        # The graph deletes outputs that it no longer wants, so it must own these folders outright.
-        if taken := [name for name in _OUTPUT_FOLDERS.values() if (self.root / name).exists()]:
-            raise SimAssetsError(
-                f"{self.root}: is not a sim_assets home, yet already holds `{taken[0]}`, which a home would "
-                "overwrite. Name a new or empty folder with --home."
-            )
+        for name in output_folders:
+            if (self.root / name).exists():
+                raise SimAssetsError(
+                    f"{self.root}: is not a sim_assets home, yet already holds `{name}`, which a home would "
+                    "overwrite. Name a new or empty folder with --home."
+                )
         if not self.settings_path.exists():
             write_file(self.settings_path, TEMPLATE.encode())
         write_file(self.root / MARKER, json_bytes({"format_version": FORMAT_VERSION}))
@@ -79,23 +70,26 @@ class Home:
     def dagster(self) -> Path:
         return self.root / "dagster"
 
-    def outputs(self, asset: str, partition: Partition | None = None) -> Path:
-        return self.root.joinpath(_OUTPUT_FOLDERS[asset], *(partition or ()))
-
     def manifest_path(self, asset: str, partition: Partition) -> Path:
-        return self.root / "manifests" / asset / f"{partition}.json"
+        return Path(f"{self.root}/manifests/{asset}/{partition}.json")
 
-    def manifest(self, asset: str, partition: Partition) -> Manifest:
-        return read_manifest(self.manifest_path(asset, partition))
+    def stored_partitions(self, asset: str, partitioning: Partitioning, family: str | None = None) -> list[Partition]:
+        """The partitions that have a manifest of `asset`, which may be `*`. `family` narrows a list of tasks."""
+        names = [glob.escape(family) if family else "*", "*"][: partitioning.depth]
+        folder = f"{self.root}/manifests"
+        found = glob.glob(f"{asset}/{'/'.join(names)}.json", root_dir=folder)
+        files = [name for name in found if os.path.isfile(f"{folder}/{name}")]
+        return in_order(Partition(*name.removesuffix(".json").split("/")[1:]) for name in files)
 
-    def save_manifest(self, asset: str, partition: Partition, manifest: Manifest) -> None:
-        write_manifest(self.manifest_path(asset, partition), manifest)
+    def folders_of(self, partition: Partition) -> list[str]:
+        """The folders of the home, such as `exports`, that hold something of that partition."""
+        found = glob.glob(f"*/{glob.escape(str(partition))}/", root_dir=self.root)
+        return [name.partition("/")[0] for name in found]
 
-    def partitions(self, asset: str) -> list[Partition]:
-        """The partitions of `asset` that have a manifest."""
-        folder = self.root / "manifests" / asset
-        found = [Partition(*path.relative_to(folder).with_suffix("").parts) for path in folder.rglob("*.json")]
-        return sorted(found, key=lambda partition: natural_key(str(partition)))
+    def has_traces(self, partition: Partition) -> bool:
+        """Whether any asset has a manifest or outputs of that partition."""
+        manifests = glob.glob(f"manifests/*/{glob.escape(str(partition))}.json", root_dir=self.root)
+        return bool(manifests or self.folders_of(partition))
 
     def lock(self, *name: str) -> BaseFileLock:
         path = self.root.joinpath("locks", *name)

@@ -1,108 +1,104 @@
-"""A partition's manifest: one row per episode, saying what became of it."""
+"""A manifest on disk."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+import json
+from dataclasses import fields
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic_core import from_json
-
-from sim_assets.common.fingerprint import digest
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.publish import write_file
 from sim_assets.common.stored import require_version
-from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_object
+from sim_assets.common.textfiles import json_bytes
+from sim_assets.home.migration import implied_cause
+from sim_assets.home.rows import Cause, Details, Manifest, Outcome, Row
 
 FORMAT_VERSION = 1
 
-
-class Partition(NamedTuple):
-    """A family and one of its tasks; a dataset's partition has no task, and a capture run's is just its name."""
-
-    family: str
-    task: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.family}/{self.task}" if self.task else self.family
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 
-WHOLE = Partition("all")
-"""Stands for an asset that is not partitioned."""
+class DamagedManifest(SimAssetsError):
+    """The asset that owns the manifest writes it again. Any other has to refuse, since it lists what is wanted."""
 
 
-@dataclass
-class Row:
-    """Changed only by `replace`, since readers share it. A frozen class would take four times as long to make."""
-
-    key: str
-    """Unique in the partition and safe as a folder name. Equal to `name` unless two episodes share that."""
-    name: str
-    outcome: str
-    reason: str | None = None
-    fingerprint: str = ""
-    """Covers the input's content, the options that affect the output and the producing code's version."""
-    trigger: str = ""
-    """The row is redone when this changes. It may also cover file times, so it is no part of the data version."""
-    folder: str | None = None
-    """Where the outputs are, relative to the home."""
-    files: dict[str, int] = field(default_factory=dict)
-    """Each output's size, by its path within `folder`."""
-    checksum: str = ""
-    """Of those files, where they have no record of their own hashes."""
-    warnings: list[str] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Manifest:
-    rows: list[Row] = field(default_factory=list)
-    summary: dict[str, Any] = field(default_factory=dict)
-    """What concerns the partition as a whole, such as a dataset's version."""
-
-    @cached_property
-    def data_version(self) -> str:
-        return digest([[row.key, row.fingerprint, row.outcome] for row in self.rows])
-
-    def by_key(self) -> dict[str, Row]:
-        return {row.key: row for row in self.rows}
-
-    def having(self, *outcomes: str) -> list[Row]:
-        return [row for row in self.rows if row.outcome in outcomes]
-
-    def counts(self) -> dict[str, int]:
-        return dict(Counter(row.outcome for row in self.rows))
-
-
-def read_manifest(path: Path) -> Manifest:
-    """A missing or damaged manifest reads as empty, so that its partition is simply made again."""
+def read_manifest(path: Path, details: type[Details]) -> Manifest[Details] | None:
+    """None if there is no such file. Raises `DamagedManifest` if it cannot be parsed."""
     try:
         status = path.stat()
-    except OSError:
-        return _read_manifest.__wrapped__(path, None)
-    return _read_manifest(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return _read(path, details, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=16)
-def _read_manifest(path: Path, version: object) -> Manifest:
-    """Each stage of a partition reads several of them."""
+def _read(path: Path, details: type[Details], state: tuple[int, ...]) -> Manifest[Details]:
+    """Cached by the file's `state`, because each asset of a partition reads several manifests."""
+    names = {field.name for field in fields(details)}  # type: ignore[arg-type]
+    blank = details()
     try:
-        try:
-            document = from_json(path.read_bytes(), allow_inf_nan=False)
-        except ValueError:  # that parser is the faster one, but takes no undecodable file name
-            document = read_json_object(path)
+        document = json.loads(path.read_bytes())
         require_version(document["format_version"], FORMAT_VERSION, path)
-        return Manifest([Row(**row) for row in document["rows"]], document["summary"])
-    except (FileNotFoundError, UnreadableText, KeyError, TypeError):
-        return Manifest()
+        rows = [_parse_row(stored, names, blank) for stored in document["rows"]]
+        return Manifest(rows, document.get("pending", []), document["summary"])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise DamagedManifest(
+            f"{path}: is damaged, so nothing that depends on it is changed. `sim-assets run` writes it again."
+        ) from None
 
 
-def write_manifest(path: Path, manifest: Manifest) -> None:
+def _parse_row(stored: dict[str, Any], names: set[str], blank: Details) -> Row[Details]:
+    extras = stored["details"]
+    own = {name: value for name, value in extras.items() if name in names}
+    return Row(
+        key=stored["key"],
+        name=stored["name"],
+        details=type(blank)(**own) if own else blank,
+        outcome=_OUTCOMES[stored["outcome"]],
+        reason=stored["reason"],
+        cause=Cause(extras["cause"]) if "cause" in extras else implied_cause(extras, stored["reason"]),
+        fingerprint=stored["fingerprint"],
+        trigger=stored["trigger"],
+        retry=not stored["trigger"],
+        folder=stored["folder"],
+        files=stored["files"],
+        checksum=stored["checksum"],
+        kept=extras.get("kept", False),
+        warnings=stored["warnings"],
+    )
+
+
+def write_manifest(path: Path, manifest: Manifest[Any]) -> None:
+    """Leaves a file with the same content alone, since the sensor takes a new file for a change."""
     document = {
         "format_version": FORMAT_VERSION,
         "data_version": manifest.data_version,
         "summary": manifest.summary,
-        "rows": [vars(row) for row in manifest.rows],
+        "rows": [_stored_row(row) for row in manifest.rows],
     }
+    if manifest.pending:
+        document["pending"] = manifest.pending
     data = json_bytes(document)
-    if not path.is_file() or path.read_bytes() != data:  # the sensor takes a new file for a change
+    if not path.is_file() or path.read_bytes() != data:
         write_file(path, data)
+
+
+def _stored_row(row: Row[Any]) -> dict[str, Any]:
+    extras = {} if row.details == type(row.details)() else dict(vars(row.details))
+    if row.cause:
+        extras["cause"] = row.cause
+    if row.kept:
+        extras["kept"] = True
+    return {
+        "key": row.key,
+        "name": row.name,
+        "outcome": row.outcome,
+        "reason": row.reason,
+        "fingerprint": row.fingerprint,
+        "trigger": "" if row.retry else row.trigger,
+        "folder": row.folder,
+        "files": row.files,
+        "checksum": row.checksum,
+        "warnings": row.warnings,
+        "details": extras,
+    }

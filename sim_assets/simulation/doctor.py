@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import TypedDict
 
-from sim_assets.common.errors import SimAssetsError
-from sim_assets.simulation.backends.base import CanCollect, CanRender, CanReplay, CanView, NoSimulator
+from sim_assets.common.errors import NoSimulator, SimAssetsError
+from sim_assets.simulation.backends.base import CanCollect, CanRender, CanReplay, CanView
 from sim_assets.simulation.backends.registry import all_backends
 from sim_assets.simulation.rtx.cards import cards
 from sim_assets.simulation.simulators import Simulators

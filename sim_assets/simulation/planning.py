@@ -10,12 +10,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from sim_assets.common.errors import NoSimulator
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes.formats import format_named, robosuite
 from sim_assets.episodes.formats.isaaclab import ISAACLAB
 from sim_assets.episodes.formats.robolab import ROBOLAB
 from sim_assets.simulation import debug_views
-from sim_assets.simulation.backends.base import Ability, CanRender, CanReplay, CanShareGeometry, CanView, NoSimulator
+from sim_assets.simulation.backends.base import Ability, CanRender, CanReplay, CanShareGeometry, CanView
 from sim_assets.simulation.backends.registry import able_to, backend_named, default_backend
 from sim_assets.simulation.debug_views import ViewOptions
 from sim_assets.simulation.draws import resolve_controller

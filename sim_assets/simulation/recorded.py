@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from sim_assets.common.errors import IncompleteEpisode, SimAssetsError
+from sim_assets.common.errors import IncompleteEpisode, NoSimulator, SimAssetsError
 from sim_assets.common.names import counted
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.formats import robosuite
@@ -15,7 +15,7 @@ from sim_assets.episodes.formats.source.manifest import SNAPSHOTS
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.formats.source.validation import check_structure
 from sim_assets.episodes.model import Location
-from sim_assets.simulation.backends.base import Backend, NoSimulator
+from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.scenes.base import Scene
 from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets.simulation.simulators import Simulators

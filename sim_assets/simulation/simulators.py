@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sim_assets.common.errors import NoSimulator
 from sim_assets.common.textfiles import validate
-from sim_assets.simulation.backends.base import Backend, NoSimulator
+from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.backends.registry import all_backends, backend_named
 from sim_assets.simulation.interpreters import simulator_version
 from sim_assets.simulation.options import Simulator

@@ -14,11 +14,11 @@ import psutil
 import pytest
 
 from sim_assets.api import validate
-from sim_assets.definitions import defs
-from sim_assets.defs.partitions import FAMILIES, GRID
+from sim_assets.definitions import TASKS, defs
 from sim_assets.deployment.instance import open_instance
 from sim_assets.exports import writer
 from sim_assets.home.layout import Home
+from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
 from sim_assets_tests.simulation.conftest import TINY
@@ -53,9 +53,19 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
 
     with open_instance(home) as instance:
         assert [run.status for run in instance.get_runs()] == [dg.DagsterRunStatus.SUCCESS] * 6
-        for spec in defs.resolve_all_asset_specs():
-            cells = 4 if spec.partitions_def == GRID else 2 if spec.partitions_def == FAMILIES else 0
-            assert len(instance.get_materialized_partitions(spec.key)) == cells  # none looks unfinished
+        tasks = {"jars|task_0000", "lids größe|task_0001"}
+        assert set(instance.get_dynamic_partitions(TASKS.name)) == tasks
+        materialized = {
+            spec.key.path[0]: [record.partition_key for record in instance.fetch_materializations(spec.key, 99).records]
+            for spec in defs.resolve_all_asset_specs()
+        }
+        assert sorted(materialized.pop("lerobot_datasets")) == ["jars", "lids größe"]
+        holding_nothing = ["collected_episodes", "golden_sets", "captures", "capture_qa_reports", "capture_diff_gifs"]
+        assert [materialized.pop(asset) for asset in holding_nothing] == [[]] * 5
+        assert all(sorted(keys) == sorted(tasks) for keys in materialized.values())
+        chosen = dg.AssetRecordsFilter(dg.AssetKey("lerobot_datasets"), asset_partitions=["jars"])
+        dataset = instance.fetch_materializations(chosen, 1).records[0].asset_materialization
+        assert dataset.metadata["tasks"].value == ["jars|task_0000"]
         chosen = dg.AssetRecordsFilter(dg.AssetKey("accepted_exports"), asset_partitions=["jars|task_0000"])
         event = instance.fetch_materializations(chosen, 1).records[0]
         metadata = event.asset_materialization.metadata
@@ -130,7 +140,7 @@ def test_refusals_write_nothing(tmp_path, cli, arguments, cause):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_after_a_kill_the_next_run_takes_the_gpu_slot_and_finishes(home, cli, stop):
-    home.create()
+    create_home(home)
     (home.root / "tiny.yaml").write_text(TINY)
     home.settings_path.write_text("collect: [{attempts: 1, profile: tiny.yaml}]\nrenders: {samples: 2}")
     process = subprocess.Popen(
@@ -161,7 +171,7 @@ def test_the_gpu_pool_works_again_after_the_history_is_wiped(home, cli):
 
 
 def test_a_run_that_waits_for_the_gpu_sleeps_and_can_be_stopped(home):
-    home.create()
+    create_home(home)
     record_attempt("in", 1)
     with open_instance(home) as instance:
         storage = instance.event_log_storage

@@ -8,6 +8,7 @@ from sim_assets.common.publish import staged_directory
 from sim_assets.common.stored import MARKER
 from sim_assets.home.layout import Home
 from sim_assets.home.settings import load_settings
+from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests.factories import edit_json
 
 SETTINGS = "version: 1\n\nsources:\n  - path: /data/größe\n    fps: 20\nexport:\nrenders:\n  samples: 3\n"
@@ -26,7 +27,7 @@ def test_writers_of_one_folder_take_turns(tmp_path):
 
 
 def test_a_home_from_a_later_release_is_refused(tmp_path):
-    Home(tmp_path).create()
+    create_home(Home(tmp_path))
     edit_json(tmp_path / MARKER, format_version=2)
     with pytest.raises(SimAssetsError, match="Upgrade sim-assets"):
         Home.locate(tmp_path)

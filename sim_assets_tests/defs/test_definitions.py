@@ -16,7 +16,7 @@ def test_the_shape_of_the_graph():
     assert {name: sorted(key.path[0] for key in node.parent_keys) for name, node in nodes.items()} == {
         "collected_episodes": [],
         "source_episodes": ["collected_episodes"],
-        "accepted_exports": ["source_episodes"],
+        "accepted_exports": ["source_episodes", "state_renders"],
         "lerobot_datasets": ["accepted_exports"],
         "state_renders": ["source_episodes"],
         "action_replays": ["source_episodes"],
@@ -42,7 +42,7 @@ def test_the_shape_of_the_graph():
     [
         ("sim_assets.definitions", "av cv2 h5py mujoco numpy pyarrow"),
         ("sim_assets.cli.main, sim_assets.cli.app", "av cv2 dagster h5py mujoco numpy pyarrow pydantic"),
-        ("sim_assets.api, sim_assets.stages.stages, sim_assets.stages.status", "dagster mujoco torch"),
+        ("sim_assets.api, sim_assets.home.context, sim_assets.stages.graph.status", "dagster mujoco torch"),
     ],
 )
 def test_layers_import_only_what_they_need(tmp_path, modules, unwanted):

@@ -1,85 +1,19 @@
 """The sensors and schedules, on a real instance, with a clock that the test moves."""
 
-import json
 import shutil
-import time
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from threading import Thread
-from types import SimpleNamespace
 
 import dagster as dg
-import pytest
 
 from sim_assets.definitions import defs
-from sim_assets.defs import sensors
-from sim_assets.defs.schedules import nightly_regression, weekly_verification
-from sim_assets.deployment.instance import open_instance
+from sim_assets.episodes import formats
 from sim_assets.exports import writer
-from sim_assets.home.layout import Home
-from sim_assets.qa.goldens import Promotion
-from sim_assets.stages.context import Context
-from sim_assets.stages.promoted import promote_in
-from sim_assets.stages.watching import Watch
+from sim_assets.stages.graph.watching import Watch
 from sim_assets_tests import readback
+from sim_assets_tests.defs.conftest import webhook
 from sim_assets_tests.factories import damage_jpeg, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import capture, scene
 from sim_assets_tests.simulation.conftest import TINY
-
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-
-
-class Daemon:
-    def __init__(self, home, instance):
-        self.home, self.instance, self.cursors, self.now, self.reason = home, instance, {}, time.time(), None
-        self.configure()
-
-    def configure(self, **settings):
-        self.home.settings_path.write_text(json.dumps({"sources": [{"path": "../in"}]} | settings))
-
-    def evaluate(self, sensor):
-        cursor, resources = self.cursors.get(sensor.name), {"home": Context(self.home)}
-        context = dg.build_sensor_context(self.instance, cursor, definitions=defs, resources=resources)
-        result = sensor(context)
-        self.cursors[sensor.name] = getattr(result, "cursor", None) or context.cursor
-        return result
-
-    def execute(self, job, request):
-        return defs.resolve_job_def(job).execute_in_process(
-            QUIET,
-            self.instance,
-            request.partition_key,
-            raise_on_error=False,
-            tags=request.tags,
-            resources={"home": Context(self.home)},
-        )
-
-    def tick(self, seconds=20):
-        self.now += seconds
-        result = self.evaluate(sensors.keep_current)
-        self.reason = result.skip_reason and result.skip_reason.skip_message
-        assert result.run_requests or self.reason
-        for request in result.run_requests or ():
-            self.execute(request.job_name, request)
-        return [f"{request.job_name} {request.partition_key}" for request in result.run_requests or ()]
-
-    def settle(self):
-        runs = [run for _ in range(5) for run in self.tick()]
-        assert self.reason.startswith("Everything is up to date.")
-        return runs
-
-
-@pytest.fixture
-def daemon(monkeypatch):
-    home = Home.locate()
-    home.create()
-    with open_instance(home) as instance:
-        assert not instance.telemetry_enabled and instance.run_monitoring_enabled
-        made = Daemon(home, instance)
-        monkeypatch.setattr(sensors, "time", SimpleNamespace(time=lambda: made.now, monotonic=time.monotonic))
-        yield made
 
 
 def test_just_the_affected_partitions_run_once_they_are_quiet(daemon):
@@ -112,44 +46,57 @@ def test_a_task_that_never_goes_quiet_runs_in_the_end(daemon):
     assert ticks[:3] == [[]] * 3 and ticks[3][0] == "export_episodes jars|task_0000"
 
 
-def test_a_capture_run_and_a_promotion(daemon):
+def test_a_capture_run_a_promotion_and_a_golden_that_is_restored(daemon, cli):
     daemon.configure(sources=[], captures=[{"path": "../runs"}])
     for name in "ab":
         capture(Path("runs", name), {0: scene()})
     assert daemon.settle() == ["check_captures a", "check_captures b"]
-    promote_in(daemon.home, Promotion.of(Path("runs/b")), None)
+    frame = Path(cli("golden", "promote", "runs/b", "--json").json["path"], "front/rgb/rgb_0.png")
     assert daemon.settle() == ["index_goldens None", "check_captures b"]
+    frame.rename("away.png")
+    daemon.settle()
+    assert [failed["check"] for failed in cli("status", "--json").json["failed_checks"]] == ["goldens_intact"]
+    Path("away.png").rename(frame)
+    daemon.settle()
+    assert cli("status", "--json").json["failed_checks"] == []
 
 
-@contextmanager
-def webhook(statuses):
-    posts = []
+def test_the_cursor_stays_small_and_an_idle_tick_writes_nothing(daemon):
+    daemon.cursors["keep_current"] = '{"partitions": "0", "audited": 3, "tasks": {}}'  # as the first release left it
+    for task in range(3):
+        record_attempt("in", task, task=task, cameras=["front"])
+    daemon.settle()
+    before = {path: path.stat().st_mtime_ns for path in daemon.home.root.glob("automation/*")}
+    assert daemon.settle() == [] and len(daemon.cursors["keep_current"]) < 30
+    assert before and before == {path: path.stat().st_mtime_ns for path in daemon.home.root.glob("automation/*")}
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(statuses.pop(0) if statuses else 200)
-            self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", posts
-        server.shutdown()
+def test_our_own_error_on_one_episode_holds_up_no_other(daemon, monkeypatch):
+    read = formats.read_episode
+    monkeypatch.setattr(formats, "read_episode", lambda at, *rest: 1 / 0 if "1_g0" in at.name else read(at, *rest))
+    for draw in (1, 2):
+        record_attempt("in", draw, cameras=["front"])
+    for _ in range(7):
+        daemon.tick(70)
+    assert readback.marks(daemon.home.root / "datasets/jars") == [2] and "failed 3 times" in daemon.reason
+    failed = daemon.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))[0]
+    logged = [entry.user_message for entry in daemon.instance.all_logs(failed.run_id)]
+    assert any("Traceback" in message and "ZeroDivisionError" in message for message in logged)
 
 
 def test_failures_are_retried_a_bounded_number_of_times_and_reported(daemon, monkeypatch):
     record_attempt("in", 1)
     with webhook([500]) as (address, posts):
         daemon.configure(automation={"webhook": address, "retries": 1})
-        daemon.evaluate(sensors.report_failures)
+        daemon.evaluate("report_failures")
         with monkeypatch.context() as patch:
             patch.setattr(writer, "meta_document", lambda *_: (_ for _ in ()).throw(OSError(28, "No space left")))
             runs = [run for _ in range(8) for run in daemon.tick(40)]
         assert runs.count("export_episodes jars|task_0000") == 2 and "failed 2 times" in daemon.reason
         damage_jpeg(record_attempt("in", 2), "image_left", 1)
         daemon.settle()
-        assert "sent again" in daemon.evaluate(sensors.report_failures).skip_message
-        assert [daemon.evaluate(sensors.report_failures).skip_message for _ in range(2)] == [
+        assert "sent again" in daemon.evaluate("report_failures").skip_message
+        assert [daemon.evaluate("report_failures").skip_message for _ in range(2)] == [
             "Posted 3 to the webhook.",
             "Nothing has failed.",
         ]
@@ -163,12 +110,12 @@ def test_failures_are_retried_a_bounded_number_of_times_and_reported(daemon, mon
 def test_a_report_that_the_webhook_refuses_holds_back_no_other(daemon):
     with webhook([413]) as (address, posts):
         daemon.configure(automation={"webhook": address})
-        daemon.evaluate(sensors.report_failures)
+        daemon.evaluate("report_failures")
         for task in (0, 1):
             damage_jpeg(record_attempt("in", task, task=task), "image_left", 1)
         daemon.settle()
-        assert "Posted 1 to the webhook, which refused 1" in daemon.evaluate(sensors.report_failures).skip_message
-        assert daemon.evaluate(sensors.report_failures).skip_message == "Nothing has failed."
+        assert "Posted 1 to the webhook, which refused 1" in daemon.evaluate("report_failures").skip_message
+        assert daemon.evaluate("report_failures").skip_message == "Nothing has failed."
     assert sorted(each["partition"] for each in posts) == ["jars|task_0000", "jars|task_0001"]
 
 
@@ -191,20 +138,25 @@ def test_an_edit_to_a_file_that_the_settings_name_is_seen_at_once(daemon, monkey
 def test_the_schedules(daemon):
     (daemon.home.root / "tiny.yaml").write_text(TINY)
     settings = {
-        "collect": [{"attempts": 2, "profile": "tiny.yaml"}],
+        "collect": [
+            {"attempts": 2, "profile": "tiny.yaml"},
+            {"family": "cube_stack", "attempts": 1, "profile": "tiny.yaml"},
+        ],
         "renders": {"samples": 2},
         "debug_views": {"episodes": 0},
     }
     daemon.configure(sources=[], automation={"nightly_episodes": 1}, **settings)
     daemon.settle()
-    context = dg.build_schedule_context(daemon.instance, datetime.now(UTC))
-    (request,) = nightly_regression(context, home=Context(daemon.home))
+    request, other = daemon.evaluate_schedule("nightly_regression").run_requests
+    assert {request.partition_key, other.partition_key} == {"cube_transport|task_0000", "cube_stack|task_0000"}
+    request = request if request.partition_key.startswith("cube_transport") else other
+    nightly_regression, weekly_verification = defs.schedules
     events = daemon.execute("check_episodes", request).get_asset_materialization_events()
     redone = {event.asset_key.path[0]: event.materialization.metadata["redone"].value for event in events}
     assert (redone["state_renders"], redone["action_replays"], redone["debug_views"]) == (1, 1, 0)
     assert [each.default_status.name for each in (nightly_regression, weekly_verification)] == ["STOPPED", "RUNNING"]
 
-    frame = next(daemon.home.root.glob("renders/*/*/*/wrist_image/rgb/*.png"))
+    frame = next(daemon.home.root.glob("renders/cube_transport/*/*/wrist_image/rgb/*.png"))
     whole = frame.read_bytes()
     frame.write_bytes(whole[::-1])
     assert daemon.execute(weekly_verification.job_name, dg.RunRequest()).success

@@ -21,6 +21,7 @@ from sim_assets.deployment.instance import open_instance
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.home.layout import Home
 from sim_assets.simulation.rtx.profile import RtxProfile
+from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests.conftest import INTERRUPTIBLE
 from sim_assets_tests.factories import CAMERAS, picture, record_attempt, state_at
 from sim_assets_tests.recordings import write_robolab, write_teleop
@@ -34,7 +35,7 @@ JOINTS = [f"joint{index}" for index in range(7)]
 def configure(tmp_path, monkeypatch):
     (folder := tmp_path / "stand-ins").mkdir()
     python, home = stand_ins.install(folder, monkeypatch), Home.locate()
-    home.create()
+    create_home(home)
 
     def write(backend, settings=(), **options):
         own = {"python": python, "checkout": str(folder / "robolab")} | options

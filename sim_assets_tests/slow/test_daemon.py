@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sim_assets.home.layout import Home
-from sim_assets.stages.stages import STAGES
+from sim_assets.stages.graph.assets import STAGES, create_home
 from sim_assets_tests import readback
 from sim_assets_tests.factories import record_attempt
 from sim_assets_tests.slow.processes import SIM_ASSETS, graphql, kill_tree, runs, serving, stalling_collection, wait_for
@@ -22,7 +22,7 @@ BRISK = {"quiet_s": 1, "retry_wait_s": 1}
 
 def configure(**settings):
     home = Home.locate()
-    home.create()
+    create_home(home)
     home.settings_path.write_text(json.dumps(settings))
     return home.root
 

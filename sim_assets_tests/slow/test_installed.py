@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sim_assets.stages.stages import STAGES
+from sim_assets.stages.graph.assets import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import record_attempt

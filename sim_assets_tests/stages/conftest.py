@@ -3,10 +3,12 @@ from collections import Counter
 
 import pytest
 
+from sim_assets.home.context import Context
 from sim_assets.home.layout import Home
-from sim_assets.stages.context import Context
-from sim_assets.stages.stages import STAGES
-from sim_assets.stages.status import Status
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.graph.assets import STAGES, create_home
+from sim_assets.stages.graph.status import Status
+from sim_assets.stages.graph.status_document import status_document
 from sim_assets_tests import readback
 
 
@@ -14,8 +16,9 @@ class Platform:
     """A home that is kept current by calling the stages directly, as the assets do."""
 
     def __init__(self, root):
-        self.source, self.home = root / "in", Home(root / "home")
-        self.home.create()
+        self.source = root / "in"
+        self.home = Home(root / "home")
+        create_home(self.home)
         self.configure()
 
     def configure(self, **settings):
@@ -23,29 +26,39 @@ class Platform:
 
     def update(self, assets=STAGES):
         """Returns how many episodes each asset worked on."""
-        context, redone, self.postponed = Context(self.home), Counter(), []
+        context = Context(self.home)
+        redone = Counter()
+        self.postponed = []
         for asset in assets:
-            for partition in context.partitions_of(asset):
-                if not STAGES[asset].is_current(context, partition):
-                    update = STAGES[asset].update(context, partition)
+            for partition in STAGES[asset].partitions(context):
+                step = Step(context, partition)
+                if not STAGES[asset].is_current(step):
+                    update = STAGES[asset].update(step)
                     redone[asset] += update.redone
                     self.postponed += update.postponed
         return dict(+redone)
 
+    def status(self):
+        return status_document(Status(self.home))
+
     def states(self):
-        return [episode["state"] for episode in Status(self.home).episodes()]
+        return [episode["state"] for episode in self.status()["episodes"]]
 
     def reasons(self):
-        return [episode["reason"] for episode in Status(self.home).episodes()]
+        return [episode["reason"] for episode in self.status()["episodes"]]
 
     def failed_checks(self):
-        return {fault.check for fault in Status(self.home).faults()}
+        return {failed["check"] for failed in self.status()["failed_checks"]}
 
     def dataset(self, name="jars"):
         return (self.home.root / "datasets" / name).resolve()
 
     def marks(self, name="jars"):
         return readback.marks(self.dataset(name))
+
+    def videos(self):
+        """Every exported video with its inode, to show that none went or was encoded again."""
+        return {path: path.stat().st_ino for path in self.home.root.glob("exports/*/*/*/*.mp4")}
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 from PIL import Image
 
+from sim_assets.home.context import Context
 from sim_assets.home.layout import Home
 from sim_assets.qa.goldens import Promotion
-from sim_assets.stages.promoted import promote_in
-from sim_assets.stages.status import Status
+from sim_assets.stages import golden_sets
 from sim_assets_tests.factories import CAMERAS, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import gif_frames
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
@@ -29,7 +29,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
 
     platform.configure(**settings, renders={"samples": 3, "moved_lights": [light]})
     assert platform.update() == {"state_renders": 1, "qa_reports": 1, "diff_gifs": 1}
-    assert [each["qa"]["outcome"] for each in Status(platform.home).episodes()] == ["passed", "failed"]
+    assert [each["qa"]["outcome"] for each in platform.status()["episodes"]] == ["passed", "failed"]
     frames = gif_frames(platform.home.root / f"diff_gifs/{task}/attempt_000001_g0/image_left/rgb/diff_animation.gif")
     assert len(frames) == 3 and 0.005 < np.mean(frames[0].min(axis=2) == 255) < 0.3  # the two shadows
 
@@ -38,7 +38,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     assert report["causes"][0]["name"] == "lighting" and report["settings_that_differ"][0]["setting"] == "changes"
 
     render = platform.home.root / f"renders/{task}/attempt_000001_g0"
-    promoted = promote_in(platform.home, Promotion.of(render), None).describe()
+    promoted = golden_sets.STAGE.promote(Context(platform.home), Promotion.of(render), None).describe()
     assert (promoted["name"], promoted["profile"]["name"]) == (f"{task}/attempt_000001_g0", "tiny") and promoted[
         "renderer"
     ]
@@ -48,7 +48,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     platform.update()
     assert platform.failed_checks() == {"frames_match"}
     assert not np.any(gif_frames(next(platform.home.root.glob("diff_gifs/*/*/*/image_left/distance*/*.gif"))))
-    promote_in(platform.home, Promotion.of(render), None)
+    golden_sets.STAGE.promote(Context(platform.home), Promotion.of(render), None)
     platform.update()
     assert platform.failed_checks() == set()
     assert not list(platform.home.root.rglob("*.gif"))
@@ -62,7 +62,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
 def test_episodes_of_another_simulator_are_skipped_with_the_reason(platform):
     record_attempt(platform.source, 1)
     platform.update()
-    (episode,) = Status(platform.home).episodes()
+    (episode,) = platform.status()["episodes"]
     assert episode["render"]["outcome"] == episode["qa"]["outcome"] == "skipped"
     assert "OmniGibson" in episode["render"]["reason"]
     assert platform.failed_checks() == set()
@@ -82,7 +82,7 @@ def test_a_replay_is_redone_for_its_own_inputs_and_a_missing_asset_is_tried_agai
 
     edit_json(root / "collected/push/task_0000/attempt_000001_g0/env_cfg.json", decimation=5)
     assert platform.update().keys() - {"collected_episodes", "qa_reports"} == {"source_episodes", "action_replays"}
-    replays = [episode["replay"] for episode in Status(platform.home).episodes()]
+    replays = [episode["replay"] for episode in platform.status()["episodes"]]
     assert [each["outcome"] for each in replays] == ["tracked", "diverged"] and "from step" in replays[1]["reason"]
     assert "replays_track" in platform.failed_checks() and "frames_match" not in platform.failed_checks()
     report = json.loads((root / "qa/push/task_0000/attempt_000001_g0/qa_report.json").read_text())
@@ -91,7 +91,7 @@ def test_a_replay_is_redone_for_its_own_inputs_and_a_missing_asset_is_tried_agai
     (root / "rug.png").rename(root / "away.png")
     platform.configure(sources=[], renders={"samples": 2}, replays={"enabled": False})
     platform.update()
-    assert "rug.png is missing" in Status(platform.home).episodes()[0]["render"]["reason"]
+    assert "rug.png is missing" in platform.status()["episodes"][0]["render"]["reason"]
     assert platform.states() == ["accepted"] * 2 and platform.failed_checks() == {"all_rendered"}
     (root / "away.png").rename(root / "rug.png")
     assert platform.update()["state_renders"] == 2 and platform.failed_checks() == set()

@@ -12,7 +12,6 @@ import pytest
 
 from sim_assets.api import validate
 from sim_assets.exports import writer
-from sim_assets.stages.status import Status
 from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import edit_json, record_attempt
@@ -152,4 +151,4 @@ def test_two_runs_on_one_partition_do_the_work_once(platform, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(Platform.update, [platform, Platform(tmp_path)]))
     assert sum(each.get("accepted_exports", 0) for each in results) == 4 and platform.marks() == [0, 1, 2, 3]
-    assert [each["path"][-5:] for each in Status(platform.home).datasets()] == ["v0001"]
+    assert [each["path"][-5:] for each in platform.status()["datasets"]] == ["v0001"]

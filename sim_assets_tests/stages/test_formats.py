@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from sim_assets.api import SimAssetsError, find_episodes, to_lerobot, trace
-from sim_assets.stages.stages import STAGES
-from sim_assets.stages.status import Status
+from sim_assets.stages.graph.assets import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.factories import (
     picture,
@@ -113,7 +112,7 @@ def test_a_first_frame_left_over_from_the_episode_before_is_flagged(platform):
         ),
     )
     platform.update()
-    clean, stale = (each["warnings"] for each in Status(platform.home).episodes())
+    clean, stale = (each["warnings"] for each in platform.status()["episodes"])
     assert clean == [] and len(stale) == 1 and "first frame of `image_left`" in stale[0]
 
 

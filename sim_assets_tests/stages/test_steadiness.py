@@ -7,7 +7,6 @@ import h5py
 import pytest
 
 from sim_assets.api import SimAssetsError
-from sim_assets.stages.status import Status
 from sim_assets_tests import readback
 from sim_assets_tests.factories import record_attempt, write_demos
 
@@ -36,7 +35,7 @@ def test_an_empty_mount_point_inside_a_source_differs_from_an_emptied_task(platf
     shutil.rmtree(second)
     platform.update()
     assert platform.marks() == [1, 3]
-    assert "1 episode of v0001 left" in Status(platform.home).datasets()[0]["warnings"][0]
+    assert "1 episode of v0001 left" in platform.status()["datasets"][0]["warnings"][0]
 
 
 def test_a_link_inside_a_collection_moves_no_episode(platform):
@@ -81,14 +80,14 @@ def test_settings_that_match_nothing_are_named(platform):
     screen = {"cameras": {"wrist": {"black": False}, "wrist_image": {"black": False}}}
     platform.configure(exclude=["traj_000001_g0"], datasets=datasets, screen=screen)
     platform.update()
-    assert [text.split("`")[1] for text in Status(platform.home).warnings()] == [
+    assert [text.split("`")[1] for text in platform.status()["warnings"]] == [
         "traj_000001_g0",
         "task_7",
         "jras",
         "wrist",
     ]
     platform.configure()
-    assert "all: is no longer in the settings" in Status(platform.home).warnings()[0]
+    assert "all: is no longer in the settings" in platform.status()["warnings"][0]
 
 
 def test_a_changed_demo_keeps_its_index_and_an_inner_source_its_prompt(platform):

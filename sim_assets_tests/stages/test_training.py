@@ -65,30 +65,6 @@ def test_bad_episodes_are_outcomes_and_the_rest_are_delivered(platform):
     assert tree(platform.source) == before
 
 
-def test_an_unforeseen_error_spoils_one_episode_but_a_broken_machine_stops_the_run(platform, monkeypatch):
-    for mark in (1, 2):
-        record_attempt(platform.source, mark)
-    original = writer.meta_document
-
-    def failing(error):
-        def meta_document(episode, sizes):
-            if episode.location.name.endswith("1_g0"):
-                raise error
-            return original(episode, sizes)
-
-        monkeypatch.setattr(writer, "meta_document", meta_document)
-
-    failing(ZeroDivisionError("odd"))
-    platform.update()
-    assert platform.states() == ["invalid", "accepted"]
-    failing(OSError(errno.ENOSPC, "No space left on device"))
-    with pytest.raises(OSError):
-        platform.update()
-    monkeypatch.undo()
-    platform.update()
-    assert platform.marks() == [2, 1]
-
-
 def test_withdrawn_episodes_leave_in_a_new_version(platform):
     sources = [record_attempt(platform.source, mark, manifest={"episode_id": f"id{mark}"}) for mark in range(1, 6)]
     platform.update()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.simulation.worker.messages import (
     KINDS,
     Frames,
@@ -39,10 +39,6 @@ if TYPE_CHECKING:
     from sim_assets.simulation.self_test import Findings
     from sim_assets.simulation.simulators import Simulators
     from sim_assets.simulation.states import States
-
-
-class NoSimulator(SimAssetsError):
-    """The episode needs a simulator that is not configured. No other is ever put in its place."""
 
 
 class Backend:

@@ -4,8 +4,8 @@ from functools import cache
 from importlib import import_module
 from typing import TypeVar
 
-from sim_assets.common.errors import SimAssetsError
-from sim_assets.simulation.backends.base import Ability, Backend, NoSimulator
+from sim_assets.common.errors import NoSimulator, SimAssetsError
+from sim_assets.simulation.backends.base import Ability, Backend
 from sim_assets.simulation.options import DEFAULT_BACKEND
 
 CLASSES = [

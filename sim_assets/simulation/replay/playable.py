@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from sim_assets.common.errors import RejectedEpisode
+from sim_assets.common.errors import NoSimulator, RejectedEpisode
 from sim_assets.common.stored import require_version
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import ENV_CONFIG
@@ -17,7 +17,7 @@ from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.episodes.records import DamagedRecord, decode_record, encode_record
-from sim_assets.simulation.backends.base import Backend, NoSimulator
+from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.motion import Motion, read_motion
 from sim_assets.simulation.recorded import demo_number
 from sim_assets.simulation.scenes.base import Scene, StoredScene

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, require_replaceable, staged_directory
 from sim_assets.episodes.discovery import find_episodes
@@ -10,7 +10,7 @@ from sim_assets.episodes.formats.robolab import ROBOLAB
 from sim_assets.episodes.formats.robosuite import ROBOSUITE_FAMILY
 from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.episodes.model import Location
-from sim_assets.simulation.backends.base import Backend, CanReplay, NoSimulator
+from sim_assets.simulation.backends.base import Backend, CanReplay
 from sim_assets.simulation.backends.registry import able_to
 from sim_assets.simulation.motion import demo_file
 from sim_assets.simulation.recorded import demo_number, one_episode, restorer_of

@@ -5,11 +5,12 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from sim_assets.common.errors import NoSimulator
 from sim_assets.common.progress import Progress
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.model import Location
-from sim_assets.simulation.backends.base import CanReplay, NoSimulator
+from sim_assets.simulation.backends.base import CanReplay
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.replay.env_config import Overlay, lay_over
 from sim_assets.simulation.replay.options import ReplayOptions

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.simulation.backends.base import CanCollect, CanRender, NoSimulator
+from sim_assets.simulation.backends.base import CanCollect, CanRender
 from sim_assets.simulation.draws import Draw
 from sim_assets.simulation.motion import read_motion
 from sim_assets.simulation.options import Simulator

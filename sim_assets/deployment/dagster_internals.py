@@ -1,0 +1,108 @@
+"""Every use of Dagster beyond its public API. Check this file when the supported range of versions changes."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any
+from unittest import mock
+
+import dagster as dg
+import sqlalchemy
+from dagster._core.errors import raise_execution_interrupts
+from dagster._core.execution.plan.active import ActiveExecution
+from dagster._core.execution.retries import RetryMode
+from dagster._core.executor.in_process import InProcessExecutor
+from dagster._core.storage.event_log.sqlite import sqlite_event_log
+from dagster._core.system_config.objects import ResolvedRunConfig
+
+_POLL_S = 0.2
+
+
+def in_process_executor() -> dg.Executor:
+    return InProcessExecutor(retries=RetryMode.DISABLED)
+
+
+ExecutorChoice = Callable[[str, dict[str, Any]], AbstractContextManager[dg.Executor]]
+"""Given a run's id and its resources' configuration, gives the executor for as long as the run lasts."""
+
+
+class LateExecutor(dg.Executor):
+    """Chooses an executor once the run has begun, since Dagster tells a new executor nothing of the run's resources."""
+
+    def __init__(self, choose: ExecutorChoice) -> None:
+        self._choose = choose
+        self._chosen: dg.Executor | None = None
+
+    def __getattr__(self, name: str) -> Any:  # Celery's loop asks the run's executor for its settings
+        return getattr(self._chosen, name)
+
+    @property
+    def retries(self) -> RetryMode:
+        return RetryMode.DISABLED
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        resolved = ResolvedRunConfig.build(plan_context.job.get_definition(), plan_context.run_config)
+        resources = {key: resource.config for key, resource in resolved.resources.items()}
+        with self._choose(plan_context.run_id, resources) as self._chosen:
+            yield from self._chosen.execute(plan_context, execution_plan)
+
+
+def _sleep(execution: ActiveExecution) -> None:
+    with raise_execution_interrupts():
+        time.sleep(max(execution.sleep_interval(), _POLL_S))
+
+
+def sleep_while_waiting() -> None:
+    """A run that waits for a slot would otherwise keep a core busy, and ignore both Ctrl-C and a cancel."""
+    ActiveExecution.sleep_til_ready = _sleep  # type: ignore[method-assign, assignment]
+
+
+def restore_slots(instance: dg.DagsterInstance, name: str) -> None:
+    """`dagster run wipe` deletes a pool's slots but keeps its limit, so that they are never made again."""
+    storage = instance.event_log_storage
+    for pool in storage.get_pool_limits():
+        if pool.name != name or not pool.limit or storage.get_concurrency_info(name).slot_count:
+            continue
+        if pool.from_default:
+            storage.initialize_concurrency_limit_to_default(name)
+        else:
+            storage.set_concurrency_slots(name, pool.limit)
+
+
+def free_slots(instance: dg.DagsterInstance, run_id: str) -> None:
+    instance.event_log_storage.free_concurrency_slots_for_run(run_id)
+
+
+def terminate(instance: dg.DagsterInstance, run_id: str) -> None:
+    instance.run_launcher.terminate(run_id)
+
+
+def mark_failed(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:
+    instance.report_run_failed(run, message)
+
+
+def latest_tag_by_partition(instance: dg.DagsterInstance, asset: dg.AssetKey, tag: str) -> dict[str, str]:
+    """A tag of each partition's latest materialization, in one query and without loading the previews."""
+    tags = instance.event_log_storage.get_latest_tags_by_partition(
+        asset, dg.DagsterEventType.ASSET_MATERIALIZATION, [tag]
+    )
+    return {key: found[tag] for key, found in tags.items()}
+
+
+@contextmanager
+def reusing_sqlite_engines() -> Iterator[None]:
+    """Dagster makes a new engine for every statement on the event log, and so compiles each statement anew.
+
+    That is most of the cost of a small run. Connections are still opened and closed as before.
+    """
+
+    @lru_cache(maxsize=4)
+    def engine(address: str, poolclass: Any, connect_args: tuple[tuple[str, Any], ...]) -> sqlalchemy.Engine:
+        return sqlalchemy.create_engine(address, poolclass=poolclass, connect_args=dict(connect_args))
+
+    def create_engine(address: str, poolclass: Any, connect_args: dict[str, Any] | None = None) -> sqlalchemy.Engine:
+        return engine(address, poolclass, tuple((connect_args or {}).items()))
+
+    with mock.patch.object(sqlite_event_log, "create_engine", create_engine):
+        yield

@@ -1,0 +1,96 @@
+"""Adding the paths given to `run` to a home's settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sim_assets.common.errors import EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
+from sim_assets.common.paths import real_path, resolve
+from sim_assets.common.publish import refuse_inside
+from sim_assets.common.textfiles import validate
+from sim_assets.episodes.acceptance import try_rule
+from sim_assets.episodes.discovery import require_episodes
+from sim_assets.episodes.formats import read_episode
+from sim_assets.episodes.model import Location, ReadOptions
+from sim_assets.home.layout import Home
+from sim_assets.home.partition import Partition
+from sim_assets.home.settings import Source, editing_settings, load_settings, read_options
+from sim_assets.qa.captures import read_capture
+
+
+def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> set[Partition]:
+    """Returns the partitions that they would feed with the `given` settings. Refuses a path that cannot be a source."""
+    settings = load_settings(home.settings_path)
+    known = {real_path(home.resolve(source.path)): source for source in settings.sources}
+    partitions = set()
+    for root in _roots(paths):
+        if root == home.root:
+            raise SimAssetsError(f"{root}: is both the source and the home. Name another folder with --home.")
+        locations = require_episodes(root).locations
+        for path in {location.path for location in locations} & {home.root, *home.root.parents}:
+            refuse_inside(home.root, path)
+        stated = known.get(root) or Source(path=str(root))
+        source = validate(Source, stated.model_dump() | dict(given), "run")
+        options = ReadOptions(**read_options(settings, source))
+        if "accept" in given:
+            try_rule(given["accept"], locations, options)
+        _require_usable(locations, options)
+        partitions |= {Partition(source.family or location.family, location.task) for location in locations}
+    return partitions
+
+
+def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> None:
+    _add_entries(home, "sources", paths, given)
+
+
+def _roots(paths: Sequence[Path]) -> list[Path]:
+    return list(dict.fromkeys(resolve(path) for path in paths))
+
+
+def _add_entries(home: Home, section: str, paths: Sequence[Path], given: Mapping[str, Any]) -> None:
+    """An entry that is there already takes the `given` keys."""
+    with home.lock("settings"), editing_settings(home.settings_path) as document:
+        entries = document[section] = document.get(section) or []
+        known = {real_path(home.resolve(entry["path"])): entry for entry in reversed(entries)}
+        for root in _roots(paths):
+            if root in known:
+                known[root].update(given)
+            else:
+                entries.append({"path": home.stored(root), **given})
+
+
+def _require_usable(locations: list[Location], options: ReadOptions) -> None:
+    """Refuses a source in which nothing can be read for want of an option. In a mixed one, the rest go ahead."""
+    unsuitable = None
+    for location in locations:
+        try:
+            read_episode(location, options)
+            return
+        except UnsuitableOptions as error:
+            unsuitable = unsuitable or error
+        except (EpisodeProblem, SourceUnavailable):
+            continue
+    if unsuitable:
+        raise unsuitable
+
+
+def check_captures(home: Home, paths: Sequence[Path]) -> None:
+    """Refuses a path that is not a folder of capture runs."""
+    for root in _roots(paths):
+        if not root.is_dir():
+            raise SimAssetsError(f"{root}: no such folder. Give --captures the folder that holds the capture runs.")
+        refuse_inside(home.root, root)
+        if _is_one_run(root):
+            raise SimAssetsError(f"{root}: is one capture run. Give --captures the folder that holds it, or use `qa`.")
+
+
+def watch_captures(home: Home, paths: Sequence[Path]) -> None:
+    _add_entries(home, "captures", paths, {})
+
+
+def _is_one_run(root: Path) -> bool:
+    for (_, kind), series in read_capture(root).series.items():
+        folder = next(iter(series.files.values())).parent
+        if folder in (root, root / kind) or (root / "metadata.txt").exists():
+            return True
+    return False

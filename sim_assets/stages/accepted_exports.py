@@ -1,0 +1,192 @@
+"""`accepted_exports`: a `traj_*` folder for each accepted episode that passes the frame screen."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sim_assets.common.errors import SourceUnavailable
+from sim_assets.common.fingerprint import digest
+from sim_assets.common.names import short_hash
+from sim_assets.common.publish import file_sizes
+from sim_assets.exports import layout
+from sim_assets.exports.options import ExportOptions
+from sim_assets.exports.seals import is_as_sealed
+from sim_assets.home.layout import DATASETS, Home
+from sim_assets.home.partition import Partition
+from sim_assets.home.rows import Cause, Manifest, Outcome, Row
+from sim_assets.stages import source_episodes, state_renders
+from sim_assets.stages.base import previews
+from sim_assets.stages.base.checks import Check, rows_that_are
+from sim_assets.stages.base.episode_stage import EpisodeStage
+from sim_assets.stages.base.jobs import EXPORT_EPISODES
+from sim_assets.stages.base.recordings import Recorded, instructions, reopen
+from sim_assets.stages.base.stage import Fact, Preview, Stage
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.work import Work, folder_of, has_outputs
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from sim_assets.episodes.model import Episode
+
+
+@dataclass
+class Export:
+    steps: int | None = None
+    cameras: int | None = None
+    prompt: str | None = None
+    written_ns: int | None = None
+    seal: str | None = None
+    """Shows that nothing has written to the folder since its files were last hashed."""
+
+
+def _was_screened(row: Row[Export]) -> bool:
+    return row.outcome == Outcome.REJECTED or (row.has_result and bool(row.details.cameras))
+
+
+class AcceptedExports(EpisodeStage[Export]):
+    name = "accepted_exports"
+    description = (
+        "A `traj_*` folder per accepted episode: states and actions, and an H.264 video per camera. The pass that "
+        "encodes the frames also holds out episodes with a black or frozen camera. It reads renders only where a "
+        "source has `rerender`."
+    )
+    kinds = ("ffmpeg",)
+    reads = (source_episodes.STAGE, state_renders.STAGE)
+    jobs = (EXPORT_EPISODES,)
+    folder = "exports"
+    details = Export
+    checks = (
+        Check(
+            "all_exported",
+            "Every frame decodes and is encoded.",
+            rows_that_are(Outcome.INVALID, Outcome.INCOMPLETE, Outcome.FAILED),
+        ),
+        Check(
+            "frame_screen",
+            "No camera is black or frozen throughout.",
+            rows_that_are(Outcome.REJECTED),
+            examines=_was_screened,
+            warning=True,
+        ),
+    )
+    columns = {"Steps": lambda details: details.steps, "Cameras": lambda details: details.cameras}
+    label = "Exporting"
+    parallel = True
+    delivered = Outcome.EXPORTED
+
+    def inputs(self, step: Step) -> list[tuple[Stage[Any], Partition]]:
+        """A dataset waits for a GPU only if it asked for renders."""
+        reads = self.reads if step.context.rerenders(step.partition) else (source_episodes.STAGE,)
+        return [(stage, step.partition) for stage in reads]
+
+    def plan(self, step: Step, earlier: Manifest[Export]) -> list[Work[Export]]:
+        from sim_assets.exports.writer import export_fingerprint
+
+        sources = source_episodes.STAGE.manifest(step.home, step.partition).by_key()
+        earlier_rows = earlier.by_key()
+        outputs = self.outputs(step.home, step.partition)
+        screen = step.settings.screen.model_dump()
+        plan = []
+        for source in sources.values():
+            before = earlier_rows.get(source.key)
+            name = _folder_name(source.key, sources)
+            if source.outcome == Outcome.ACCEPTED:
+                fingerprint = export_fingerprint(source.fingerprint, step.settings.export)
+                row = Row(
+                    source.key, source.name, Export(), fingerprint=fingerprint, trigger=digest(fingerprint, screen)
+                )
+                anew = step.force or (before is not None and before.cause == Cause.DAMAGED_OUTPUT)
+                plan.append(Work(row, partial(_export, step, source, outputs, name, anew)))
+            elif before is None and source.is_undecided and (outputs / name).is_dir():
+                plan.append(Work(self._found_on_disk(step, source, outputs / name)))
+            else:
+                plan.append(self.passed_over(source, before))
+        return plan
+
+    def _found_on_disk(self, step: Step, source: Row[Recorded], folder: Path) -> Row[Export]:
+        """An export whose row is lost, of a recording that cannot be read now. It may be all that is left of it."""
+        row = self.passed_over(source, None).row
+        return replace(row, folder=step.home.stored(folder), files=file_sizes(folder), kept=True)
+
+    def is_intact(self, step: Step, row: Row[Export]) -> bool:
+        from sim_assets.datasets.versions import Versions
+
+        if not row.has_result:
+            return True
+        if row.details.seal is None:
+            return False
+        linked = Versions(step.home.root / DATASETS / step.partition.family).sound_files()
+        return is_as_sealed(f"{step.home.root}/{row.folder}", row.details.seal, linked)
+
+    def was_redone(self, earlier: Row[Export], row: Row[Export]) -> bool:
+        is_same_export = row.has_result and row.details.written_ns == earlier.details.written_ns
+        return not is_same_export or row.trigger != earlier.trigger
+
+    def matches_hashes(self, folder: Path, row: Row[Export]) -> bool:
+        from sim_assets.exports.publishing import has_its_hashes
+
+        return has_its_hashes(folder)
+
+    def preview(self, home: Home, manifest: Manifest[Export]) -> Preview | None:
+        def strip(row: Row[Export]) -> Image | None:
+            return previews.picture_in(folder_of(home, row) / layout.PREVIEW) if row.folder else None
+
+        caption = "The middle of each episode; its state over time if it has no camera."
+        return previews.sheet_of_rows(caption, manifest, strip)
+
+    def facts(self, step: Step, manifest: Manifest[Export]) -> dict[str, Fact]:
+        return instructions(row.details.prompt for row in manifest.rows)
+
+
+def _folder_name(key: str, keys: Container[str]) -> str:
+    name = layout.folder_name(key)
+    shares_its_name = f"attempt_{key}" in keys
+    return f"{name}_{short_hash(key)}" if shares_its_name else name
+
+
+def _export(step: Step, source: Row[Recorded], outputs: Path, name: str, anew: bool, row: Row[Export]) -> Row[Export]:
+    from sim_assets.exports.publishing import ExportSource, update_export
+
+    folder = outputs / name
+    exported = update_export(
+        folder,
+        ExportSource(row.fingerprint, source.details.stamp, partial(_episode, step, source)),
+        ExportOptions(step.settings.export, step.settings.screen, anew=anew),
+    )
+    details = Export(
+        steps=exported.record.length,
+        cameras=len(exported.record.videos),
+        prompt=source.details.prompt,
+        written_ns=(folder / layout.RECORD).stat().st_mtime_ns,
+        seal=exported.seal,
+    )
+    return replace(
+        row,
+        outcome=Outcome.EXPORTED,
+        details=details,
+        folder=step.home.stored(folder),
+        files=file_sizes(folder),
+        warnings=exported.warnings,
+    )
+
+
+def _episode(step: Step, source: Row[Recorded]) -> Episode:
+    """With its rendered pictures, if its source asks for them."""
+    from sim_assets.simulation.rerendered import with_rendered_pictures
+
+    episode = reopen(step, source)
+    if not source.details.rerender:
+        return episode
+    render = state_renders.STAGE.manifest(step.home, step.partition).by_key().get(source.key)
+    if render and render.has_result and render.details.of == source.fingerprint and has_outputs(step.home, render):
+        return with_rendered_pictures(episode, folder_of(step.home, render))
+    why = render.reason if render and render.is_undecided else "Materialize `state_renders` first."
+    raise SourceUnavailable(f"{step.partition}/{source.name}: waits for its rendered pictures. {why}")
+
+
+STAGE = AcceptedExports()

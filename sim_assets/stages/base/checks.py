@@ -1,0 +1,54 @@
+"""Asset checks. Each is a function of a manifest, so the UI and a command's exit code always agree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sim_assets.home.rows import Manifest, Outcome, Row
+
+
+class Finding(NamedTuple):
+    subject: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[Finding]
+    examined: int
+    """How many rows the check really looked at."""
+
+    @property
+    def is_vacuous(self) -> bool:
+        """Whether it had nothing to look at. Such a check has neither passed nor found a fault."""
+        return not self.findings and not self.examined
+
+
+def _was_attempted(row: Row[Any]) -> bool:
+    return row.outcome != Outcome.SKIPPED
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    description: str
+    findings: Callable[[Manifest[Any]], list[Finding]]
+    examines: Callable[[Row[Any]], bool] = _was_attempted
+    warning: bool = False
+    """A failed warning is reported, but leaves the exit code at 0."""
+
+    def judge(self, manifest: Manifest[Any]) -> Verdict:
+        return Verdict(self.findings(manifest), sum(map(self.examines, manifest.rows)))
+
+
+def rows_where(is_at_fault: Callable[[Row[Any]], bool]) -> Callable[[Manifest[Any]], list[Finding]]:
+    """For `Check.findings`: one for each row that is at fault, with its reason."""
+
+    def findings(manifest: Manifest[Any]) -> list[Finding]:
+        return [Finding(row.key, row.reason or row.outcome) for row in manifest.rows if is_at_fault(row)]
+
+    return findings
+
+
+def rows_that_are(*outcomes: Outcome) -> Callable[[Manifest[Any]], list[Finding]]:
+    return rows_where(lambda row: row.outcome in outcomes)

@@ -1,0 +1,92 @@
+"""What `source_episodes` knows of a recording, and how the assets after it get back to the recording itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sim_assets.common.errors import SourceUnavailable
+from sim_assets.home.decisions import Named, Place
+from sim_assets.home.partition import Partition
+from sim_assets.home.rows import Row
+from sim_assets.stages.base.stage import Fact
+from sim_assets.stages.base.step import Step
+
+if TYPE_CHECKING:
+    from sim_assets.episodes.model import Episode, Location
+
+_SHOWN_PROMPTS = 10
+
+
+@dataclass
+class Recorded:
+    # Where it is, and what the settings say of its source.
+    format: str = ""
+    path: str = ""
+    group: str | None = None
+    stamp: str = ""
+    source: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The fields of its `ReadOptions`."""
+    keep_failed: bool = False
+    rerender: dict[str, Any] | None = None
+    """The fields of its source's `Rerender`, with the simulator's version and asset folders."""
+    stage: dict[str, Any] | None = None
+    """The fields of its source's `Stage`."""
+
+    # What was known of it when it was last read. A damaged recording keeps these.
+    episode_id: str | None = None
+    inherited: list[str] = field(default_factory=list)
+    """The rules that chose it under an earlier name: see `home.decisions`."""
+    mount: str | None = None
+    """The file system that holds it, if that is mounted below its source."""
+
+    # What it holds, if it can be read.
+    content: str | None = None
+    success: bool | None = None
+    steps: int | None = None
+    fps: int | None = None
+    cameras: list[str] = field(default_factory=list)
+    prompt: str | None = None
+    simulator: str = ""
+    env_config: str | None = None
+    """The hash of its `env_cfg.json`."""
+    unrenderable: str | None = None
+    """Why its states cannot be rendered."""
+
+
+def named(partition: Partition, row: Row[Recorded]) -> Named:
+    details = row.details
+    return Named(partition, row.name, details.episode_id, Place(details.path, details.group), details.inherited)
+
+
+def instructions(prompts: Iterable[str | None]) -> dict[str, Fact]:
+    """The first few distinct ones, for `Stage.facts`."""
+    distinct = sorted({prompt for prompt in prompts if prompt})
+    return {"instructions": "\n".join(distinct[:_SHOWN_PROMPTS])} if distinct else {}
+
+
+def location_of(step: Step, row: Row[Recorded]) -> Location:
+    from sim_assets.episodes.model import Location
+
+    return Location(row.details.format, step.home.root / row.details.path, *step.partition, row.details.group)
+
+
+def unchanged_location(step: Step, row: Row[Recorded]) -> Location:
+    """Raises `SourceUnavailable` if the recording is not as the row saw it, since outputs are described by the row."""
+    from sim_assets.episodes.formats import source_stamp
+
+    location = location_of(step, row)
+    if source_stamp(location) != row.details.stamp:
+        raise SourceUnavailable(
+            f"{location}: is gone, or has changed since `source_episodes` saw it. It waits for the next run."
+        )
+    return location
+
+
+def reopen(step: Step, row: Row[Recorded]) -> Episode:
+    from sim_assets.episodes.formats import read_episode
+    from sim_assets.episodes.model import ReadOptions
+
+    return read_episode(unchanged_location(step, row), ReadOptions(**row.details.options))

@@ -1,0 +1,1 @@
+"""What follows from all the declarations together: the order, the jobs, the status, watching and verifying."""

@@ -1,0 +1,77 @@
+"""The assets and their jobs, each in the order in which they are made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sim_assets.home.layout import Home
+from sim_assets.home.partition import Partition
+from sim_assets.stages.base.jobs import Job
+from sim_assets.stages.base.stage import Stage
+
+if TYPE_CHECKING:
+    from sim_assets.home.context import Context
+
+# An asset is made after those that it reads, and otherwise in this order: datasets come before anything that could
+# keep them waiting.
+_MODULES = (
+    "collected_episodes",
+    "source_episodes",
+    "accepted_exports",
+    "lerobot_datasets",
+    "golden_sets",
+    "state_renders",
+    "action_replays",
+    "debug_views",
+    "qa_reports",
+    "diff_gifs",
+    "captures",
+    "capture_qa_reports",
+    "capture_diff_gifs",
+)
+
+
+def _inputs_first(stages: Iterable[Stage[Any]]) -> dict[str, Stage[Any]]:
+    ordered: dict[str, Stage[Any]] = {}
+    for stage in stages:
+        ordered |= _inputs_first(stage.reads)
+        ordered[stage.name] = stage
+    return ordered
+
+
+def _members_by_job(stages: list[Stage[Any]]) -> dict[Job, list[Stage[Any]]]:
+    """A job takes its place in the order from its last asset."""
+    members: dict[Job, list[Stage[Any]]] = {}
+    for stage in stages:
+        for job in stage.jobs:
+            members[job] = [*members.pop(job, []), stage]
+    return members
+
+
+STAGES = _inputs_first(import_module(f"sim_assets.stages.{name}").STAGE for name in _MODULES)
+JOBS = _members_by_job(list(STAGES.values()))
+
+
+class Task(NamedTuple):
+    """A job and one of its partitions: what one run does."""
+
+    job: Job
+    partition: Partition
+
+    def __str__(self) -> str:
+        return f"{self.job.name}/{self.partition}"
+
+
+def tasks(context: Context) -> Iterator[Task]:
+    """All that a home can need, upstream first."""
+    for job, members in JOBS.items():
+        for partition in members[0].partitions(context):
+            if job.only_if is None or job.only_if(context, partition):
+                yield Task(job, partition)
+
+
+def create_home(home: Home) -> None:
+    """Makes the home if it is not there yet."""
+    home.create(stage.folder for stage in STAGES.values() if stage.folder)

@@ -1,0 +1,57 @@
+"""Settings that have no effect, most often through a typing slip. Each is a warning."""
+
+from collections.abc import Iterator
+
+from sim_assets.common.names import counted
+from sim_assets.home.decisions import Named, exclusions, held_out_tasks
+from sim_assets.home.layout import Home
+from sim_assets.home.rows import Manifest
+from sim_assets.home.settings import Settings
+from sim_assets.stages import lerobot_datasets, source_episodes
+from sim_assets.stages.base.recordings import named
+
+
+def idle_settings(home: Home, settings: Settings) -> list[str]:
+    partitions = source_episodes.STAGE.stored_partitions(home)
+    if not partitions:
+        return []
+    episodes: list[Named] = []
+    cameras: set[str] = set()
+    if settings.exclude or settings.datasets.validation.tasks or settings.screen.cameras:
+        for partition in partitions:
+            for row in (source_episodes.STAGE.salvaged(home, partition) or Manifest()).rows:
+                episodes.append(named(partition, row))
+                cameras.update(row.details.cameras)
+    families = {partition.family for partition in partitions}
+    combined = settings.datasets.combined
+
+    remarks = list(_idle_rules(settings, episodes))
+    for name in (name for members in combined.values() for name in members if name not in families):
+        remarks.append(_unmatched(name, "datasets.combined"))
+    remarks += [_unmatched(name, "screen.cameras") for name in settings.screen.cameras if name not in cameras]
+    warnings = [f"{home.settings_path}: {remark}" for remark in remarks]
+
+    for partition in lerobot_datasets.STAGE.stored_partitions(home):
+        link = lerobot_datasets.STAGE.outputs(home, partition)
+        if partition.family not in families and partition.family not in combined and link.exists():
+            warnings.append(f"{link}: is no longer in the settings, so it is not kept current. Remove this link.")
+    return warnings
+
+
+def _unmatched(entry: str, setting: str) -> str:
+    return f"`{entry}` in `{setting}` matches nothing in this home. Check its spelling."
+
+
+def _idle_rules(settings: Settings, episodes: list[Named]) -> Iterator[str]:
+    for rule in (*exclusions(settings), *held_out_tasks(settings)):
+        if any(map(rule.names, episodes)):
+            continue
+        renamed = [episode for episode in episodes if rule.covers(episode)]
+        if not renamed:
+            yield _unmatched(rule.entry, rule.setting)
+            continue
+        yield (
+            f"`{rule.entry}` in `{rule.setting}` matches no name any more. It still holds for "
+            f"{counted(len(renamed), 'renamed episode')}, such as {renamed[0].partition}/{renamed[0].name}. "
+            "Write the new name there."
+        )

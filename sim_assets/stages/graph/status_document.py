@@ -1,0 +1,155 @@
+"""The output of `status --json`."""
+
+from itertools import groupby
+from typing import Any, TypedDict
+
+from sim_assets.home.layout import Home
+from sim_assets.home.rows import Outcome, Row
+from sim_assets.stages import action_replays, capture_qa_reports, captures, qa_reports, state_renders
+from sim_assets.stages.graph.status import Standing, Status
+
+
+class Brief(TypedDict):
+    outcome: Outcome
+    reason: str | None
+    path: str | None
+
+
+class EpisodeEntry(TypedDict):
+    family: str
+    task: str
+    name: str
+    state: Outcome
+    reason: str | None
+    source: str
+    warnings: list[str]
+    dataset: str | None
+    episode_index: int | None
+    render: Brief | None
+    replay: Brief | None
+    qa: Brief | None
+
+
+class DatasetEntry(TypedDict):
+    family: str
+    path: str
+    format: str
+    episodes: int
+    frames: int
+    warnings: list[str]
+
+
+class CaptureEntry(TypedDict):
+    name: str
+    path: str
+    qa: Brief | None
+
+
+class CheckEntry(TypedDict):
+    asset: str
+    check: str
+    partition: str
+
+
+class FailedCheckEntry(CheckEntry):
+    subject: str
+    reason: str
+    severity: str
+
+
+class StatusDocument(TypedDict):
+    home: str
+    episodes: list[EpisodeEntry]
+    datasets: list[DatasetEntry]
+    captures: list[CaptureEntry]
+    failed_checks: list[FailedCheckEntry]
+    unchecked: list[CheckEntry]
+    warnings: list[str]
+
+
+def brief(home: Home, row: Row[Any] | None) -> Brief | None:
+    if row is None:
+        return None
+    return Brief(outcome=row.outcome, reason=row.reason, path=str(home.root / row.folder) if row.folder else None)
+
+
+def status_document(status: Status) -> StatusDocument:
+    root = status.home.root
+    datasets = [
+        DatasetEntry(
+            family=dataset.name,
+            path=str(root / dataset.path),
+            format=dataset.format,
+            episodes=dataset.episodes,
+            frames=dataset.frames,
+            warnings=dataset.warnings,
+        )
+        for dataset in status.datasets()
+    ]
+    failed_checks = [
+        FailedCheckEntry(
+            asset=fault.asset,
+            check=fault.check.name,
+            partition=str(fault.partition),
+            subject=fault.subject,
+            reason=fault.reason,
+            severity="warning" if fault.check.warning else "error",
+        )
+        for fault in status.faults()
+    ]
+    unchecked = [
+        CheckEntry(asset=item.asset, check=item.check.name, partition=str(item.partition))
+        for item in status.unchecked()
+    ]
+    return StatusDocument(
+        home=str(root),
+        episodes=_episodes(status),
+        datasets=datasets,
+        captures=_captures(status),
+        failed_checks=failed_checks,
+        unchecked=unchecked,
+        warnings=status.warnings(),
+    )
+
+
+def _episodes(status: Status) -> list[EpisodeEntry]:
+    entries = []
+    for partition, standings in groupby(status.standings(), lambda standing: standing.partition):
+        renders = status.manifest(state_renders.STAGE, partition).by_key()
+        replays = status.manifest(action_replays.STAGE, partition).by_key()
+        reports = status.manifest(qa_reports.STAGE, partition).by_key()
+        for standing in standings:
+            key = standing.source.key
+            entries.append(_episode(status.home, standing, renders.get(key), replays.get(key), reports.get(key)))
+    return entries
+
+
+def _episode(
+    home: Home, standing: Standing, render: Row[Any] | None, replay: Row[Any] | None, report: Row[Any] | None
+) -> EpisodeEntry:
+    member = standing.member
+    included = member.details if member and member.outcome == Outcome.INCLUDED else None
+    return EpisodeEntry(
+        family=standing.partition.family,
+        task=standing.partition.task,
+        name=standing.source.name,
+        state=standing.state,
+        reason=standing.reason,
+        source=str(home.root / standing.source.details.path),
+        warnings=standing.warnings,
+        dataset=included.dataset if included else None,
+        episode_index=included.episode_index if included else None,
+        render=brief(home, render),
+        replay=brief(home, replay),
+        qa=brief(home, report),
+    )
+
+
+def _captures(status: Status) -> list[CaptureEntry]:
+    entries = []
+    for partition, manifest in status.manifests(captures.STAGE):
+        reports = status.manifest(capture_qa_reports.STAGE, partition).by_key()
+        for row in manifest.rows:
+            path = str(status.home.root / row.details.path)
+            entries.append(CaptureEntry(name=row.name, path=path, qa=brief(status.home, reports.get(row.key))))
+    return entries

@@ -1,0 +1,77 @@
+"""From a training episode back to its recording."""
+
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import resolve
+from sim_assets.datasets import lineage
+from sim_assets.datasets.versions import FOLDER
+from sim_assets.home.layout import Home
+from sim_assets.home.partition import Partition
+from sim_assets.home.rows import Manifest
+from sim_assets.stages import qa_reports, source_episodes
+from sim_assets.stages.graph.status_document import Brief, brief
+
+
+class Trace(TypedDict):
+    """Where a training episode came from. docs/datasets.md describes each key."""
+
+    dataset: str
+    version: str
+    episode_index: int
+    episode_id: str
+    family: str
+    task: str
+    name: str
+    source: str
+    source_format: str
+    export: str
+    fingerprint: str
+    options: dict[str, Any]
+    code_version: str
+    length: int
+    prompt: str
+    qa: Brief | None
+
+
+def trace(dataset: Path | str, index: int) -> Trace:
+    """Follows an episode of a dataset back to its recording.
+
+    Args:
+        dataset: A dataset that sim_assets built: its link, one of its versions, or a copy.
+        index: The episode's index in it.
+
+    Returns:
+        What `trace --json` prints. `qa` is None unless the home that built the dataset is within reach.
+
+    Raises:
+        SimAssetsError: The dataset has no lineage, or no such episode.
+    """
+    root = resolve(dataset)
+    record = lineage.read_record(root)
+    entries = lineage.read_entries(root)
+    if not 0 <= index < len(entries):
+        raise SimAssetsError(f"{root}: has no episode {index}. Choose from 0 to {len(entries) - 1}.")
+    entry = entries[index]
+    home = _home_of(root, record.home) if record.home else None
+    described = lineage.describe_entry(entry, home.root if home else None)
+    result = _qa_result(home, entry) if home else None
+    return cast(Trace, {"dataset": str(root), "version": record.version, **described, "qa": result})
+
+
+def _home_of(version: Path, recorded: str) -> Home:
+    """The home may have moved, taking the dataset with it."""
+    if version.parent.parent.name == FOLDER and Home(version.parents[3]).exists():
+        return Home(version.parents[3])
+    return Home(Path(recorded))
+
+
+def _qa_result(home: Home, entry: lineage.Entry) -> Brief | None:
+    """Looked up now rather than stored, because a dataset never waits for a render."""
+    task = Partition(entry.family, entry.task)
+    reports = (qa_reports.STAGE.salvaged(home, task) or Manifest()).by_key()
+    for source in (source_episodes.STAGE.salvaged(home, task) or Manifest()).rows:
+        if (source.details.episode_id, source.details.path) == (entry.episode_id, entry.source):
+            return brief(home, reports.get(source.key))
+    return None

@@ -1,0 +1,132 @@
+"""Bringing one dataset of a home up to date, and writing its manifest."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from sim_assets.common.errors import SourceUnavailable
+from sim_assets.common.fingerprint import digest
+from sim_assets.datasets import builder
+from sim_assets.datasets.builder import Build, VersionRefused, build_datasets, is_settled
+from sim_assets.datasets.candidates import Offer
+from sim_assets.datasets.findings import Finding, Severity
+from sim_assets.datasets.mending import mend_versions
+from sim_assets.datasets.omissions import Omission
+from sim_assets.datasets.options import BuildOptions
+from sim_assets.datasets.selection import MemberAtRisk
+from sim_assets.datasets.versions import Versions
+from sim_assets.home.partition import Partition, Partitioning, in_order
+from sim_assets.home.rows import Manifest, Outcome, Row
+from sim_assets.stages.base.stage import Stage
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.lerobot_datasets.offering import gather_offer, manifests_of
+from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Refused, Summary
+
+
+class Group:
+    """A dataset with its validation dataset, and the families that feed them."""
+
+    def __init__(self, stage: Stage[Member], step: Step, name: str, families: list[str]) -> None:
+        self.name = name
+        self._stage = stage
+        self._step = step
+        self._families = families
+        self._home = step.home
+        self._folder = stage.outputs(step.home)
+
+    @cached_property
+    def tasks(self) -> list[Partition]:
+        """Those with any manifest, so that the loss of one is noticed."""
+        stored = (self._home.stored_partitions("*", Partitioning.TASK, family) for family in self._families)
+        return in_order(task for tasks in stored for task in tasks)
+
+    def is_current(self) -> bool:
+        trigger = self._trigger()
+        manifest = self._stage.salvaged(self._home, Partition(self.name))
+        if manifest is None:
+            return not self._stage.manifest_path(self._home, Partition(self.name)).exists() and not self._has_anything()
+        summary = Summary.of(manifest)
+        if summary.damaged or summary.trigger != trigger:
+            return False
+        keep = self._step.settings.datasets.keep_versions
+        return all(
+            is_settled(Versions(self._folder / dataset.name), self._home.root / dataset.path, keep)
+            for dataset in summary.datasets
+        )
+
+    def _has_anything(self) -> bool:
+        """Whether there is a dataset, or an export to make one of."""
+        if Versions(self._folder / self.name).folder.exists():
+            return True
+        return any(row.folder for task in self.tasks for row in manifests_of(self._home, task).exports.rows)
+
+    def _trigger(self) -> str:
+        inputs = []
+        for task in self.tasks:
+            sources, exports = manifests_of(self._home, task)
+            places = [(row.details.path, row.details.keep_failed, row.details.inherited) for row in sources.rows]
+            seals = [row.details.seal for row in exports.rows]
+            inputs.append([task, sources.data_version, exports.data_version, places, seals])
+        return digest(builder.VERSION, self._step.settings.datasets.model_dump(exclude={"combined"}), inputs)
+
+    def build(self) -> int:
+        """Returns how many episodes were written. Raises `SourceUnavailable` if the dataset has to stay as it is."""
+        partition = Partition(self.name)
+        trigger = self._trigger()  # first, so that it cannot cover a change made during the build
+        before = self._stage.salvaged(self._home, partition) or Manifest()
+        earlier = Summary.of(before)
+        offer = gather_offer(self._step, self.tasks, Versions(self._folder / self.name))
+        options = BuildOptions(
+            self._step.settings.datasets, home=self._home.root, anew=self._step.force or earlier.damaged
+        )
+        try:
+            builds = build_datasets(self._folder / self.name, offer, options)
+        except MemberAtRisk as error:
+            if any(why.kind is not Omission.DAMAGED for why in error.left_out.values()):
+                raise
+            key = next(iter(error.left_out))
+            raise SourceUnavailable(f"The export of {key} is damaged. Materialize `accepted_exports` first.") from None
+        except VersionRefused as refusal:
+            refused = Refused(refusal.name, _messages(refusal.findings, Severity.ERROR))
+            summary = replace(earlier, trigger=trigger, refused=[refused])
+            self._stage.save(self._home, partition, replace(before, summary=summary.stored()))
+            return 0
+        if earlier.damaged:
+            self._mend_older_versions(builds)
+        summary = Summary(trigger, [self._described(build) for build in builds if build.path])
+        self._stage.save(self._home, partition, Manifest(_rows(builds, offer), summary=summary.stored()))
+        return sum(build.written for build in builds)
+
+    def _mend_older_versions(self, builds: list[Build]) -> None:
+        for build in builds:
+            versions = Versions(self._folder / build.name)
+            with versions.lock():
+                mend_versions(versions)
+
+    def _described(self, build: Build) -> Dataset:
+        assert build.path is not None and build.record is not None
+        return Dataset(
+            name=build.name,
+            path=self._home.stored(build.path),
+            fingerprint=build.record.fingerprint,
+            format=build.record.format,
+            episodes=build.record.episodes,
+            frames=build.record.frames,
+            errors=_messages(build.findings, Severity.ERROR),
+            warnings=[*build.notes, *_messages(build.findings, Severity.WARNING)],
+        )
+
+
+def _messages(findings: list[Finding], severity: Severity) -> list[str]:
+    return [finding.message for finding in findings if finding.severity is severity]
+
+
+def _rows(builds: list[Build], offer: Offer) -> list[Row[Member]]:
+    names = {candidate.key: candidate.name for candidate in offer.candidates}
+    rows = []
+    for build in builds:
+        fingerprint = build.record.fingerprint if build.record else ""
+        for index, key in enumerate(build.included):
+            rows.append(Row(key, names[key], Member(build.name, index), Outcome.INCLUDED, fingerprint=fingerprint))
+        for key, why in build.left_out.items():
+            rows.append(Row(key, names[key], Member(build.name), Outcome(why.state), why.reason))
+    return rows

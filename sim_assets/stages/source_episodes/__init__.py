@@ -1,0 +1,135 @@
+"""`source_episodes`: every episode validated, and accepted or not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.fingerprint import digest, stamp
+from sim_assets.home.decisions import Decisions, Named
+from sim_assets.home.layout import Home
+from sim_assets.home.partition import Partition, Partitioning, in_order
+from sim_assets.home.rows import Cause, Manifest, Outcome, Row
+from sim_assets.stages import collected_episodes
+from sim_assets.stages.base import previews
+from sim_assets.stages.base.checks import Check, rows_that_are, rows_where
+from sim_assets.stages.base.episode_stage import EpisodeStage
+from sim_assets.stages.base.jobs import EXPORT_EPISODES, RENDER_IMAGES
+from sim_assets.stages.base.recordings import Recorded, instructions, named
+from sim_assets.stages.base.stage import Fact, Preview
+from sim_assets.stages.base.step import Step, Update
+from sim_assets.stages.base.work import Work
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from sim_assets.home.context import Context
+
+
+class SourceEpisodes(EpisodeStage[Recorded]):
+    name = "source_episodes"
+    description = (
+        "Every episode found in the sources, validated and judged by the acceptance rule. A row is one episode: "
+        "accepted, rejected, incomplete or invalid, with the reason."
+    )
+    kinds = ("hdf5",)
+    reads = (collected_episodes.STAGE,)
+    jobs = (RENDER_IMAGES, EXPORT_EPISODES)
+    details = Recorded
+    checks = (
+        Check(
+            "no_invalid_episodes",
+            "No episode is damaged or inconsistent.",
+            rows_that_are(Outcome.INVALID, Outcome.FAILED),
+        ),
+        Check(
+            "acceptance_rule",
+            "The rule gives true or false for every episode.",
+            rows_where(lambda row: row.cause == Cause.BROKEN_RULE),
+            examines=lambda row: row.details.content is not None,
+        ),
+    )
+    columns = {"Steps": lambda details: details.steps}
+    label = "Reading"
+    parallel = True
+    owns_outputs = False
+    delivered = Outcome.ACCEPTED
+
+    def follows(self) -> None:
+        """Its rows come from the disk, those of collected episodes too."""
+
+    def partitions(self, context: Context) -> list[Partition]:
+        return context.once(_partitions)
+
+    def plan(self, step: Step, earlier: Manifest[Recorded]) -> list[Work[Recorded]]:
+        from sim_assets.stages.source_episodes.planning import plan_partition
+
+        is_lost = not earlier.rows and self.salvaged(step.home, step.partition) is None
+        if is_lost and not step.context.scan.is_complete:
+            self._refuse_to_guess(step)
+        return plan_partition(step, earlier, self.decisions(step))
+
+    def _refuse_to_guess(self, step: Step) -> None:
+        """With the manifest lost, an episode that is out of reach would look deleted."""
+        if set(step.home.folders_of(step.partition)) - {collected_episodes.STAGE.folder}:
+            scan = step.context.scan
+            obstacle = " ".join([*scan.damaged.values(), *scan.notes][:3])
+            raise SimAssetsError(
+                f"{self.manifest_path(step.home, step.partition)}: is missing or damaged, and can be written again "
+                f"only when every source can be read. {obstacle} Nothing is withdrawn."
+            )
+
+    def update(self, step: Step) -> Update:
+        self._remember(step)  # before these rows are replaced
+        try:
+            return super().update(step)
+        finally:
+            self._remember(step)
+
+    def decisions(self, step: Step) -> Decisions:
+        return Decisions(step.home, step.settings, lambda: self._episodes(step.home, self.stored_partitions(step.home)))
+
+    def _remember(self, step: Step) -> None:
+        self.decisions(step).remember(self._episodes(step.home, [step.partition]))
+
+    def _episodes(self, home: Home, partitions: list[Partition]) -> Iterator[Named]:
+        for partition in partitions:
+            for row in (self.salvaged(home, partition) or Manifest()).rows:
+                yield named(partition, row)
+
+    def outside_mark(self, step: Step) -> str:
+        from sim_assets.episodes.discovery import watched_files
+
+        scan = step.context.scan
+        paths = watched_files(item for item, _ in scan.items.get(step.partition, ()))
+        return digest("".join(paths), stamp(paths), sorted(scan.absent_sources), sorted(map(str, scan.damaged)))
+
+    def preview(self, home: Home, manifest: Manifest[Recorded]) -> Preview | None:
+        from sim_assets.episodes.formats.source.reader import FORMAT
+
+        def strip(row: Row[Recorded]) -> Image | None:
+            if row.details.content is None or row.details.format != FORMAT:
+                return None
+            return previews.last_observation(home.root / row.details.path)
+
+        return previews.sheet_of_rows("How each episode ended.", manifest, strip)
+
+    def facts(self, step: Step, manifest: Manifest[Recorded]) -> dict[str, Fact]:
+        return instructions(row.details.prompt for row in manifest.rows)
+
+
+def _partitions(context: Context) -> list[Partition]:
+    collected = collected_episodes.STAGE
+    recorded_here = collected.outputs(context.home).glob("*/task_*/")
+    return in_order(
+        [
+            *context.scan.items,
+            *collected.partitions(context),
+            *(Partition(folder.parent.name, folder.name) for folder in recorded_here),
+            *context.home.stored_partitions("*", Partitioning.TASK),
+        ]
+    )
+
+
+STAGE = SourceEpisodes()

@@ -1,0 +1,113 @@
+"""Reading one episode, and deciding whether it is wanted."""
+
+from dataclasses import replace
+
+from sim_assets.common.errors import EpisodeProblem, UnsuitableOptions
+from sim_assets.common.fingerprint import digest, file_sha256
+from sim_assets.episodes import formats
+from sim_assets.episodes.acceptance import BrokenRule, rejection
+from sim_assets.episodes.model import Episode, Location, ReadOptions
+from sim_assets.home.decisions import Decisions, Place, Rule, exclusions
+from sim_assets.home.rows import Cause, Outcome, Row
+from sim_assets.stages import collected_episodes
+from sim_assets.stages.base.recordings import Recorded, named, unchanged_location
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.source_episodes.missing import inner_mount
+
+_PLANNED_DETAILS = ("format", "path", "group", "stamp", "source", "options", "keep_failed", "rerender", "stage")
+
+
+class Inspection:
+    """Of one partition's episodes."""
+
+    def __init__(self, step: Step, decisions: Decisions) -> None:
+        self.step = step
+        self._decisions = decisions
+        self._exclusions = exclusions(step.settings)
+
+    def trigger(self, row: Row[Recorded], rule: str | None) -> str:
+        planned = {name: getattr(row.details, name) for name in _PLANNED_DETAILS}
+        return digest(formats.VERSION, planned, rule, self._exclusion(row) is not None)
+
+    def excluded_if_named(self, row: Row[Recorded]) -> Row[Recorded]:
+        """For a row whose recording cannot be read. The user can still exclude it."""
+        exclusion = self._exclusion(row)
+        if exclusion is None:
+            return row
+        return replace(self._excluded(row, exclusion), trigger=digest(Cause.EXCLUDED))
+
+    def inspect(self, location: Location, rule: str | None, content: str | None, row: Row[Recorded]) -> Row[Recorded]:
+        """`content` is the recording's digest, if its files have not been touched since that was taken."""
+        try:
+            episode = formats.read_episode(location, ReadOptions(**row.details.options))
+            row = self._described(row, episode, content)
+        except EpisodeProblem:
+            exclusion = self._exclusion(row)
+            if exclusion is None:
+                raise
+            return self._excluded(row, exclusion)
+        unchanged_location(self.step, row)
+        row = replace(row, trigger=self.trigger(row, rule))  # its id is known now
+        if exclusion := self._exclusion(row):
+            return self._excluded(row, exclusion)
+        try:
+            reason = rejection(episode, rule, row.details.keep_failed)
+        except BrokenRule as error:
+            return replace(row, outcome=Outcome.REJECTED, reason=str(error), cause=Cause.BROKEN_RULE)
+        return replace(row, outcome=Outcome.REJECTED if reason else Outcome.ACCEPTED, reason=reason)
+
+    def _described(self, row: Row[Recorded], episode: Episode, content: str | None) -> Row[Recorded]:
+        location = episode.location
+        recording_format = formats.format_named(location.format)
+        rerender = row.details.rerender
+        unrenderable = episode.provenance.get("unrenderable")
+        if rerender and (unrenderable or not recording_format.takes_rendered_pictures):
+            why = unrenderable or "Only robosuite, robomimic and LIBERO demos can take rendered pictures."
+            raise UnsuitableOptions(f"{location}: {why} Or remove `rerender` from its source.")
+        content = content or episode.content_digest()
+        env_config = recording_format.env_config(location)
+        details = replace(
+            row.details,
+            episode_id=episode.episode_id,
+            inherited=self._inherited(row.details, episode.episode_id),
+            mount=inner_mount(self.step, location, row.details.source),
+            content=content,
+            success=episode.outcome.success,
+            steps=episode.length,
+            fps=episode.fps,
+            cameras=[camera.name for camera in episode.cameras],
+            prompt=episode.instruction,
+            simulator=episode.provenance["simulator"],
+            env_config=file_sha256(env_config) if env_config.is_file() else None,
+            unrenderable=unrenderable,
+        )
+        fingerprint = formats.episode_fingerprint(episode, content)
+        if rerender:
+            fingerprint = digest(fingerprint, rerender)
+        return replace(row, fingerprint=fingerprint, warnings=list(episode.warnings), details=details)
+
+    def _inherited(self, before: Recorded, episode_id: str) -> list[str]:
+        """Rules follow an episode when it arrives. One that was here all along is not the one that was renamed."""
+        if before.episode_id == episode_id:
+            return before.inherited
+        following = self._decisions.inherited_by(episode_id, Place(before.path, before.group), self._is_there)
+        return sorted({*before.inherited, *following})
+
+    def _is_there(self, stored_path: str) -> bool:
+        path = self.step.home.root / stored_path
+        if path.is_relative_to(collected_episodes.STAGE.outputs(self.step.home)):
+            return path.exists()
+        return self.step.context.scan.lists(path)
+
+    def _exclusion(self, row: Row[Recorded]) -> Rule | None:
+        """The entry of `exclude` that covers the row, if any."""
+        if not self._exclusions:
+            return None
+        episode = named(self.step.partition, row)
+        return next((rule for rule in self._exclusions if rule.covers(episode)), None)
+
+    def _excluded(self, row: Row[Recorded], exclusion: Rule) -> Row[Recorded]:
+        reason = "Excluded by `exclude` in the settings."
+        if not exclusion.names(named(self.step.partition, row)):
+            reason += f" It was renamed after `{exclusion.key}` named it."
+        return replace(row, outcome=Outcome.REJECTED, reason=reason, cause=Cause.EXCLUDED)

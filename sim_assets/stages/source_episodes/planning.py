@@ -1,0 +1,105 @@
+"""Matching the episodes that are there now with the rows that a partition had."""
+
+from dataclasses import replace
+from functools import partial
+
+from sim_assets.common.fingerprint import digest
+from sim_assets.common.names import natural_key, safe_name, short_hash
+from sim_assets.episodes.discovery import locations_of, search
+from sim_assets.episodes.formats import source_stamp
+from sim_assets.episodes.model import Location
+from sim_assets.home.decisions import Decisions
+from sim_assets.home.rows import Manifest, Row
+from sim_assets.home.settings import Source, read_options
+from sim_assets.simulation.planning import rerender_inputs
+from sim_assets.stages import collected_episodes
+from sim_assets.stages.base.recordings import Recorded, location_of
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.work import Work
+from sim_assets.stages.source_episodes.inspecting import Inspection
+from sim_assets.stages.source_episodes.missing import row_of_missing
+
+
+def plan_partition(step: Step, earlier: Manifest[Recorded], decisions: Decisions) -> list[Work[Recorded]]:
+    found = _found(step)
+    known = {location_of(step, row): row for row in earlier.rows}
+    inspection = Inspection(step, decisions)
+
+    plan = []
+    taken = set()
+    for location, row in known.items():
+        if location in found:
+            taken.add(row.key)
+        elif standing := row_of_missing(step, location, row):
+            taken.add(row.key)
+            plan.append(Work(inspection.excluded_if_named(standing)))
+
+    by_key = earlier.by_key()
+    shared: dict[int, Recorded] = {}
+    for location, source in found.items():
+        key = known[location].key if location in known else _free_key(location, taken)
+        taken.add(key)
+        if id(source) not in shared:
+            shared[id(source)] = _of_source(step, source)
+        plan.append(_work(inspection, location, source, shared[id(source)], key, by_key.get(key)))
+    return sorted(plan, key=lambda work: natural_key(work.row.key))
+
+
+def _found(step: Step) -> dict[Location, Source]:
+    """Collected episodes are looked for afresh, since an earlier step may just have recorded them."""
+    folder = collected_episodes.STAGE.outputs(step.home, step.partition)
+    found = dict.fromkeys(search(folder).locations, Source(path=step.home.stored(folder)))
+    for item, source in step.context.scan.items.get(step.partition, ()):
+        found |= dict.fromkeys(locations_of(item), source)
+    return found
+
+
+def _free_key(location: Location, taken: set[str]) -> str:
+    """Two episodes can share a name, such as demo_0 of a file and of its `_failed` sibling."""
+    key = safe_name(location.name)
+    return f"{key}_{short_hash(str(location))}" if key in taken else key
+
+
+def _of_source(step: Step, source: Source) -> Recorded:
+    """The details that all of a source's episodes share."""
+    settings = step.settings
+    rerender = None
+    if source.rerender:
+        rerender = rerender_inputs(source.rerender, step.context.simulators, settings.simulators)
+    return Recorded(
+        source=source.path,
+        options=read_options(settings, source),
+        keep_failed=settings.keep_failed if source.keep_failed is None else source.keep_failed,
+        rerender=rerender,
+        stage=source.stage.model_dump() if source.stage else None,
+    )
+
+
+def _work(
+    inspection: Inspection,
+    location: Location,
+    source: Source,
+    shared: Recorded,
+    key: str,
+    earlier: Row[Recorded] | None,
+) -> Work[Recorded]:
+    """`earlier` has the same key. It is of another place if the source has moved."""
+    step = inspection.step
+    before = earlier.details if earlier else Recorded()
+    details = replace(
+        shared,
+        format=location.format,
+        path=step.home.stored(location.path),
+        group=location.group,
+        stamp=source_stamp(location),
+        episode_id=before.episode_id,
+        inherited=before.inherited,
+        mount=before.mount,
+    )
+    # Until it has been read, its fingerprint is only where it lies: that is all a damaged episode ever has.
+    row = Row(key, location.name, details, fingerprint=digest(details.path, location.group))
+    rule = source.accept or step.settings.accept
+    row.trigger = inspection.trigger(row, rule)
+    is_same_file = (before.path, before.stamp, before.options) == (details.path, details.stamp, details.options)
+    known_content = before.content if is_same_file and not step.force else None
+    return Work(row, partial(inspection.inspect, location, rule, known_content))

@@ -1,0 +1,125 @@
+"""`state_renders`: recorded states rendered again, as a sample for QA or as the pictures of a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sim_assets.common.fingerprint import stamp
+from sim_assets.home.layout import Home
+from sim_assets.home.rows import Manifest, Outcome, Row
+from sim_assets.simulation.options import Rerender
+from sim_assets.stages import source_episodes
+from sim_assets.stages.base import previews
+from sim_assets.stages.base.checks import Check, rows_that_are
+from sim_assets.stages.base.jobs import CHECK_EPISODES, RENDER_IMAGES
+from sim_assets.stages.base.recordings import Recorded, unchanged_location
+from sim_assets.stages.base.rendered import Rendered
+from sim_assets.stages.base.simulating import Limit, SimulatingStage
+from sim_assets.stages.base.stage import Preview
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.work import Work, folder_of, with_outputs
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from sim_assets.home.context import Context
+    from sim_assets.simulation.planning import KnownEpisode
+    from sim_assets.simulation.render import RenderOptions
+
+
+@dataclass
+class Render(Rendered):
+    frames: int = 0
+    middle: int = 0
+    """The observation that its preview shows."""
+    changes: Any = field(default_factory=list)
+    """What was changed on purpose, as the render's report has it."""
+    like_recording: bool = False
+    """Whether its pictures should match the recorded ones."""
+    of: str | None = None
+    """If these are the episode's pictures for its dataset, the fingerprint of its source row."""
+    recorded_renderer: Mapping[str, Any] | None = None
+
+
+class StateRenders(SimulatingStage[Render]):
+    name = "state_renders"
+    description = (
+        "A sample of each episode's recorded states, rendered again with physics frozen: RGB, depth and "
+        "segmentation. An episode whose simulator is not configured is skipped, with that reason."
+    )
+    reads = (source_episodes.STAGE,)
+    jobs = (RENDER_IMAGES, CHECK_EPISODES)
+    folder = "renders"
+    details = Render
+    checks = (
+        Check(
+            "all_rendered",
+            "Every episode with a simulator was rendered.",
+            rows_that_are(Outcome.FAILED, Outcome.INVALID),
+        ),
+    )
+    columns = {"Frames": lambda details: details.frames, "Rendered on": Rendered.device}
+    label = "Rendering"
+
+    def plan(self, step: Step, earlier: Manifest[Render]) -> list[Work[Render]]:
+        from sim_assets.simulation.planning import plan_render
+
+        settings = step.settings.renders
+        limit = Limit(None if settings.enabled else 0, "renders.enabled")
+        plan_episode = partial(plan_render, settings=settings, simulators=step.context.simulators, root=step.home.root)
+        return self.plan_episodes(step, earlier, limit, plan_episode, self._render)
+
+    def special_work(self, step: Step, source: Row[Recorded], episode: KnownEpisode) -> Work[Render] | None:
+        from sim_assets.simulation.planning import rerender_options
+
+        if not episode.is_rendered_only_for_dataset:
+            return None
+        wanted = source.details.rerender
+        if wanted is None:
+            return self.skipped(source, source.details.unrenderable or "To render it, set `rerender` for its source.")
+        if source.outcome != Outcome.ACCEPTED:
+            return self.passed_over(source, None)
+        options = rerender_options(Rerender(cameras=wanted["cameras"], resolution=wanted["resolution"]))
+        return Work(self.planned(source, source.fingerprint), partial(self._render, step, source, options))
+
+    def _render(self, step: Step, source: Row[Recorded], options: RenderOptions, row: Row[Render]) -> Row[Render]:
+        from sim_assets.episodes.formats.source.reader import FORMAT
+        from sim_assets.simulation.render import render_episode
+
+        folder = self.outputs(step.home, step.partition) / row.key
+        report = render_episode(unchanged_location(step, source), folder, options, step.context.simulators)
+        observations = report["observations"]
+        details = Render(
+            renderer=report["runtime"]["renderer"],
+            frames=report["frames"],
+            middle=observations[len(observations) // 2],
+            changes=report["changes"],
+            like_recording=source.details.format == FORMAT and not report["overrides"],
+            of=source.fingerprint if source.details.rerender else None,
+            recorded_renderer=(report["recorded_runtime"] or {}).get("renderer"),
+        )
+        return with_outputs(row, step.home, folder, Outcome.RENDERED, details)
+
+    def named_files(self, context: Context) -> object:
+        settings = context.settings
+        named = [settings.renders.profile, *(source.stage.usd for source in settings.sources if source.stage)]
+        return stamp(context.home.resolve(name) for name in named if name)
+
+    def nightly_rows(self, manifest: Manifest[Render]) -> list[Row[Render]]:
+        return [row for row in manifest.rows if row.folder and row.details.of is None]
+
+    def renderer(self, row: Row[Render]) -> str | None:
+        return row.details.device()
+
+    def preview(self, home: Home, manifest: Manifest[Render]) -> Preview | None:
+        def strip(row: Row[Render]) -> Image | None:
+            ending = f"rgb_{row.details.middle:04d}.png"
+            return previews.strip_of_files(folder_of(home, row) / name for name in row.files if name.endswith(ending))
+
+        return previews.sheet_of_rows("The middle of each episode, rendered again.", manifest, strip)
+
+
+STAGE = StateRenders()
