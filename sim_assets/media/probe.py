@@ -31,15 +31,18 @@ class VideoFacts:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[InputContainer]:
+    is_open = False
     try:
         # The format is fixed so that a playlist in disguise cannot lead to other files.
         with av.open(str(path), format="mp4", **_ANY_TAGS) as container:
+            is_open = True
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InvalidEpisode(f"{path}: holds no video that can be decoded. Make the file again.")
             container.streams.video[0].codec_context.thread_count = 1
             yield container
     except av.FFmpegError as error:
-        if isinstance(error, MemoryError):  # says nothing about the file
+        # FFmpeg also reports a header that declares absurd sizes as a lack of memory. Later, it really is one.
+        if is_open and isinstance(error, MemoryError):
             raise
         raise InvalidEpisode(f"{path}: is not a readable MP4 ({error.strerror}). Make the file again.") from None
 

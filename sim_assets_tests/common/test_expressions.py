@@ -12,6 +12,7 @@ from sim_assets.common import expressions
 from sim_assets.common.expressions import ExpressionFailed, ExpressionRanAway, evaluate
 from sim_assets_tests.conftest import CHECKOUT, INTERRUPTIBLE
 from sim_assets_tests.factories import write_demos
+from sim_assets_tests.qa.pictures import capture, scene
 
 
 @pytest.fixture
@@ -74,6 +75,14 @@ def test_run_refuses_a_broken_rule_before_it_is_stored(cli, impatient, rule, cau
     result = cli("run", "in", "--home", "home", "--accept", rule)
     assert result.code == 2 and cause in result.err
     assert not Path("home/sim_assets.yaml").exists()
+
+
+def test_a_runaway_selection_of_frames_is_refused(cli, impatient):
+    capture(Path("golden"), {0: scene()})
+    capture(Path("new"), {0: scene()})
+    assert cli("qa", "new", "--golden", "golden", "--report-path", "r.json").code == 0
+    result = cli("diff-gifs", "new", "golden", "r.json", "--select", "repeat(0)")
+    assert result.code == 2 and "was stopped" in result.err
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

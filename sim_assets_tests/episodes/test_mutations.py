@@ -118,6 +118,15 @@ def test_odd_settings_are_read_or_refused(tmp_path, settings):
         assert read(path)[0].length == 3
 
 
+def test_a_video_whose_header_claims_gigabytes_is_damaged(tmp_path):
+    video = write_raw(tmp_path, 0, 3) / "wrist_image.mp4"
+    data = bytearray(video.read_bytes())
+    data[data.rindex(b"stts") + 8] = 255
+    video.write_bytes(data)
+    with pytest.raises(SimAssetsError, match=r"wrist_image\.mp4: is not a readable MP4"):
+        read(tmp_path)
+
+
 def test_odd_codecs_and_tags(tmp_path):
     write_raw(tmp_path, 0, 3)
     video = next(tmp_path.rglob("*.mp4"))

@@ -1,5 +1,6 @@
 """Listing the demos in a file, and the facts by which a format recognises the file as its own."""
 
+import os
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ from typing import Any
 import h5py
 
 from sim_assets.common.errors import InvalidEpisode
-from sim_assets.common.fingerprint import stamp
 from sim_assets.common.names import natural_key, safe_name
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import Format, OtherFormat
@@ -64,7 +64,7 @@ class DemoFormat(Format):
         return family, safe_name(survey.environment or family)
 
     def locate_in_file(self, path: Path) -> list[Location]:
-        survey = _survey(path, stamp([path]))
+        survey = _survey(path)
         if isinstance(survey, str):
             raise OtherFormat(survey)
         if not self.recognises(survey):
@@ -81,7 +81,7 @@ class DemoFormat(Format):
 
     def read(self, location: Location, options: ReadOptions) -> Episode:
         if location.group is None:  # discovery found the file damaged; looking again raises the reason
-            _survey(location.path, stamp([location.path]))
+            _survey(location.path)
             raise InvalidEpisode(f"{location.path}: changed while it was being read. Run again.")
         with hdf5.opened(location.path) as file:
             return self.read_demo(file, location, options)
@@ -91,9 +91,17 @@ def _family_of(path: Path) -> str:
     return safe_name(path.stem.removesuffix("_failed"))
 
 
+def _survey(path: Path) -> Survey | str:
+    """The survey or, for a sound file with no demos, what it is. A file is opened again only once it has changed."""
+    try:
+        status = os.stat(path)
+    except OSError:  # opening it says why
+        return _survey_version(path, None)
+    return _survey_version(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
 @lru_cache(maxsize=1 << 16)
-def _survey(path: Path, version: str) -> Survey | str:
-    """The survey or, for a sound file with no demos, what it is. `version` has a changed file opened again."""
+def _survey_version(path: Path, version: tuple[int, int, int] | None) -> Survey | str:
     with hdf5.opened(path) as file:
         data = hdf5.find(file, "data")
         if not isinstance(data, h5py.Group):
