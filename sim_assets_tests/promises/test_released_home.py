@@ -125,9 +125,9 @@ def build_with_release(sources, home):
     answer(RELEASED, "golden", "rollback", "kitchen", "--home", home)
     run(RELEASED, home)
     answer(RELEASED, "versions", "pin", home / "datasets/jars", 1)
-    record_attempt(sources / "collection", 0)  # delivered last but named first, so indices cannot come from names
-    run(RELEASED, home)
     shutil.rmtree(sources / "collection/jars/task_0000/attempt_000001_g0")
+    run(RELEASED, home)
+    record_attempt(sources / "collection", 0)  # delivered last but named first, so indices cannot come from names
     run(RELEASED, home)
 
 
