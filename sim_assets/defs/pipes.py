@@ -13,7 +13,9 @@ def pipes_host(context: dg.AssetExecutionContext) -> Host:
 
     @contextmanager
     def session() -> Iterator[Mapping[str, str]]:
-        with dg.open_pipes_session(context, dg.PipesEnvContextInjector(), dg.PipesTempFileMessageReader()) as opened:
+        with dg.open_pipes_session(
+            context.op_execution_context, dg.PipesEnvContextInjector(), dg.PipesTempFileMessageReader()
+        ) as opened:
             yield opened.get_bootstrap_env_vars()
 
     return Host(session, context.log.info)

@@ -39,7 +39,11 @@ class Daemon:
     def evaluate(self, name):
         resources = self.definitions.resources
         with dg.build_sensor_context(
-            self.instance, self.cursors.get(name), definitions=self.definitions, resources=resources
+            self.instance,
+            self.cursors.get(name),
+            definitions=self.definitions,
+            resources=resources,
+            instance_ref=self.instance.get_ref(),
         ) as context:
             result = self.definitions.resolve_sensor_def(name).evaluate_tick(context)
         self.cursors[name] = result.cursor

@@ -92,7 +92,7 @@ class Group:
             return 0
         if earlier.damaged:
             self._mend_older_versions(builds)
-        summary = Summary(trigger, [self._described(build) for build in builds if build.path])
+        summary = Summary(trigger, [self._described(build, earlier) for build in builds if build.path])
         self._stage.save(self._home, partition, Manifest(_rows(builds, offer), summary=summary.stored()))
         return sum(build.written for build in builds)
 
@@ -102,17 +102,21 @@ class Group:
             with versions.lock():
                 mend_versions(versions)
 
-    def _described(self, build: Build) -> Dataset:
+    def _described(self, build: Build, earlier: Summary) -> Dataset:
+        """A version that was current already keeps what was noted when it was published."""
         assert build.path is not None and build.record is not None
+        path = self._home.stored(build.path)
+        noted = [warning for dataset in earlier.datasets if dataset.path == path for warning in dataset.warnings]
+        warnings = [*noted, *build.notes, *_messages(build.findings, Severity.WARNING)]
         return Dataset(
             name=build.name,
-            path=self._home.stored(build.path),
+            path=path,
             fingerprint=build.record.fingerprint,
             format=build.record.format,
             episodes=build.record.episodes,
             frames=build.record.frames,
             errors=_messages(build.findings, Severity.ERROR),
-            warnings=[*build.notes, *_messages(build.findings, Severity.WARNING)],
+            warnings=list(dict.fromkeys(warnings)),
         )
 
 
