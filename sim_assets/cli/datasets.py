@@ -78,7 +78,7 @@ def trace(
     dataset: DatasetPath, index: Annotated[int, typer.Argument(help="An episode_index.")], as_json: AsJson = False
 ) -> None:
     """Show where a training episode came from."""
-    from sim_assets.stages import tracing
+    from sim_assets.stages.graph import tracing
 
     found = tracing.trace(dataset, index)
     if as_json:
