@@ -1,22 +1,25 @@
 """Every use of Dagster beyond its public API. Check this file when the supported range of versions changes."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 from unittest import mock
 
 import dagster as dg
 import sqlalchemy
+from alembic.script import ScriptDirectory
 from dagster._core.errors import raise_execution_interrupts
 from dagster._core.execution.plan.active import ActiveExecution
 from dagster._core.execution.retries import RetryMode
 from dagster._core.executor.in_process import InProcessExecutor
 from dagster._core.storage.event_log.sqlite import sqlite_event_log
+from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from dagster._core.system_config.objects import ResolvedRunConfig
 
 _POLL_S = 0.2
+_KEPT_ENGINES = 4
 
 
 def in_process_executor() -> dg.Executor:
@@ -90,19 +93,50 @@ def latest_tag_by_partition(instance: dg.DagsterInstance, asset: dg.AssetKey, ta
     return {key: found[tag] for key, found in tags.items()}
 
 
+class _KeptEngines:
+    """An engine, with its open connection, for each of the last few databases that were used."""
+
+    def __init__(self) -> None:
+        self._by_address: dict[str, sqlalchemy.Engine] = {}
+        self._lock = threading.Lock()
+
+    def create_engine(self, address: str, poolclass: Any, **options: Any) -> sqlalchemy.Engine:
+        with self._lock:
+            engine = self._by_address.pop(address, None)
+            if engine is None:
+                engine = sqlalchemy.create_engine(address, **options)
+                engine.dispose = lambda close=True: None  # type: ignore[method-assign, misc]
+            self._by_address[address] = engine
+        self.close(keep=_KEPT_ENGINES)
+        return engine
+
+    def close(self, keep: int = 0) -> None:
+        with self._lock:
+            while len(self._by_address) > keep:
+                self._by_address.pop(next(iter(self._by_address))).pool.dispose()
+
+
 @contextmanager
 def reusing_sqlite_engines() -> Iterator[None]:
-    """Dagster makes a new engine for every statement on the event log, and so compiles each statement anew.
+    """Halves the cost of a small run, for a process that launches many.
 
-    That is most of the cost of a small run. Connections are still opened and closed as before.
+    For every statement, Dagster opens its database and compiles the statement anew. For every run, it loads all its
+    migration scripts twice, to stamp that run's own database.
     """
+    engines = _KeptEngines()
+    load_scripts = ScriptDirectory.from_config
+    scripts: dict[str | None, ScriptDirectory] = {}
 
-    @lru_cache(maxsize=4)
-    def engine(address: str, poolclass: Any, connect_args: tuple[tuple[str, Any], ...]) -> sqlalchemy.Engine:
-        return sqlalchemy.create_engine(address, poolclass=poolclass, connect_args=dict(connect_args))
+    def scripts_of(config: Any) -> ScriptDirectory:
+        location = config.get_main_option("script_location")
+        if location not in scripts:
+            scripts[location] = load_scripts(config)
+        return scripts[location]
 
-    def create_engine(address: str, poolclass: Any, connect_args: dict[str, Any] | None = None) -> sqlalchemy.Engine:
-        return engine(address, poolclass, tuple((connect_args or {}).items()))
-
-    with mock.patch.object(sqlite_event_log, "create_engine", create_engine):
+    with (
+        closing(engines),
+        mock.patch.object(sqlite_event_log, "create_engine", engines.create_engine),
+        mock.patch.object(sqlite_run_storage, "create_engine", engines.create_engine),
+        mock.patch.object(ScriptDirectory, "from_config", scripts_of),
+    ):
         yield
