@@ -7,7 +7,7 @@ import dagster as dg
 from sim_assets.defs.jobs import VERIFY_OUTPUTS
 from sim_assets.defs.metadata import FAILED_CHECKS
 from sim_assets.defs.naming import Naming
-from sim_assets.defs.runs import PARTITION_TAG, jobs_of
+from sim_assets.defs.runs import PARTITION_TAG, is_run_of, jobs_of
 from sim_assets.stages.graph.assets import JOBS
 
 _RECORDS = 100
@@ -30,7 +30,7 @@ def failures_of(instance: dg.DagsterInstance, naming: Naming, record: dg.RunReco
     """Empty for a run that has nothing to do with this home."""
     run = record.dagster_run
     stages = {stage.name: stage for job in jobs_of(run, naming) for stage in JOBS[job]}
-    if not stages and run.job_name != naming.name(VERIFY_OUTPUTS):
+    if not stages and not is_run_of(run, naming, VERIFY_OUTPUTS):
         return []
     partition = run.tags.get(PARTITION_TAG)
     where = f"{run.job_name} {partition}" if partition else run.job_name

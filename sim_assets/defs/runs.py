@@ -3,6 +3,7 @@
 import dagster as dg
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.defs.jobs import OWN_RUN_TAG
 from sim_assets.defs.naming import Naming
 from sim_assets.home.layout import Home
 from sim_assets.home.liveness import signs_of_life
@@ -20,10 +21,15 @@ _UNFINISHED = [
 ]
 
 
+def is_run_of(run: dg.DagsterRun, naming: Naming, job_name: str) -> bool:
+    """The name alone does not tell, since another code location may have a job of that name."""
+    return run.job_name == naming.name(job_name) and OWN_RUN_TAG in run.tags
+
+
 def jobs_of(run: dg.DagsterRun, naming: Naming) -> list[Job]:
     """The job that it is a run of. A run from the UI counts for each job that shares an asset with it."""
     for job in JOBS:
-        if run.job_name == naming.name(job.name):
+        if is_run_of(run, naming, job.name):
             return [job]
     selected = run.asset_selection or ()
     return [job for job, members in JOBS.items() if any(naming.asset_key(stage) in selected for stage in members)]

@@ -93,7 +93,8 @@ def test_only_our_own_failures_are_reported(daemon):
         daemon.configure(automation={"webhook": address})
         daemon.evaluate("report_failures")
         dg.materialize([sales], instance=daemon.instance, run_config=QUIET)
-        crashing.execute_in_process(QUIET, daemon.instance, raise_on_error=False)
+        for name in ("crashing", "build_datasets", "verify_outputs"):  # another code location may use our names
+            crashing.graph.to_job(name).execute_in_process(QUIET, daemon.instance, raise_on_error=False)
         damage_jpeg(record_attempt("in", 1, cameras=["front"]), "front", 1)
         daemon.settle()
         assert daemon.evaluate("report_failures").skip_message == "Posted 1 to the webhook."
