@@ -28,7 +28,7 @@ lint: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
-test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/robosuite/installed .envs/released/installed
+test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/dagster-1.13.0/installed .envs/robosuite/installed .envs/released/installed
 	$(BIN)/pytest -m slow
 
 bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
@@ -45,6 +45,9 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
 
 .envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)
 	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . pytest 'av==$*.*'
+
+.envs/dagster-%/installed: pyproject.toml constraints/sim-assets.txt constraints/dagster-%.txt scripts/make-env | $(INSTALLED)
+	grep -v '^dagster' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --constraint constraints/dagster-$*.txt --editable '.[cluster]' psutil pytest pytest-xdist
 
 # Opt-in: it downloads NVIDIA's Isaac Sim wheels, only to read them.
 check-isaac: $(INSTALLED)
