@@ -14,7 +14,8 @@ import pytest
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
 
-SIM_ASSETS = Path(sys.executable).with_name("sim-assets")
+TOOLS = Path(sys.executable).parent
+SIM_ASSETS = TOOLS / "sim-assets"
 
 
 def environment_python(name):
@@ -101,11 +102,35 @@ def wait_for(condition, timeout_s=180):
     return value
 
 
-def graphql(address, query):
-    request = urllib.request.Request(
-        f"{address}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
-    )
-    return json.load(urllib.request.urlopen(request, timeout=60))["data"]
+def graphql(address, query, **variables):
+    body = json.dumps({"query": query, "variables": variables}).encode()
+    request = urllib.request.Request(f"{address}/graphql", body, {"Content-Type": "application/json"})
+    return json.load(urllib.request.urlopen(request, timeout=180))["data"]
+
+
+def launch(address, location, job="__ASSET_JOB", partition=None, asset=None):
+    """Launches a job or one asset, as the UI does, and returns the run's id."""
+    selector = {"repositoryLocationName": location, "repositoryName": "__repository__", "jobName": job}
+    if asset:
+        selector["assetSelection"] = [{"path": [asset]}]
+    tags = [{"key": "dagster/partition", "value": partition}] if partition else []
+    query = """mutation($run: ExecutionParams!) {
+        launchRun(executionParams: $run) {__typename ... on LaunchRunSuccess {run {id}} ... on Error {message}}
+    }"""
+    answer = graphql(address, query, run={"selector": selector, "executionMetadata": {"tags": tags}})["launchRun"]
+    assert "run" in answer, answer
+    return answer["run"]["id"]
+
+
+def ending(address, run_id):
+    """Waits for the run to finish, and returns its status."""
+
+    def status():
+        query = "query($id: ID!) {runOrError(runId: $id) {... on Run {status}}}"
+        return graphql(address, query, id=run_id)["runOrError"]["status"]
+
+    wait_for(lambda: status() in ("SUCCESS", "FAILURE", "CANCELED"), 600)
+    return status()
 
 
 def runs(address):

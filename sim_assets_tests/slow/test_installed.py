@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,10 +10,9 @@ from sim_assets.stages.graph.assets import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import record_attempt
-from sim_assets_tests.slow.processes import checked, graphql, serving, wait_for
+from sim_assets_tests.slow.processes import TOOLS, checked, ending, graphql, launch, serving, wait_for
 
 pytestmark = pytest.mark.slow
-TOOLS = Path(sys.executable).parent
 ASSETS = sorted(STAGES)
 
 
@@ -29,22 +27,6 @@ def asset_names(address):
     return sorted(
         node["assetKey"]["path"][0] for node in graphql(address, "{assetNodes {assetKey {path}}}")["assetNodes"]
     )
-
-
-def launch(address, location, job, partition):
-    selector = f'{{repositoryLocationName: "{location}", repositoryName: "__repository__", jobName: "{job}"}}'
-    metadata = f'{{tags: [{{key: "dagster/partition", value: "{partition}"}}]}}'
-    parameters = f"{{selector: {selector}, executionMetadata: {metadata}}}"
-    query = f"mutation {{launchRun(executionParams: {parameters}) {{... on LaunchRunSuccess {{run {{id}}}}}}}}"
-    run_id = graphql(address, query)["launchRun"]["run"]["id"]
-
-    def ending():
-        status = graphql(address, f'{{runOrError(runId: "{run_id}") {{... on Run {{status}}}}}}')["runOrError"][
-            "status"
-        ]
-        return status in ("SUCCESS", "FAILURE") and status
-
-    assert wait_for(ending) == "SUCCESS"
 
 
 def demo_and_run(command, tmp_path):
@@ -84,5 +66,5 @@ def test_dagster_dev_in_the_checkout(tmp_path, cli):
         assert wait_for(lambda: asset_names(address)) == ASSETS
         keys = '{assetNodeOrError(assetKey: {path: ["source_episodes"]}) {... on AssetNode {partitionKeys}}}'
         assert wait_for(lambda: graphql(address, keys)["assetNodeOrError"]["partitionKeys"]) == ["jars|task_0000"]
-        launch(address, "sim_assets", "export_episodes", "jars|task_0000")
+        assert ending(address, launch(address, "sim_assets", "export_episodes", "jars|task_0000")) == "SUCCESS"
     assert len(cli("status", "--json").json["episodes"]) == 2
