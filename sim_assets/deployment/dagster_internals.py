@@ -105,7 +105,7 @@ class _KeptEngines:
             engine = self._by_address.pop(address, None)
             if engine is None:
                 engine = sqlalchemy.create_engine(address, **options)
-                engine.dispose = lambda close=True: None  # type: ignore[method-assign, misc]
+                engine.dispose = lambda close=True: None  # type: ignore[method-assign]
             self._by_address[address] = engine
         self.close(keep=_KEPT_ENGINES)
         return engine

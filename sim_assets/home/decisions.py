@@ -23,6 +23,7 @@ from sim_assets.home.settings import Settings
 
 FORMAT_VERSION = 1
 FILE = "decisions.json"
+_EXCLUDE = "exclude"
 
 
 class Place(NamedTuple):
@@ -31,6 +32,9 @@ class Place(NamedTuple):
     path: str
     """As manifests store it."""
     group: str | None
+    format: str = ""
+    stamp: str = ""
+    """Of its files. With `format`, it tells this recording from a later one at the same path."""
 
 
 class Named(NamedTuple):
@@ -69,7 +73,7 @@ def _names_task(entry: str, episode: Named) -> bool:
 
 
 def exclusions(settings: Settings) -> list[Rule]:
-    return [Rule("exclude", entry, partial(_names_episode, entry)) for entry in settings.exclude]
+    return [Rule(_EXCLUDE, entry, partial(_names_episode, entry)) for entry in settings.exclude]
 
 
 def held_out_tasks(settings: Settings) -> list[Rule]:
@@ -108,37 +112,40 @@ class Decisions:
             is_any_new = any(rule.key not in self._memory for rule in self._rules)
             self.remember(known() if is_any_new else ())
 
-    def inherited_by(self, episode_id: str, place: Place, is_there: Callable[[str], bool]) -> list[str]:
+    def inherited_by(self, episode_id: str, place: Place, is_there: Callable[[Place], bool]) -> list[str]:
         """The rules that follow an episode to `place`.
 
-        None follows while the recording that it named `is_there` still: that is how one of two copies is excluded.
+        An exclusion does not while the recording that it named `is_there` still: that is how one of two copies is
+        left out.
         """
         keys = []
-        for key, places in self._memory.items():
-            before = places.get(episode_id)
-            if before and (before == place or not is_there(before.path)):
-                keys.append(key)
+        for rule in self._rules:
+            before = self._memory.get(rule.key, {}).get(episode_id)
+            if before is None:
+                continue
+            is_same_place = (before.path, before.group) == (place.path, place.group)
+            if rule.setting != _EXCLUDE or is_same_place or not is_there(before):
+                keys.append(rule.key)
         return keys
 
     def remember(self, episodes: Iterable[Named]) -> None:
         """Adds the episodes that a rule covers, and forgets the rules that have left the settings."""
-        covered: Memory = {rule.key: {} for rule in self._rules}
+        news: Memory = {rule.key: {} for rule in self._rules}
         for episode in episodes if self._rules else ():
             for rule in self._rules:
-                if episode.episode_id and rule.covers(episode):
-                    covered[rule.key][episode.episode_id] = episode.place
-        if _merged(self._memory, covered) == self._memory:
+                if not episode.episode_id or not rule.covers(episode):
+                    continue
+                if self._memory.get(rule.key, {}).get(episode.episode_id) != episode.place:
+                    news[rule.key][episode.episode_id] = episode.place
+        if news.keys() == self._memory.keys() and not any(news.values()):
             return
         with self._home.lock("decisions"):
-            self._memory = _merged(self._load(), covered)
+            stored = self._load()
+            self._memory = {key: stored.get(key, {}) | places for key, places in news.items()}
             write_file(self._path, json_bytes({"format_version": FORMAT_VERSION, "rules": self._memory}))
 
     def _load(self) -> Memory:
         return _read(self._path, stamp([self._path])) if self._path.exists() else {}
-
-
-def _merged(memory: Memory, covered: Memory) -> Memory:
-    return {key: memory.get(key, {}) | places for key, places in covered.items()}
 
 
 @lru_cache(maxsize=1)

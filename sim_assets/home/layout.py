@@ -18,9 +18,10 @@ from sim_assets.home.settings import TEMPLATE
 
 FORMAT_VERSION = 1
 HOME_VARIABLE = "SIM_ASSETS_HOME"
-GOLDENS = "goldens"
+# The folders of outputs that more than one asset needs to find.
+EXPORTS = "exports"
 DATASETS = "datasets"
-"""The two folders of outputs that more than one asset needs to find."""
+GOLDENS = "goldens"
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,16 @@ class Home:
         files = [name for name in found if os.path.isfile(f"{folder}/{name}")]
         return in_order(Partition(*name.removesuffix(".json").split("/")[1:]) for name in files)
 
-    def folders_of(self, partition: Partition) -> list[str]:
-        """The folders of the home, such as `exports`, that hold something of that partition."""
-        found = glob.glob(f"*/{glob.escape(str(partition))}/", root_dir=self.root)
-        return [name.partition("/")[0] for name in found]
+    def stored_tasks(self, family: str | None = None) -> list[Partition]:
+        """The tasks, by default of all families, that have any manifest or a folder of exports."""
+        pattern = f"{glob.escape(family) if family else '*'}/*/"
+        exported = [Partition(*Path(name).parts) for name in glob.glob(pattern, root_dir=self.root / EXPORTS)]
+        return in_order([*self.stored_partitions("*", Partitioning.TASK, family), *exported])
 
     def has_traces(self, partition: Partition) -> bool:
-        """Whether any asset has a manifest or outputs of that partition."""
-        manifests = glob.glob(f"manifests/*/{glob.escape(str(partition))}.json", root_dir=self.root)
-        return bool(manifests or self.folders_of(partition))
+        """Whether any asset has a manifest or a folder of that partition."""
+        name = glob.escape(str(partition))
+        return any(glob.glob(pattern, root_dir=self.root) for pattern in (f"manifests/*/{name}.json", f"*/{name}/"))
 
     def lock(self, *name: str) -> BaseFileLock:
         path = self.root.joinpath("locks", *name)

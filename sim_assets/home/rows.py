@@ -112,6 +112,10 @@ class Manifest(Generic[Details]):
     def data_version(self) -> str:
         return digest([[row.key, row.fingerprint, row.outcome] for row in self.rows])
 
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(row.key for row in self.rows)
+
     def by_key(self) -> dict[str, Row[Details]]:
         return {row.key: row for row in self.rows}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sim_assets.common.names import safe_name, short_hash
 from sim_assets.common.paths import real_path
-from sim_assets.episodes.discovery import Attempts, search
+from sim_assets.episodes.discovery import Attempts, locations_of, search
 from sim_assets.episodes.model import Location
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
@@ -29,11 +29,6 @@ class Scan:
     """Those with nothing in reach, as the settings name them. Where their links led is unknown now."""
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether everything in every source could be listed."""
-        return not (self.unavailable or self.damaged or self.absent_sources)
-
     def hides(self, path: Path) -> bool:
         """Whether `path` lies where nothing can be seen just now."""
         return any(path.is_relative_to(folder) for folder in self.unavailable)
@@ -41,6 +36,17 @@ class Scan:
     def lists(self, path: Path) -> bool:
         """Whether `path` is an episode's folder, or a sound file of episodes."""
         return str(path) in self._listed and path not in self.damaged
+
+    def namesakes(self, name: str) -> list[Location]:
+        """The episodes of that name, in every task."""
+        found = []
+        for items in self.items.values():
+            for item, _ in items:
+                if isinstance(item, Attempts) and name in item.names:
+                    found += locations_of(replace(item, names=[name]))
+                elif isinstance(item, Location) and item.name == name:
+                    found.append(item)
+        return found
 
     @cached_property
     def _listed(self) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
-from sim_assets.common.names import short_hash
 from sim_assets.common.publish import file_sizes
 from sim_assets.exports import layout
 from sim_assets.exports.options import ExportOptions
 from sim_assets.exports.seals import is_as_sealed
-from sim_assets.home.layout import DATASETS, Home
+from sim_assets.home.layout import DATASETS, EXPORTS, Home
 from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.stages import source_episodes, state_renders
@@ -23,7 +21,7 @@ from sim_assets.stages.base import previews
 from sim_assets.stages.base.checks import Check, rows_that_are
 from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.jobs import EXPORT_EPISODES
-from sim_assets.stages.base.recordings import Recorded, instructions, reopen
+from sim_assets.stages.base.recordings import Recorded, export_folder_name, instructions, reopen
 from sim_assets.stages.base.stage import Fact, Preview, Stage
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import Work, folder_of, has_outputs
@@ -58,7 +56,7 @@ class AcceptedExports(EpisodeStage[Export]):
     kinds = ("ffmpeg",)
     reads = (source_episodes.STAGE, state_renders.STAGE)
     jobs = (EXPORT_EPISODES,)
-    folder = "exports"
+    folder = EXPORTS
     details = Export
     checks = (
         Check(
@@ -87,31 +85,48 @@ class AcceptedExports(EpisodeStage[Export]):
     def plan(self, step: Step, earlier: Manifest[Export]) -> list[Work[Export]]:
         from sim_assets.exports.writer import export_fingerprint
 
-        sources = source_episodes.STAGE.manifest(step.home, step.partition).by_key()
         earlier_rows = earlier.by_key()
-        outputs = self.outputs(step.home, step.partition)
         screen = step.settings.screen.model_dump()
         plan = []
-        for source in sources.values():
+        for source in source_episodes.STAGE.manifest(step.home, step.partition).rows:
             before = earlier_rows.get(source.key)
-            name = _folder_name(source.key, sources)
-            if source.outcome == Outcome.ACCEPTED:
-                fingerprint = export_fingerprint(source.fingerprint, step.settings.export)
-                row = Row(
-                    source.key, source.name, Export(), fingerprint=fingerprint, trigger=digest(fingerprint, screen)
-                )
-                anew = step.force or (before is not None and before.cause == Cause.DAMAGED_OUTPUT)
-                plan.append(Work(row, partial(_export, step, source, outputs, name, anew)))
-            elif before is None and source.is_undecided and (outputs / name).is_dir():
-                plan.append(Work(self._found_on_disk(step, source, outputs / name)))
-            else:
+            if source.outcome != Outcome.ACCEPTED:
                 plan.append(self.passed_over(source, before))
+                continue
+            fingerprint = export_fingerprint(source.fingerprint, step.settings.export)
+            row = Row(source.key, source.name, Export(), fingerprint=fingerprint, trigger=digest(fingerprint, screen))
+            anew = step.force or (before is not None and before.cause == Cause.DAMAGED_OUTPUT)
+            plan.append(Work(row, partial(self._export, step, source, anew)))
         return plan
 
-    def _found_on_disk(self, step: Step, source: Row[Recorded], folder: Path) -> Row[Export]:
-        """An export whose row is lost, of a recording that cannot be read now. It may be all that is left of it."""
-        row = self.passed_over(source, None).row
-        return replace(row, folder=step.home.stored(folder), files=file_sizes(folder), kept=True)
+    def folder_for(self, step: Step, key: str) -> Path:
+        keys = source_episodes.STAGE.manifest(step.home, step.partition).keys
+        return self.outputs(step.home, step.partition) / export_folder_name(key, keys)
+
+    def _export(self, step: Step, source: Row[Recorded], anew: bool, row: Row[Export]) -> Row[Export]:
+        from sim_assets.exports.publishing import ExportSource, update_export
+
+        folder = self.folder_for(step, row.key)
+        exported = update_export(
+            folder,
+            ExportSource(row.fingerprint, source.details.stamp, partial(_episode, step, source)),
+            ExportOptions(step.settings.export, step.settings.screen, anew=anew),
+        )
+        details = Export(
+            steps=exported.record.length,
+            cameras=len(exported.record.videos),
+            prompt=source.details.prompt,
+            written_ns=(folder / layout.RECORD).stat().st_mtime_ns,
+            seal=exported.seal,
+        )
+        return replace(
+            row,
+            outcome=Outcome.EXPORTED,
+            details=details,
+            folder=step.home.stored(folder),
+            files=file_sizes(folder),
+            warnings=exported.warnings,
+        )
 
     def is_intact(self, step: Step, row: Row[Export]) -> bool:
         from sim_assets.datasets.versions import Versions
@@ -141,38 +156,6 @@ class AcceptedExports(EpisodeStage[Export]):
 
     def facts(self, step: Step, manifest: Manifest[Export]) -> dict[str, Fact]:
         return instructions(row.details.prompt for row in manifest.rows)
-
-
-def _folder_name(key: str, keys: Container[str]) -> str:
-    name = layout.folder_name(key)
-    shares_its_name = f"attempt_{key}" in keys
-    return f"{name}_{short_hash(key)}" if shares_its_name else name
-
-
-def _export(step: Step, source: Row[Recorded], outputs: Path, name: str, anew: bool, row: Row[Export]) -> Row[Export]:
-    from sim_assets.exports.publishing import ExportSource, update_export
-
-    folder = outputs / name
-    exported = update_export(
-        folder,
-        ExportSource(row.fingerprint, source.details.stamp, partial(_episode, step, source)),
-        ExportOptions(step.settings.export, step.settings.screen, anew=anew),
-    )
-    details = Export(
-        steps=exported.record.length,
-        cameras=len(exported.record.videos),
-        prompt=source.details.prompt,
-        written_ns=(folder / layout.RECORD).stat().st_mtime_ns,
-        seal=exported.seal,
-    )
-    return replace(
-        row,
-        outcome=Outcome.EXPORTED,
-        details=details,
-        folder=step.home.stored(folder),
-        files=file_sizes(folder),
-        warnings=exported.warnings,
-    )
 
 
 def _episode(step: Step, source: Row[Recorded]) -> Episode:

@@ -77,7 +77,7 @@ class ActionReplays(SimulatingStage[Replay]):
     def _replay(self, step: Step, source: Row[Recorded], options: ReplayOptions, row: Row[Replay]) -> Row[Replay]:
         from sim_assets.simulation.replay.run import replay_episode
 
-        folder = self.outputs(step.home, step.partition) / row.key
+        folder = self.folder_for(step, row.key)
         report = replay_episode(unchanged_location(step, source), folder, options, step.context.simulators)
         drift = report["drift"]
         assert drift is not None

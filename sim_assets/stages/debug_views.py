@@ -60,7 +60,7 @@ class DebugViews(SimulatingStage[Views]):
     def _view(self, step: Step, source: Row[Recorded], options: ViewOptions, row: Row[Views]) -> Row[Views]:
         from sim_assets.simulation.debug_views import store_views, view_episode
 
-        folder = self.outputs(step.home, step.partition) / row.key
+        folder = self.folder_for(step, row.key)
         views = view_episode(unchanged_location(step, source), options, step.context.simulators)
         store_views(views, folder)
         report = views.report

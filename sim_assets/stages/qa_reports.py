@@ -80,7 +80,7 @@ class QaReports(ReportStage):
     def _report(self, step: Step, rows: _Upstream, row: Row[Report]) -> Row[Report]:
         if damaged := self.golden_damage(step, row, rows.name):
             return damaged
-        folder = self.outputs(step.home, step.partition) / row.key
+        folder = self.folder_for(step, row.key)
         return self.store_report(step, row, folder, rows.name, _comparison(step, rows), _facts(step, rows))
 
     def comparison(self, step: Step, key: str) -> Comparison:

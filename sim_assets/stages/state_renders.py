@@ -89,7 +89,7 @@ class StateRenders(SimulatingStage[Render]):
         from sim_assets.episodes.formats.source.reader import FORMAT
         from sim_assets.simulation.render import render_episode
 
-        folder = self.outputs(step.home, step.partition) / row.key
+        folder = self.folder_for(step, row.key)
         report = render_episode(unchanged_location(step, source), folder, options, step.context.simulators)
         observations = report["observations"]
         details = Render(

@@ -3,9 +3,10 @@ from collections import Counter
 
 import pytest
 
+from sim_assets.api import SimAssetsError
 from sim_assets.home.context import Context
 from sim_assets.home.layout import Home
-from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.step import OwnError, Step
 from sim_assets.stages.graph.assets import STAGES, create_home
 from sim_assets.stages.graph.status import Status
 from sim_assets.stages.graph.status_document import status_document
@@ -25,17 +26,23 @@ class Platform:
         self.home.settings_path.write_text(json.dumps({"sources": [{"path": str(self.source)}]} | settings))
 
     def update(self, assets=STAGES):
-        """Returns how many episodes each asset worked on."""
+        """Returns how many episodes each asset worked on. Like `run`, it goes on after a refusal."""
         context = Context(self.home)
         redone = Counter()
+        errors = []
         self.postponed = []
         for asset in assets:
             for partition in STAGES[asset].partitions(context):
                 step = Step(context, partition)
-                if not STAGES[asset].is_current(step):
-                    update = STAGES[asset].update(step)
-                    redone[asset] += update.redone
-                    self.postponed += update.postponed
+                try:
+                    if not STAGES[asset].is_current(step):
+                        update = STAGES[asset].update(step)
+                        redone[asset] += update.redone
+                        self.postponed += update.postponed
+                except (SimAssetsError, OwnError) as error:
+                    errors.append(error)
+        if errors:
+            raise errors[0]
         return dict(+redone)
 
     def status(self):

@@ -99,3 +99,29 @@ def test_a_damaged_memory_stops_the_run(platform):
     with pytest.raises(SimAssetsError, match=r"decisions\.json: is damaged"):
         platform.update()
     assert not platform.videos()
+
+
+@pytest.mark.parametrize(
+    "settings", [{"exclude": ["jars/task_0002"]}, {"datasets": {"validation": {"tasks": ["task_0002"]}}}]
+)
+def test_a_name_that_is_used_again_lets_nothing_into_training(platform, settings):
+    record(platform, 1, 1)
+    record(platform, 2, 2)
+    platform.configure(**settings)
+    platform.update()
+    rename(platform, "jars/task_0002", "jars/task_0003")
+    record_attempt(platform.source, 2, task=2, mark=9, cameras=["front"])
+    platform.update()
+    assert platform.marks() == [1]
+
+
+def test_a_held_out_task_that_is_copied_and_then_deleted(platform):
+    record(platform, 1, 1)
+    original = record(platform, 2, 2).parent
+    platform.configure(datasets={"validation": {"tasks": ["task_0002"]}})
+    platform.update()
+    shutil.copytree(original, platform.source / "jars/task_0003")
+    platform.update()
+    shutil.rmtree(original)
+    platform.update()
+    assert (platform.marks(), platform.marks("jars.validation")) == ([1], [2])

@@ -1,16 +1,22 @@
 """Only a decision withdraws: damage, a wrong path, a lost manifest and our own errors delete nothing."""
 
+import json
 import os
 import shutil
+from contextlib import suppress
+from unittest import mock
 
 import h5py
 import pytest
 
 from sim_assets.api import SimAssetsError
+from sim_assets.common.errors import SourceUnavailable
 from sim_assets.episodes import formats
 from sim_assets.exports import writer
+from sim_assets.stages.base.step import OwnError
 from sim_assets_tests import readback
 from sim_assets_tests.factories import damage_jpeg, edit_json, record_attempt, tree, write_demos
+from sim_assets_tests.recordings import write_robolab
 from sim_assets_tests.simulation.conftest import TINY
 
 ONE_CAMERA = {"cameras": ["front"]}
@@ -31,6 +37,19 @@ def assert_untouched(platform):
 
 def manifest(platform, asset, task="task_0000"):
     return platform.home.root / f"manifests/{asset}/jars/{task}.json"
+
+
+def cut_short(episode):
+    os.truncate(episode / "trajectory.hdf5", 900)
+
+
+def with_a_damaged_picture(episode):
+    damage_jpeg(episode, "front", 1)
+
+
+def without_its_files(episode):
+    (episode / "episode.json").unlink()
+    (episode / "trajectory.hdf5").unlink()
 
 
 def break_for_first_episode(monkeypatch, module, name):
@@ -86,17 +105,33 @@ def test_lost_manifests_are_not_written_again_while_a_source_is_out_of_reach(pla
     before = platform.videos()
     shutil.rmtree(platform.home.root / "manifests")
     (tmp_path / "disk").rename(tmp_path / "away")
-    with pytest.raises(SimAssetsError, match=r"task_0000\.json: is missing or damaged.*disk"):
+    with pytest.raises(SimAssetsError, match=r"task_0000\.json: is missing or damaged.*traj_000002_g0"):
         platform.update()
-    assert platform.videos() == before
+    assert platform.videos() == before and platform.marks() == [1, 2]
 
     shutil.rmtree(platform.home.root / "exports")  # now only the dataset knows of the second episode
     platform.update()
     assert platform.marks() == [1, 2] and "attempt_000002_g0" in platform.postponed[0]
 
 
-def test_a_lost_export_manifest_beside_a_damaged_recording_keeps_the_export(delivered):
-    os.truncate(delivered.episodes[0] / "trajectory.hdf5", 900)
+def test_the_loss_of_all_manifests_is_named(delivered):
+    shutil.rmtree(delivered.home.root / "manifests")
+    with pytest.raises(SimAssetsError, match=r"task_0000\.json: is missing"):
+        delivered.update(["lerobot_datasets"])
+    assert_untouched(delivered)
+
+    shutil.rmtree(delivered.episodes[2].parent)
+    with pytest.raises(SimAssetsError, match="delete the export too"):
+        delivered.update()
+    assert_untouched(delivered)
+    shutil.rmtree(delivered.home.root / "exports/jars/task_0001/traj_000003_g0")
+    delivered.update()
+    assert delivered.marks() == [1, 2]
+
+
+@pytest.mark.parametrize("damage", [cut_short, with_a_damaged_picture])
+def test_a_lost_export_manifest_beside_a_damaged_recording_keeps_the_export(delivered, damage):
+    damage(delivered.episodes[0])
     manifest(delivered, "accepted_exports").unlink()
     delivered.update()
     assert_untouched(delivered)
@@ -112,22 +147,13 @@ def test_a_mistyped_source_is_refused_but_a_removed_one_is_a_decision(delivered,
     assert not delivered.videos() and not (delivered.home.root / "datasets/jars").exists()
 
 
-def cut_short(episode):
-    os.truncate(episode / "trajectory.hdf5", 900)
-
-
-def without_its_files(episode):
-    (episode / "episode.json").unlink()
-    (episode / "trajectory.hdf5").unlink()
-
-
 @pytest.mark.parametrize(
     ("damage", "check"),
     [
         (cut_short, "no_invalid_episodes"),
         (without_its_files, "no_invalid_episodes"),
         (lambda episode: (episode / "episode.json").write_text("{"), "no_invalid_episodes"),
-        (lambda episode: damage_jpeg(episode, "front", 1), "all_exported"),
+        (with_a_damaged_picture, "all_exported"),
     ],
 )
 def test_a_damaged_recording_stays_in_its_dataset_until_it_is_restored_or_excluded(delivered, tmp_path, damage, check):
@@ -214,3 +240,90 @@ def test_renders_and_replays_of_a_damaged_recording_stay(platform):
     assert all(before) and list(map(tree, folders)) == before and platform.failed_checks() == {"no_invalid_episodes"}
     recording.write_bytes(whole)
     assert platform.update() == {"source_episodes": 1}
+
+
+@pytest.mark.parametrize("pattern", ["episode_results.jsonl", "Bowl/*.mp4"])
+def test_a_recording_that_loses_its_sidecars(platform, pattern):
+    folder = write_robolab(platform.source / "run", {0: (6, True), 1: (6, True)})
+    with h5py.File(folder / "run_0.hdf5", "r+") as file:
+        for demo in file["data"].values():
+            del demo.attrs["success"]
+    results = [{"env_name": "Bowl", "run": 0, "env_id": number, "success": True} for number in (0, 1)]
+    (folder.parent / "episode_results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in results))
+    platform.update()
+    before = platform.videos()
+    (dataset,) = platform.status()["datasets"]
+    for path in platform.source.glob(f"run/{pattern}"):
+        path.unlink()
+    for _ in range(2):
+        platform.update()
+        assert before and (platform.videos(), platform.status()["datasets"]) == (before, [dataset])
+        assert all("since it was accepted" in reason for reason in platform.reasons())
+        next(platform.source.rglob("*.hdf5")).touch()
+
+
+def test_a_source_that_moves_to_a_half_copied_file(platform, tmp_path):
+    whole = write_demos(platform.source / "stack.hdf5", {1: (4, True)}, camera=True).read_bytes()
+    platform.update()
+    before = platform.videos()
+    platform.source = tmp_path / "new"
+    platform.source.mkdir()
+    platform.configure()
+    for content, failed in ((whole[:999], {"no_invalid_episodes"}), (whole, set())):
+        (platform.source / "stack.hdf5").write_bytes(content)
+        platform.update()
+        assert (platform.videos(), platform.marks("stack"), platform.failed_checks()) == (before, [1], failed)
+
+
+def test_a_source_can_move_while_another_is_out_of_reach(delivered, tmp_path):
+    delivered.source.rename(tmp_path / "moved")
+    delivered.configure(sources=[{"path": "../moved"}, {"path": "../unmounted"}])
+    delivered.update()
+    assert delivered.videos() == delivered.before and delivered.marks() == [1, 2, 3]
+
+
+def test_a_damaged_recording_whose_task_is_renamed(delivered):
+    cut_short(delivered.episodes[2])
+    delivered.update()
+    delivered.episodes[2].parent.rename(delivered.source / "jars/task_0007")
+    delivered.update()
+    assert_untouched(delivered)
+
+
+def test_a_renamed_task_keeps_its_place_while_it_has_no_exports(delivered, monkeypatch):
+    delivered.episodes[0].parent.rename(delivered.source / "jars/task_0007")
+    with monkeypatch.context() as patch, pytest.raises(OwnError):
+        break_for_first_episode(patch, writer, "meta_document")
+        delivered.update()
+    assert delivered.dataset().name == "v0001" and "attempt_000001_g0 is in it" in delivered.postponed[0]
+    delivered.update()
+    assert delivered.marks() == [1, 2, 3]
+
+
+def test_an_unmounted_disk_behind_a_link_in_a_source(platform, tmp_path, monkeypatch):
+    record_attempt(platform.source, 1, **ONE_CAMERA)
+    record_attempt(tmp_path / "disk", 2, task=1, **ONE_CAMERA)
+    (platform.source / "more").symlink_to(tmp_path / "disk")
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "ismount", lambda path: str(path).endswith("/disk"))
+        platform.update()
+    shutil.rmtree(tmp_path / "disk/jars")
+    platform.update()
+    assert platform.marks() == [1, 2] and "disk: is not mounted" in platform.status()["episodes"][1]["warnings"][0]
+
+
+@pytest.mark.parametrize("error", [SourceUnavailable("No access."), ZeroDivisionError()])
+def test_an_episode_that_cannot_be_read_can_be_excluded(delivered, monkeypatch, error):
+    monkeypatch.setattr(formats, "read_episode", mock.Mock(side_effect=error))
+    (delivered.episodes[0] / "episode.json").touch()
+    with suppress(OwnError):
+        delivered.update()
+    delivered.configure(exclude=["jars/*/attempt_000001_g0"])
+    delivered.update()
+    assert (delivered.marks(), delivered.failed_checks(), delivered.update()) == ([2, 3], set(), {})
+
+
+def test_no_new_version_has_an_episode_that_is_known_to_be_excluded(delivered):
+    delivered.configure(exclude=["jars/*/attempt_000001_g0"])
+    delivered.update(["source_episodes", "lerobot_datasets"])
+    assert delivered.marks() == [2, 3]

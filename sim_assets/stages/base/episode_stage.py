@@ -18,7 +18,7 @@ from sim_assets.common.publish import remove_if_empty, withdraw
 from sim_assets.home.rows import Cause, Details, Manifest, Outcome, Row
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Damage, OwnError, Step, Update
-from sim_assets.stages.base.work import Work, attempt, folder_of, has_outputs, keeping_outputs
+from sim_assets.stages.base.work import Work, attempt, folder_of, has_outputs, keeping_folder, keeping_outputs
 
 _CHECKPOINT_S = 5
 _LOGGED_TRACEBACKS = 5
@@ -58,6 +58,10 @@ class EpisodeStage(Stage[Details]):
     @abstractmethod
     def plan(self, step: Step, earlier: Manifest[Details]) -> list[Work[Details]]:
         """The work for every episode, done or not. It is cheap, and opens no recording."""
+
+    def folder_for(self, step: Step, key: str) -> Path:
+        """Where the outputs of the row with that key belong."""
+        return self.outputs(step.home, step.partition) / key
 
     def is_intact(self, step: Step, row: Row[Details]) -> bool:
         """Whether a row whose inputs are unchanged can stay. It is cheap."""
@@ -180,7 +184,7 @@ class EpisodeStage(Stage[Details]):
             if result.row is None:
                 state.postponed.append(str(result.error))
             else:
-                self._note_row(work, result.row, state)
+                self._note_row(step, work, result.row, state)
                 if result.error:
                     self._note_own_error(step, work.row.key, result.error, state)
             step.progress(label, done, len(todo))
@@ -188,9 +192,11 @@ class EpisodeStage(Stage[Details]):
                 self._checkpoint(step, state)
                 saved_at = time.monotonic()
 
-    def _note_row(self, work: Work[Details], row: Row[Details], state: _Progress[Details]) -> None:
+    def _note_row(self, step: Step, work: Work[Details], row: Row[Details], state: _Progress[Details]) -> None:
         earlier = state.rows.get(row.key)
         row = keeping_outputs(row, earlier)
+        if row.is_undecided and row.folder is None and self.owns_outputs and self.folder_for(step, row.key).is_dir():
+            row = keeping_folder(row, step.home, self.folder_for(step, row.key))
         if work.run and (earlier is None or self.was_redone(earlier, row)):
             state.redone += 1
         if work.run and row.cause in (Cause.UNSUITABLE, Cause.BROKEN_RULE):

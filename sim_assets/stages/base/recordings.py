@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SourceUnavailable
+from sim_assets.common.names import short_hash
+from sim_assets.exports.layout import folder_name
 from sim_assets.home.decisions import Named, Place
 from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Row
@@ -41,6 +43,8 @@ class Recorded:
     """The rules that chose it under an earlier name: see `home.decisions`."""
     mount: str | None = None
     """The file system that holds it, if that is mounted below its source."""
+    accepted_with: list[str] | None = None
+    """Its cameras when it was accepted, if its files have changed since and it has not been judged again."""
 
     # What it holds, if it can be read.
     content: str | None = None
@@ -58,7 +62,14 @@ class Recorded:
 
 def named(partition: Partition, row: Row[Recorded]) -> Named:
     details = row.details
-    return Named(partition, row.name, details.episode_id, Place(details.path, details.group), details.inherited)
+    place = Place(details.path, details.group, details.format, details.stamp)
+    return Named(partition, row.name, details.episode_id, place, details.inherited)
+
+
+def export_folder_name(key: str, keys: Container[str]) -> str:
+    """Of the episode with that key, among all the `keys` of its task."""
+    shares_its_name = f"attempt_{key}" in keys
+    return f"{folder_name(key)}_{short_hash(key)}" if shares_its_name else folder_name(key)
 
 
 def instructions(prompts: Iterable[str | None]) -> dict[str, Fact]:

@@ -18,6 +18,7 @@ from sim_assets.common.errors import (
 from sim_assets.common.fingerprint import folder_checksum
 from sim_assets.common.publish import file_sizes, has_files
 from sim_assets.home.layout import Home
+from sim_assets.home.manifest import DamagedManifest
 from sim_assets.home.rows import Cause, Details, Outcome, Row
 
 
@@ -45,7 +46,7 @@ def attempt(work: Work[Details]) -> Attempt[Details]:
         return Attempt(work.run(row) if work.run else row)
     except (BrokenEnvironment, OSError, MemoryError, ImportError):
         raise
-    except SourceUnavailable as error:
+    except (SourceUnavailable, DamagedManifest) as error:
         return Attempt(None, error)
     except NoSimulator as error:
         return Attempt(replace(row, outcome=Outcome.SKIPPED, reason=str(error), cause=Cause.NOT_APPLICABLE))
@@ -69,6 +70,11 @@ def keeping_outputs(row: Row[Details], earlier: Row[Details] | None) -> Row[Deta
     return replace(
         row, details=earlier.details, folder=earlier.folder, files=earlier.files, checksum=earlier.checksum, kept=True
     )
+
+
+def keeping_folder(row: Row[Details], home: Home, folder: Path) -> Row[Details]:
+    """`row`, with outputs whose own row is lost. They may be all that is left of a damaged recording."""
+    return replace(with_outputs(row, home, folder, row.outcome, row.details), kept=True)
 
 
 def with_outputs(row: Row[Details], home: Home, folder: Path, outcome: Outcome, details: Details) -> Row[Details]:

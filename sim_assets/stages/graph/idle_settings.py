@@ -12,7 +12,7 @@ from sim_assets.stages.base.recordings import named
 
 
 def idle_settings(home: Home, settings: Settings) -> list[str]:
-    partitions = source_episodes.STAGE.stored_partitions(home)
+    partitions = home.stored_tasks()
     if not partitions:
         return []
     episodes: list[Named] = []

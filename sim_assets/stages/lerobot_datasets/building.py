@@ -14,12 +14,13 @@ from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.options import BuildOptions
 from sim_assets.datasets.selection import MemberAtRisk
 from sim_assets.datasets.versions import Versions
-from sim_assets.home.partition import Partition, Partitioning, in_order
+from sim_assets.home.partition import Partition, in_order
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.lerobot_datasets.offering import gather_offer, manifests_of
+from sim_assets.stages.lerobot_datasets.offering import gather_offer
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Refused, Summary
+from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
 
 class Group:
@@ -35,9 +36,8 @@ class Group:
 
     @cached_property
     def tasks(self) -> list[Partition]:
-        """Those with any manifest, so that the loss of one is noticed."""
-        stored = (self._home.stored_partitions("*", Partitioning.TASK, family) for family in self._families)
-        return in_order(task for tasks in stored for task in tasks)
+        """Also those with only some of their manifests, or only exports, so that a loss is noticed."""
+        return in_order(task for family in self._families for task in self._home.stored_tasks(family))
 
     def is_current(self) -> bool:
         trigger = self._trigger()
@@ -74,7 +74,7 @@ class Group:
         trigger = self._trigger()  # first, so that it cannot cover a change made during the build
         before = self._stage.salvaged(self._home, partition) or Manifest()
         earlier = Summary.of(before)
-        offer = gather_offer(self._step, self.tasks, Versions(self._folder / self.name))
+        offer = gather_offer(self._step, self._families, self.tasks, Versions(self._folder / self.name))
         options = BuildOptions(
             self._step.settings.datasets, home=self._home.root, anew=self._step.force or earlier.damaged
         )
@@ -84,7 +84,10 @@ class Group:
             if any(why.kind is not Omission.DAMAGED for why in error.left_out.values()):
                 raise
             key = next(iter(error.left_out))
-            raise SourceUnavailable(f"The export of {key} is damaged. Materialize `accepted_exports` first.") from None
+            raise SourceUnavailable(
+                f"The export of {key} is damaged. Materialize `accepted_exports` first. If its recording is "
+                "damaged too, restore or exclude it."
+            ) from None
         except VersionRefused as refusal:
             refused = Refused(refusal.name, _messages(refusal.findings, Severity.ERROR))
             summary = replace(earlier, trigger=trigger, refused=[refused])

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.home.decisions import Decisions, Named
-from sim_assets.home.layout import Home
-from sim_assets.home.partition import Partition, Partitioning, in_order
+from sim_assets.home.layout import EXPORTS, Home
+from sim_assets.home.partition import Partition, in_order
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.stages import collected_episodes
 from sim_assets.stages.base import previews
 from sim_assets.stages.base.checks import Check, rows_that_are, rows_where
 from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.jobs import EXPORT_EPISODES, RENDER_IMAGES
-from sim_assets.stages.base.recordings import Recorded, instructions, named
+from sim_assets.stages.base.recordings import Recorded, export_folder_name, instructions, named
 from sim_assets.stages.base.stage import Fact, Preview
 from sim_assets.stages.base.step import Step, Update
 from sim_assets.stages.base.work import Work
@@ -65,20 +65,21 @@ class SourceEpisodes(EpisodeStage[Recorded]):
     def plan(self, step: Step, earlier: Manifest[Recorded]) -> list[Work[Recorded]]:
         from sim_assets.stages.source_episodes.planning import plan_partition
 
-        is_lost = not earlier.rows and self.salvaged(step.home, step.partition) is None
-        if is_lost and not step.context.scan.is_complete:
-            self._refuse_to_guess(step)
-        return plan_partition(step, earlier, self.decisions(step))
+        plan = plan_partition(step, earlier, self.decisions(step))
+        if not earlier.rows and self.salvaged(step.home, step.partition) is None:
+            self._refuse_to_guess(step, {work.row.key for work in plan})
+        return plan
 
-    def _refuse_to_guess(self, step: Step) -> None:
-        """With the manifest lost, an episode that is out of reach would look deleted."""
-        if set(step.home.folders_of(step.partition)) - {collected_episodes.STAGE.folder}:
-            scan = step.context.scan
-            obstacle = " ".join([*scan.damaged.values(), *scan.notes][:3])
-            raise SimAssetsError(
-                f"{self.manifest_path(step.home, step.partition)}: is missing or damaged, and can be written again "
-                f"only when every source can be read. {obstacle} Nothing is withdrawn."
-            )
+    def _refuse_to_guess(self, step: Step, keys: set[str]) -> None:
+        """With the manifest lost, an episode that is out of reach cannot be told from one that was deleted."""
+        expected = {export_folder_name(key, keys) for key in keys}
+        for export in sorted(step.home.root.joinpath(EXPORTS, *step.partition).glob("traj_*")):
+            if export.name not in expected:
+                raise SimAssetsError(
+                    f"{self.manifest_path(step.home, step.partition)}: is missing or damaged, and the recording of "
+                    f"{export} is not found. Mount or restore that recording; if it was deleted on purpose, delete "
+                    "the export too. Nothing is withdrawn."
+                )
 
     def update(self, step: Step) -> Update:
         self._remember(step)  # before these rows are replaced
@@ -127,7 +128,7 @@ def _partitions(context: Context) -> list[Partition]:
             *context.scan.items,
             *collected.partitions(context),
             *(Partition(folder.parent.name, folder.name) for folder in recorded_here),
-            *context.home.stored_partitions("*", Partitioning.TASK),
+            *context.home.stored_tasks(),
         ]
     )
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sim_assets.common.errors import EpisodeProblem, UnsuitableOptions
+from sim_assets.common.errors import EpisodeProblem, InvalidEpisode, SourceUnavailable, UnsuitableOptions
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
@@ -27,7 +27,10 @@ class Inspection:
 
     def trigger(self, row: Row[Recorded], rule: str | None) -> str:
         planned = {name: getattr(row.details, name) for name in _PLANNED_DETAILS}
-        return digest(formats.VERSION, planned, rule, self._exclusion(row) is not None)
+        return digest(formats.VERSION, planned, rule, self.is_excluded(row))
+
+    def is_excluded(self, row: Row[Recorded]) -> bool:
+        return self._exclusion(row) is not None
 
     def excluded_if_named(self, row: Row[Recorded]) -> Row[Recorded]:
         """For a row whose recording cannot be read. The user can still exclude it."""
@@ -41,7 +44,7 @@ class Inspection:
         try:
             episode = formats.read_episode(location, ReadOptions(**row.details.options))
             row = self._described(row, episode, content)
-        except EpisodeProblem:
+        except (EpisodeProblem, SourceUnavailable):
             exclusion = self._exclusion(row)
             if exclusion is None:
                 raise
@@ -54,7 +57,9 @@ class Inspection:
             reason = rejection(episode, rule, row.details.keep_failed)
         except BrokenRule as error:
             return replace(row, outcome=Outcome.REJECTED, reason=str(error), cause=Cause.BROKEN_RULE)
-        return replace(row, outcome=Outcome.REJECTED if reason else Outcome.ACCEPTED, reason=reason)
+        _require_nothing_lost(episode, row.details.accepted_with, is_rejected=reason is not None)
+        outcome = Outcome.REJECTED if reason else Outcome.ACCEPTED
+        return replace(row, outcome=outcome, reason=reason, details=replace(row.details, accepted_with=None))
 
     def _described(self, row: Row[Recorded], episode: Episode, content: str | None) -> Row[Recorded]:
         location = episode.location
@@ -91,13 +96,16 @@ class Inspection:
         if before.episode_id == episode_id:
             return before.inherited
         following = self._decisions.inherited_by(episode_id, Place(before.path, before.group), self._is_there)
-        return sorted({*before.inherited, *following})
+        is_demo = before.group is not None  # whose id follows its content, so that it may be the same one still
+        return sorted({*before.inherited, *following}) if is_demo else following
 
-    def _is_there(self, stored_path: str) -> bool:
-        path = self.step.home.root / stored_path
-        if path.is_relative_to(collected_episodes.STAGE.outputs(self.step.home)):
-            return path.exists()
-        return self.step.context.scan.lists(path)
+    def _is_there(self, place: Place) -> bool:
+        """Whether that very recording is still in a source."""
+        path = self.step.home.root / place.path
+        is_collected = path.is_relative_to(collected_episodes.STAGE.outputs(self.step.home))
+        if not is_collected and not self.step.context.scan.lists(path):
+            return False
+        return formats.source_stamp(Location(place.format, path, *self.step.partition, place.group)) == place.stamp
 
     def _exclusion(self, row: Row[Recorded]) -> Rule | None:
         """The entry of `exclude` that covers the row, if any."""
@@ -111,3 +119,18 @@ class Inspection:
         if not exclusion.names(named(self.step.partition, row)):
             reason += f" It was renamed after `{exclusion.key}` named it."
         return replace(row, outcome=Outcome.REJECTED, reason=reason, cause=Cause.EXCLUDED)
+
+
+def _require_nothing_lost(episode: Episode, accepted_with: list[str] | None, is_rejected: bool) -> None:
+    """A recording whose videos or results file have gone still reads, but that is damage and no decision."""
+    if accepted_with is None:
+        return
+    cameras = {camera.name for camera in episode.cameras}
+    lost = [f"the camera `{name}`" for name in accepted_with if name not in cameras]
+    if is_rejected and episode.outcome.success is None:
+        lost.append("its outcome")
+    if lost:
+        raise InvalidEpisode(
+            f"{episode.location}: has lost {' and '.join(lost)} since it was accepted. Restore its files. To take it "
+            "as it is now, run `sim-assets backfill source_episodes --force`."
+        )

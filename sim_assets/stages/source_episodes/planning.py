@@ -9,7 +9,7 @@ from sim_assets.episodes.discovery import locations_of, search
 from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Location
 from sim_assets.home.decisions import Decisions
-from sim_assets.home.rows import Manifest, Row
+from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.home.settings import Source, read_options
 from sim_assets.simulation.planning import rerender_inputs
 from sim_assets.stages import collected_episodes
@@ -25,12 +25,13 @@ def plan_partition(step: Step, earlier: Manifest[Recorded], decisions: Decisions
     known = {location_of(step, row): row for row in earlier.rows}
     inspection = Inspection(step, decisions)
 
+    arrivals = {location.name for location in found if location not in known}
     plan = []
     taken = set()
     for location, row in known.items():
         if location in found:
             taken.add(row.key)
-        elif standing := row_of_missing(step, location, row):
+        elif standing := row_of_missing(step, location, row, has_namesake=location.name in arrivals):
             taken.add(row.key)
             plan.append(Work(inspection.excluded_if_named(standing)))
 
@@ -75,6 +76,15 @@ def _of_source(step: Step, source: Source) -> Recorded:
     )
 
 
+def _accepted_with(earlier: Row[Recorded], now: Recorded) -> list[str] | None:
+    before = earlier.details
+    if before.options != now.options:
+        return None
+    if earlier.outcome == Outcome.ACCEPTED:
+        return before.cameras if before.stamp != now.stamp else None
+    return before.accepted_with
+
+
 def _work(
     inspection: Inspection,
     location: Location,
@@ -96,10 +106,14 @@ def _work(
         inherited=before.inherited,
         mount=before.mount,
     )
+    if earlier and not step.force:
+        details.accepted_with = _accepted_with(earlier, details)
     # Until it has been read, its fingerprint is only where it lies: that is all a damaged episode ever has.
     row = Row(key, location.name, details, fingerprint=digest(details.path, location.group))
     rule = source.accept or step.settings.accept
     row.trigger = inspection.trigger(row, rule)
+    if earlier and earlier.cause == Cause.OWN_ERROR and inspection.is_excluded(row):
+        return Work(replace(inspection.excluded_if_named(row), trigger=row.trigger))
     is_same_file = (before.path, before.stamp, before.options) == (details.path, details.stamp, details.options)
     known_content = before.content if is_same_file and not step.force else None
     return Work(row, partial(inspection.inspect, location, rule, known_content))
