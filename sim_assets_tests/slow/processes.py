@@ -49,7 +49,7 @@ def stalling_collection(stall, started):
     stall.touch()
     waiting = f"""
 import os, pathlib, time
-if "worker_main" in open("/proc/self/cmdline").read() and os.path.exists({str(stall)!r}):
+if "worker/main.py" in open("/proc/self/cmdline").read() and os.path.exists({str(stall)!r}):
     pathlib.Path("{started}.new").write_text(str(os.getpid()))
     os.rename("{started}.new", {str(started)!r})
     while os.path.exists({str(stall)!r}):
