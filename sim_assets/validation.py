@@ -1,9 +1,8 @@
 """`validate`: telling whether a path holds episodes, exports or a LeRobot dataset, and reading all of it back."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sim_assets.common.errors import (
     BrokenEnvironment,
@@ -28,12 +27,6 @@ from sim_assets.exports.reader import open_trajectory
 from sim_assets.media import probe
 
 
-class Validated(StrEnum):
-    EPISODES = "episodes"
-    EXPORTS = "exports"
-    DATASET = "dataset"
-
-
 @dataclass(frozen=True)
 class Validation:
     """The result of `validate`.
@@ -45,7 +38,7 @@ class Validation:
         findings: Each with `severity`, `kind` and `message`.
     """
 
-    kind: Validated
+    kind: Literal["episodes", "exports", "dataset"]
     checked: int
     findings: list[Finding]
 
@@ -77,7 +70,7 @@ def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
     if (root / "meta/info.json").is_file():
         findings = summarise(check_dataset(root, progress=progress))
         is_empty = any(finding.kind == NOTHING_CHECKED for finding in findings)
-        return Validation(Validated.DATASET, 0 if is_empty else 1, findings)
+        return Validation("dataset", 0 if is_empty else 1, findings)
     if (root / "meta").is_dir() and (root / "data").is_dir():
         raise SimAssetsError(f"{root}: looks like a LeRobot dataset, but has no meta/info.json. Restore that file.")
     if datasets := sorted(root.glob("*/meta/info.json")):
@@ -94,7 +87,7 @@ def _validate_folder(root: Path, progress: Progress) -> Validation:
     if not exports and not episodes:
         episodes = require_episodes(root).locations
     subjects: list[Path | Location] = [*exports, *episodes]
-    findings = [Finding(Severity.ERROR, "unreadable", reason) for reason in found.unreadable.values()]
+    findings = [Finding.of(Severity.ERROR, "unreadable", reason) for reason in found.unreadable.values()]
     checked = 0
     for done, result in enumerate(ordered_map(_check, subjects), 1):
         if result.was_checked:
@@ -103,8 +96,10 @@ def _validate_folder(root: Path, progress: Progress) -> Validation:
             findings.append(result.finding)
         progress("Checking", done, len(subjects))
     if not checked:
-        findings.append(Finding(Severity.WARNING, NOTHING_CHECKED, f"{root}: holds nothing that can be checked yet."))
-    return Validation(Validated.EPISODES if episodes else Validated.EXPORTS, checked, findings)
+        findings.append(
+            Finding.of(Severity.WARNING, NOTHING_CHECKED, f"{root}: holds nothing that can be checked yet.")
+        )
+    return Validation("episodes" if episodes else "exports", checked, findings)
 
 
 def _check(subject: Path | Location) -> _Result:
@@ -126,10 +121,10 @@ def _result_of(subject: Path | Location, error: SimAssetsError) -> _Result:
     if not message.startswith(str(subject)):
         message = f"{subject}: {message}"
     if isinstance(error, SourceUnavailable):
-        return _Result(False, Finding(Severity.ERROR, "unreadable", message))
+        return _Result(False, Finding.of(Severity.ERROR, "unreadable", message))
     if isinstance(error, EpisodeProblem) and not isinstance(error, InvalidEpisode):
-        return _Result(False, Finding(Severity.WARNING, error.state, message))
-    return _Result(True, Finding(Severity.ERROR, "invalid", message))
+        return _Result(False, Finding.of(Severity.WARNING, error.state, message))
+    return _Result(True, Finding.of(Severity.ERROR, "invalid", message))
 
 
 def _check_export(folder: Path) -> None:

@@ -58,7 +58,7 @@ def to_lerobot(
             say(f"left out  {'/'.join(Path(folder).parts[-3:])}: {left_out.reason}")
         for built in result.datasets:
             _print_dataset(built)
-    all_fit = all(left_out.kind is Omission.UNSUCCESSFUL for left_out in result.left_out.values())
+    all_fit = all(left_out.kind == Omission.UNSUCCESSFUL for left_out in result.left_out.values())
     finish(all_fit and not any(has_errors(built.findings) for built in result.datasets))
 
 

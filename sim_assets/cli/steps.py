@@ -86,7 +86,7 @@ def validate(
         verdict = "no errors" if result.passed else "FAILED"
         if not result.checked:
             say("Checked nothing, so nothing has passed.")
-        elif result.kind is validation.Validated.DATASET:
+        elif result.kind == "dataset":
             say(f"Checked the dataset: {verdict}.")
         else:
             say(f"Checked {counted(result.checked, result.kind.removesuffix('s'))}: {verdict}.")

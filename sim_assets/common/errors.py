@@ -1,19 +1,6 @@
 """Errors whose message is meant for the user: it names the file, the cause and the remedy."""
 
-from enum import Enum
 from typing import ClassVar
-
-
-class ProblemState(str, Enum):  # noqa: UP042 (simulators' workers run on Python 3.10, which has no StrEnum)
-    """What is recorded of an episode that cannot be used. A member equals, and prints as, its plain text."""
-
-    INVALID = "invalid"
-    INCOMPLETE = "incomplete"
-    REJECTED = "rejected"
-    FAILED = "failed"
-
-    def __str__(self) -> str:
-        return str(self.value)
 
 
 class SimAssetsError(Exception):
@@ -41,16 +28,16 @@ class EpisodeProblem(SimAssetsError):
 
     Attributes:
         state: `invalid` (damaged, or unsuited to the options), `incomplete` (still being recorded), `rejected` (sound
-            but unusable, such as empty) or `failed` (its simulator crashed). It compares equal to that text.
+            but unusable, such as empty) or `failed` (its simulator crashed).
     """
 
-    state: ClassVar[ProblemState]
+    state: ClassVar[str]
 
 
 class InvalidEpisode(EpisodeProblem):
     """Damaged or inconsistent."""
 
-    state = ProblemState.INVALID
+    state = "invalid"
 
 
 class UnsuitableOptions(InvalidEpisode):
@@ -60,16 +47,16 @@ class UnsuitableOptions(InvalidEpisode):
 class IncompleteEpisode(EpisodeProblem):
     """Still being recorded, or killed while recording."""
 
-    state = ProblemState.INCOMPLETE
+    state = "incomplete"
 
 
 class RejectedEpisode(EpisodeProblem):
     """Nothing is damaged, but no acceptance rule could make it usable."""
 
-    state = ProblemState.REJECTED
+    state = "rejected"
 
 
 class SimulationFailed(EpisodeProblem):
     """The simulator crashed or hung, or lacks a file. The episode may be sound, so it is tried again."""
 
-    state = ProblemState.FAILED
+    state = "failed"

@@ -41,13 +41,18 @@ class VersionRefused(SimAssetsError):
     """A new version has errors, so it is not published. The versions that were current stay so."""
 
     def __init__(self, link: Path, findings: list[Finding]) -> None:
-        errors = "; ".join(finding.message for finding in findings if finding.severity is Severity.ERROR)
+        errors = "; ".join(finding.message for finding in findings if finding.severity == Severity.ERROR)
         super().__init__(
             f"{link}: the new version fails validation, so nothing is published: {errors}. "
             "Export the episodes concerned again, or withdraw them."
         )
+        self.link = link
         self.name = link.name
         self.findings = findings
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can be raised in a process pool."""
+        return type(self), (self.link, self.findings)
 
 
 @dataclass(frozen=True)
@@ -185,7 +190,8 @@ def _side(
     left_out = {key: why for key, why in selection.left_out.items() if (key in held_out) == is_validation}
     omitted = Counter(offer.not_offered)
     omitted[Omission.IN_TRAINING if is_validation else Omission.IN_VALIDATION] = len(selection.chosen) - len(chosen)
-    return _Side(versions, previous, chosen, left_out, omitted + Counter(why.kind for why in left_out.values()))
+    omitted += Counter(Omission(why.kind) for why in left_out.values())
+    return _Side(versions, previous, chosen, left_out, omitted)
 
 
 def _publish(sides: Sequence[_Side], options: BuildOptions, sound: SoundFiles) -> list[Build]:

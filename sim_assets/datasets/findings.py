@@ -31,9 +31,14 @@ class Finding:
         message: The file, and what is wrong with it.
     """
 
-    severity: Severity
+    severity: str
     kind: str
     message: str
+
+    @classmethod
+    def of(cls, severity: Severity, kind: str, message: str) -> "Finding":
+        """Users print, pickle and dump findings, so they hold plain text."""
+        return cls(severity.value, kind, message)
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Fault:
 
 
 def has_errors(findings: Iterable[Finding | Fault]) -> bool:
-    return any(finding.severity is Severity.ERROR for finding in findings)
+    return any(finding.severity == Severity.ERROR for finding in findings)
 
 
 def summarise(faults: Iterable[Fault]) -> list[Finding]:
@@ -70,10 +75,10 @@ def summarise(faults: Iterable[Fault]) -> list[Finding]:
         grouped[fault.severity, fault.kind].append(fault.message)
     findings = []
     for (severity, kind), messages in sorted(grouped.items()):
-        findings += [Finding(severity, kind, message) for message in messages[:_MAX_OF_A_KIND]]
+        findings += [Finding.of(severity, kind, message) for message in messages[:_MAX_OF_A_KIND]]
         if len(messages) > _MAX_OF_A_KIND:
             more = len(messages) - _MAX_OF_A_KIND
-            findings.append(Finding(severity, kind, f"and {more:,} more of the kind `{kind}`"))
+            findings.append(Finding.of(severity, kind, f"and {more:,} more of the kind `{kind}`"))
     return findings
 
 

@@ -22,11 +22,6 @@ class Omission(StrEnum):
     IN_VALIDATION = "In the validation dataset"
 
 
-class LeftOutState(StrEnum):
-    INVALID = "invalid"
-    REJECTED = "rejected"
-
-
 @dataclass(frozen=True)
 class LeftOut:
     """An export that is in no dataset.
@@ -37,11 +32,11 @@ class LeftOut:
         reason: The cause and the remedy.
     """
 
-    state: LeftOutState
-    kind: Omission
+    state: str
+    kind: str
     reason: str
 
     @classmethod
     def because(cls, kind: Omission, reason: str) -> "LeftOut":
         is_at_fault = kind in (Omission.DAMAGED, Omission.DUPLICATE)
-        return cls(LeftOutState.INVALID if is_at_fault else LeftOutState.REJECTED, kind, reason)
+        return cls("invalid" if is_at_fault else "rejected", kind.value, reason)

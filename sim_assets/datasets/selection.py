@@ -30,6 +30,10 @@ class MemberAtRisk(SourceUnavailable):
         self.left_out = left_out
         """All such episodes, by their candidates' keys. The message names the first."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can be raised in a process pool."""
+        return type(self), (str(self), self.left_out)
+
 
 class Chosen(NamedTuple):
     candidate: Candidate

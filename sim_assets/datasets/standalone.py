@@ -203,7 +203,7 @@ def _open_exports(folders: list[Path], held_out_ids: set[str]) -> tuple[Offer, d
             continue
         candidate = _candidate(trajectory)
         candidates.append(replace(candidate, held_out=True) if candidate.episode_id in held_out_ids else candidate)
-    return Offer(candidates, unopened, Counter(why.kind for why in unsuccessful.values())), unsuccessful
+    return Offer(candidates, unopened, Counter(Omission(why.kind) for why in unsuccessful.values())), unsuccessful
 
 
 def _candidate(trajectory: Trajectory) -> Candidate:

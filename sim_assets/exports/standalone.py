@@ -54,14 +54,15 @@ class ExportResult:
     source: str
     name: str
     path: Path
-    outcome: ExportOutcome
+    outcome: str
     reason: str | None = None
     warnings: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:
         """Whether the outcome is a failure, for which the command exits 1."""
-        return not (self.outcome.is_delivered or self.outcome.is_skipped)
+        outcome = ExportOutcome(self.outcome)
+        return not (outcome.is_delivered or outcome.is_skipped)
 
 
 class _SourceFlags(Section):
@@ -133,7 +134,7 @@ def export(
         return [_export_one(job, source, found.locations, output)]
     results = _export_collection(job, found.locations, output, progress)
     for path, reason in found.unreadable.items():
-        results.append(ExportResult(str(path), path.name, output, ExportOutcome.UNAVAILABLE, reason))
+        results.append(ExportResult(str(path), path.name, output, ExportOutcome.UNAVAILABLE.value, reason))
     return results
 
 
@@ -145,7 +146,7 @@ def _export_one(job: "_Job", source: Path, locations: list[Location], output: Pa
         )
     finish = job.prepare(locations[0], output)
     result = finish()
-    if not result.outcome.is_delivered:
+    if not ExportOutcome(result.outcome).is_delivered:
         raise SimAssetsError(f"{source}: not exported. {result.reason}")
     return result
 
@@ -157,7 +158,7 @@ def _export_collection(job: "_Job", locations: list[Location], output: Path, pro
     for result in ordered_map(operator.call, prepared):
         results.append(result)
         progress("Exporting", len(results), len(locations))
-    wanted = [result for result in results if not result.outcome.is_skipped]
+    wanted = [result for result in results if not ExportOutcome(result.outcome).is_skipped]
     if job.unsuitable and len(job.unsuitable) == len(wanted):
         raise job.unsuitable[0]
     return results
@@ -254,4 +255,4 @@ class _Job:
 def _result(
     location: Location, folder: Path, outcome: ExportOutcome, reason: str | None = None, warnings: tuple[str, ...] = ()
 ) -> ExportResult:
-    return ExportResult(str(location.path), location.name, folder, outcome, reason, warnings)
+    return ExportResult(str(location.path), location.name, folder, outcome.value, reason, warnings)

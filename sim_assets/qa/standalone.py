@@ -1,5 +1,6 @@
 """`qa` and `diff_gifs` of the Python interface: they check their arguments, and run the steps on capture folders."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -83,7 +84,8 @@ def qa(
     else:
         refusal = _refusing_unwritable(files.report, "--report-path")
     with refusal:
-        return run_qa(comparison, files, options, title=root.name, progress=progress)
+        report = run_qa(comparison, files, options, title=root.name, progress=progress)
+    return json.loads(json.dumps(report))  # with plain text for each enum, as in the file
 
 
 def diff_gifs(

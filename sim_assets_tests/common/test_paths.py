@@ -5,9 +5,11 @@ import pytest
 
 from sim_assets.api import Recorder, SimAssetsError
 from sim_assets_tests.factories import record_episode
+from sim_assets_tests.qa.pictures import capture, scene
 
 COMMANDS = [
     "export in/episode PATH",
+    "export in PATH --accepted-datagen",
     "export PATH out",
     "to-lerobot --dataset in --family in --out-root PATH",
     "validate PATH",
@@ -18,6 +20,7 @@ COMMANDS = [
     "render in/episode PATH",
     "to-usd in/episode PATH",
     "qa PATH",
+    "golden promote PATH",
     "versions list PATH",
 ]
 
@@ -30,6 +33,23 @@ def test_commands_refuse_what_is_no_local_path(cli, command, path, cause):
     result = cli(*command.replace("PATH", path).split())
     assert result.code == 2 and cause in result.err
     assert sorted(os.listdir()) == ["in", "loop"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "qa frames --report-path",
+        "qa frames --junit",
+        "diff-gifs frames frames --output",
+        "golden promote frames --home",
+    ],
+)
+def test_commands_on_frames_refuse_an_address_as_their_output(cli, command):
+    capture(Path("frames"), {0: scene()})
+    before = sorted(Path().rglob("*"))
+    result = cli(*command.split(), "s3://bucket/x")
+    assert result.code == 2 and "s3://bucket/x: is an address" in result.err
+    assert sorted(Path().rglob("*")) == before
 
 
 def test_an_address_in_the_environment_the_settings_or_the_recorder(cli, monkeypatch):

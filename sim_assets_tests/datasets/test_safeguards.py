@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 
 import numpy as np
@@ -270,3 +271,18 @@ def test_the_number_of_a_deleted_version_is_not_used_again(shop):
     shutil.rmtree(shop.build())
     shop.link.unlink()
     assert shop.build().name == "v0002"
+
+
+@pytest.mark.parametrize(("is_member", "cause"), [(True, "would renumber"), (False, "fails validation")])
+def test_a_refusal_survives_the_way_out_of_a_process_pool(shop, is_member, cause):
+    folder = shop.add(1, steps=6, **ONE_CAMERA)
+    if is_member:
+        shop.add(2, **ONE_CAMERA)
+        shop.build()
+        (folder / VIDEO).unlink()
+    else:
+        shorten_video(folder, shop.add(2, steps=3, **ONE_CAMERA))
+    with pytest.raises(SimAssetsError, match=cause) as refusal:
+        shop.build()
+    received = pickle.loads(pickle.dumps(refusal.value))
+    assert (str(received), vars(received)) == (str(refusal.value), vars(refusal.value))

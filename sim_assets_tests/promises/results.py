@@ -6,6 +6,7 @@
 import contextlib
 import io
 import json
+from enum import Enum
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,8 @@ KEYED_BY_DATA = ("redone", "gpus")
 def shape(where, value):
     """Yields every place in a value. A key is written as `[key]` and an attribute as `.name`."""
     yield where
+    if isinstance(value, Enum):  # it equals its text, but prints, pickles and goes to YAML as something else
+        return
     for kind, words in KINDS.items():
         if isinstance(value, kind):
             yield f"{where}: {words}"

@@ -70,7 +70,7 @@ class StatusDocument(TypedDict):
 def brief(home: Home, row: Row[Any] | None) -> Brief | None:
     if row is None:
         return None
-    return Brief(outcome=row.outcome, reason=row.reason, path=str(home.root / row.folder) if row.folder else None)
+    return Brief(outcome=row.outcome.value, reason=row.reason, path=str(home.root / row.folder) if row.folder else None)
 
 
 def status_document(status: Status) -> StatusDocument:

@@ -81,7 +81,7 @@ class Group:
         try:
             builds = build_datasets(self._folder / self.name, offer, options)
         except MemberAtRisk as error:
-            if any(why.kind is not Omission.DAMAGED for why in error.left_out.values()):
+            if any(why.kind != Omission.DAMAGED for why in error.left_out.values()):
                 raise
             key = next(iter(error.left_out))
             raise SourceUnavailable(
@@ -124,7 +124,7 @@ class Group:
 
 
 def _messages(findings: list[Finding], severity: Severity) -> list[str]:
-    return [finding.message for finding in findings if finding.severity is severity]
+    return [finding.message for finding in findings if finding.severity == severity]
 
 
 def _rows(builds: list[Build], offer: Offer) -> list[Row[Member]]:
