@@ -18,7 +18,6 @@ from sim_assets.episodes.hdf5_text import read_text_attribute
 
 MAX_COLUMN_BYTES = 1 << 30
 MAX_BLOB_BYTES = 512 << 20
-MAX_IMAGE_SIDE = 16384
 RESTORE = "Restore the file from a good copy, or record the episode again."
 NUMBER_KINDS = "biuf"
 _MAX_DEPTH = 8

@@ -9,6 +9,7 @@ import numpy as np
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import hdf5
+from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 
 class UnreadableVideo(InvalidEpisode):
@@ -23,7 +24,7 @@ def size_of(path: Path, count: int) -> tuple[int, int]:
         facts = probe.probe(path)
     except InvalidEpisode as error:
         raise UnreadableVideo(str(error)) from None
-    if len(facts.times_s) != count or max(facts.height, facts.width) > hdf5.MAX_IMAGE_SIDE:
+    if len(facts.times_s) != count or max(facts.height, facts.width) > MAX_IMAGE_SIDE:
         raise UnreadableVideo(
             f"{path}: has {len(facts.times_s)} frames of {facts.width} × {facts.height} for {count} steps, so they "
             "cannot be paired. Restore the video, or record the episode again."

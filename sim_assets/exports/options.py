@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from sim_assets.common.sections import Amount, CameraNames, Count, Section, Text
+from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 
 def _even_size(size: list[int]) -> list[int]:
-    if len(size) != 2 or any(side % 2 or side > 16384 for side in size):
+    if len(size) != 2 or any(side % 2 or side > MAX_IMAGE_SIDE for side in size):
         raise ValueError("should be an even height and an even width, such as 224 and 224.")
     return size
 

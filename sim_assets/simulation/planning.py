@@ -13,8 +13,6 @@ from typing import Any, Generic, TypeVar
 from sim_assets.common.errors import NoSimulator
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes.formats import format_named, robosuite
-from sim_assets.episodes.formats.isaaclab import ISAACLAB
-from sim_assets.episodes.formats.robolab import ROBOLAB
 from sim_assets.simulation import debug_views
 from sim_assets.simulation.backends.base import Ability, CanRender, CanReplay, CanShareGeometry, CanView
 from sim_assets.simulation.backends.registry import able_to, backend_named, default_backend
@@ -137,11 +135,14 @@ def _choose_backend(
     """
     if episode.is_rendered_only_for_dataset:
         raise NoSimulator("The graph does this for source episodes and Isaac Lab's recordings only.")
-    if not format_named(episode.format).has_restorable_states:
+    format = format_named(episode.format)
+    if not format.has_restorable_states:
         raise NoSimulator("It holds no states that a back end can restore.")
-    is_staged = episode.stage is not None and episode.simulator == ROBOLAB
-    own = simulators.for_recorder(ISAACLAB if is_staged else episode.simulator)
-    if episode.simulator == ISAACLAB and episode.stage is None:
+    simulator = episode.simulator
+    if episode.stage is not None and format.stage_simulator:
+        simulator = format.stage_simulator
+    own = simulators.for_recorder(simulator)
+    if episode.stage is None and simulator == format.stage_simulator:
         raise NoSimulator(NEEDS_STAGE)
     chosen = backend_named(preferred) if preferred and isinstance(own, CanShareGeometry) else own
     able_to(ability, chosen)

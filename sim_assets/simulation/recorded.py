@@ -6,11 +6,7 @@ from pathlib import Path
 from sim_assets.common.errors import IncompleteEpisode, NoSimulator, SimAssetsError
 from sim_assets.common.names import counted
 from sim_assets.episodes.discovery import find_episodes
-from sim_assets.episodes.formats import robosuite
-from sim_assets.episodes.formats.isaaclab import ISAACLAB
-from sim_assets.episodes.formats.robolab import ROBOLAB
-from sim_assets.episodes.formats.robosuite import ROBOSUITE_FAMILY
-from sim_assets.episodes.formats.source import reader as source_reader
+from sim_assets.episodes.formats import format_named
 from sim_assets.episodes.formats.source.manifest import SNAPSHOTS
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.formats.source.validation import check_structure
@@ -22,8 +18,6 @@ from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
 from sim_assets.simulation.worker.messages import Snapshot
 
-STAGE_FORMATS = (ISAACLAB, ROBOLAB)
-"""Their states are restored in a stage that the user describes."""
 NEEDS_STAGE = "Isaac Sim needs the stage that it was recorded in. Describe that with `stage` for its source (--stage)."
 _DEFAULT_FPS = 30
 
@@ -48,13 +42,8 @@ def demo_number(location: Location) -> int:
 
 def restorer_of(location: Location, simulators: Simulators) -> Backend:
     """Returns the back end that restores the episode's states. Raises `NoSimulator` if none is configured to."""
-    if location.format == source_reader.FORMAT:
-        simulator = Recording(location.path).manifest.simulator
-    elif location.format in ROBOSUITE_FAMILY:
-        simulator = robosuite.SIMULATOR
-    elif location.format in STAGE_FORMATS:
-        simulator = ISAACLAB
-    else:
+    simulator = format_named(location.format).restoring_simulator(location)
+    if simulator is None:
         raise NoSimulator(f"{location}: holds no states that a back end can restore.")
     return simulators.for_recorder(simulator, location.path)
 

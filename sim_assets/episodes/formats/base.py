@@ -41,6 +41,14 @@ class Format(ABC):
     """Whether pictures rendered from its states can replace its own (`rerender`)."""
     has_restorable_states: bool = False
     """Whether the simulator that recorded it can be put back into its states, to render or replay them."""
+    stage_simulator: str | None = None
+    """The simulator that restores its states in a stage that the user describes, if it holds no scene itself."""
+    native_replayer: str | None = None
+    """The simulator that replays it where no stage is described, if that is not `restoring_simulator`."""
+    why_not_replayable: str | None = None
+    """Why no back end can apply its actions, although its states can be restored."""
+    runs_demos_together: bool = False
+    """Whether a file's demos were the parallel environments of one run."""
     is_export: bool = False
     """Whether its folders are laid out as exports are, so that they can be converted as they stand."""
 
@@ -84,6 +92,10 @@ class Format(ABC):
         if location.group:
             return location.path.with_name(ENV_CONFIG)
         return location.path / ENV_CONFIG
+
+    def restoring_simulator(self, location: Location) -> str | None:
+        """The simulator that can be put back into the episode's states, or None if there is none."""
+        return self.stage_simulator
 
     def check_content(self, episode: Episode) -> None:
         """Decodes all that `read` left on disk, and raises `InvalidEpisode` at the first damage."""

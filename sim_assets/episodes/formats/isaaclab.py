@@ -20,6 +20,7 @@ _GYM_TYPE = 2
 class IsaacLabFormat(DemoFormat):
     name = ISAACLAB
     has_restorable_states = True
+    stage_simulator = ISAACLAB
 
     def recognises(self, survey: Survey) -> bool:
         if survey.has_state_group or survey.initial_state is not None:

@@ -20,7 +20,9 @@ from sim_assets.episodes.formats.source.manifest import is_plain_name
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 
-LIBERO, ROBOMIMIC, ROBOSUITE = ROBOSUITE_FAMILY = ("libero", "robomimic", "robosuite")
+LIBERO = "libero"
+ROBOMIMIC = "robomimic"
+ROBOSUITE = "robosuite"
 SIMULATOR = "robosuite"
 _MAX_MASK_BYTES = 64 << 20
 _USUAL_STATES = (
@@ -47,9 +49,13 @@ class RobosuiteFormat(DemoFormat):
 
     name = ROBOSUITE
     takes_rendered_pictures = True
+    why_not_replayable = "only robosuite's own controllers can apply its actions."
 
     def recognises(self, survey: Survey) -> bool:
         return "env" in survey.attributes
+
+    def restoring_simulator(self, location: Location) -> str:
+        return SIMULATOR
 
     def files(self, location: Location) -> list[Path]:
         folder = location.path.parent

@@ -9,9 +9,9 @@ import numpy as np
 from sim_assets.common.errors import NoSimulator, RejectedEpisode
 from sim_assets.common.stored import require_version
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats import format_named
 from sim_assets.episodes.formats.base import ENV_CONFIG
 from sim_assets.episodes.formats.demos.alignment import Demo
-from sim_assets.episodes.formats.robolab import ROBOLAB
 from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.hdf5 import Breach, require
@@ -141,7 +141,7 @@ def playable_demo(location: Location, states: States, stage: OwnStage) -> Playab
     with hdf5.opened(location.path) as file:
         demo = Demo(file, location, ReadOptions())
         targets = demo.rows(described.targets).astype(np.float32)
-        num_envs = len(file["data"]) if location.format == ROBOLAB else 1
+        num_envs = len(file["data"]) if format_named(location.format).runs_demos_together else 1
     return Playable(
         states=states,
         motion=replace(read_motion(location.path, demo_number(location)), actions=None),

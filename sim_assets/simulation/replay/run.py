@@ -6,8 +6,7 @@ from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, require_replaceable, staged_directory
 from sim_assets.episodes.discovery import find_episodes
-from sim_assets.episodes.formats.robolab import ROBOLAB
-from sim_assets.episodes.formats.robosuite import ROBOSUITE_FAMILY
+from sim_assets.episodes.formats import format_named
 from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import Backend, CanReplay
@@ -65,10 +64,11 @@ def require_replay_folder(output: Path, location: Location) -> None:
 
 
 def _backend_for(location: Location, options: ReplayOptions, simulators: Simulators) -> Backend:
-    if location.format in ROBOSUITE_FAMILY:
-        raise NoSimulator(f"{location}: only robosuite's own controllers can apply its actions.")
+    format = format_named(location.format)
+    if format.why_not_replayable:
+        raise NoSimulator(f"{location}: {format.why_not_replayable}")
     if record := read_replay_record(location):
         return simulators.for_recorder(record.simulator, location.path)
-    if location.format == ROBOLAB and options.stage is None:
-        return simulators.for_recorder(ROBOLAB, location.path)
+    if format.native_replayer and options.stage is None:
+        return simulators.for_recorder(format.native_replayer, location.path)
     return restorer_of(location, simulators)

@@ -18,6 +18,7 @@ from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Camera
+from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 _BATCH_BYTES = 16 << 20
 _MIN_SIDE = 8
@@ -38,7 +39,7 @@ def find_images(demo: Demo, *, after: bool = False, upside_down: bool = False, s
             demo.warnings.append(f"`obs{path.removeprefix(obs)}` is left out: it is no 8-bit H × W × 3 colour picture.")
             continue
         require(0 <= len(node) - demo.steps <= spare, f"`{path}` has {len(node)} frames for {demo.steps} actions")
-        require(max(node.shape[1:3]) <= hdf5.MAX_IMAGE_SIDE, f"`{path}` is over {hdf5.MAX_IMAGE_SIDE} pixels")
+        require(max(node.shape[1:3]) <= MAX_IMAGE_SIDE, f"`{path}` is over {MAX_IMAGE_SIDE} pixels")
         hdf5.require_stored(node, path)
         nodes[path] = node
 

@@ -1,3 +1,1 @@
 """RoboLab's output: an Isaac Lab file, with its configuration, results and videos beside it."""
-
-ROBOLAB = "robolab"

@@ -13,17 +13,21 @@ from sim_assets.episodes.formats.demos.alignment import Demo
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
 from sim_assets.episodes.formats.demos.images import find_images
-from sim_assets.episodes.formats.isaaclab import rate_from, rate_of, read_state
-from sim_assets.episodes.formats.robolab import ROBOLAB
+from sim_assets.episodes.formats.isaaclab import ISAACLAB, rate_from, rate_of, read_state
 from sim_assets.episodes.formats.robolab.clips import clips_of, filmed_pictures
 from sim_assets.episodes.formats.robolab.layout import Configuration, read_configuration
 from sim_assets.episodes.formats.robolab.results import Result, result_files, result_of
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 
+ROBOLAB = "robolab"
+
 
 class RoboLabFormat(DemoFormat):
     name = ROBOLAB
     has_restorable_states = True
+    stage_simulator = ISAACLAB
+    native_replayer = ROBOLAB
+    runs_demos_together = True
 
     def recognises(self, survey: Survey) -> bool:
         if "recorded_at" in survey.attributes:

@@ -139,7 +139,8 @@ def _read_results(path: Path, version: str) -> _Results:
 
 def _parse_lines(data: bytes, path: Path) -> _Results:
     lines = split_lines(data)
-    whole, broken = [], []
+    whole = []
+    broken = []
     for number, text in enumerate(lines, 1):
         if not text.strip():
             continue

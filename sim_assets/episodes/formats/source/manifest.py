@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.textfiles import UnreadableText, read_json_object, validate
-from sim_assets.episodes.hdf5 import MAX_IMAGE_SIDE, RESTORE, blaming
+from sim_assets.episodes.hdf5 import RESTORE, blaming
+from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 SCHEMA_VERSION = 1
 SCRIPTED_POLICY = "scripted joint trajectory"

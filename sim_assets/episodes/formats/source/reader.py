@@ -58,6 +58,9 @@ class SourceFormat(Format):
     def read(self, location: Location, options: ReadOptions) -> Episode:
         return _read(location, options)
 
+    def restoring_simulator(self, location: Location) -> str:
+        return Recording(location.path).manifest.simulator
+
     def check_content(self, episode: Episode) -> None:
         check_content(Recording(episode.location.path))
 

@@ -52,7 +52,7 @@ def draw_layout(family: str, task: int, random: np.random.Generator) -> Layout:
     goal = np.array([random.uniform(0.40, 0.52), -side * random.uniform(0.10, 0.18)])
     yaw = random.uniform(-0.5, 0.5)
 
-    scene = ElementTree.fromstring(files(__package__).joinpath("workcell.xml").read_text("utf-8"))
+    scene = ElementTree.fromstring(files(__package__).joinpath("workcell.xml").read_bytes())
     next(scene.iter("option")).set("timestep", repr(1 / PHYSICS_HZ))
     world = next(scene.iter("worldbody"))
     target = _add_cube(world, colour, start, yaw)
