@@ -10,7 +10,8 @@ from sim_assets.stages.graph.status import Standing, Status
 
 
 class Brief(TypedDict):
-    outcome: Outcome
+    outcome: str
+    """The value of an `Outcome`, since `trace` returns it to users."""
     reason: str | None
     path: str | None
 
