@@ -12,7 +12,7 @@ from sim_assets.datasets import plausibility
 from sim_assets.datasets.features import INDEX_COLUMNS, TOLERANCE_S
 from sim_assets.datasets.findings import Fault
 from sim_assets.datasets.index import DatasetIndex, IndexedEpisode
-from sim_assets.datasets.statistics_checks import stale_fault, stale_moment
+from sim_assets.datasets.statistics_checks import stale_fault, stale_moments
 
 Columns = dict[str, np.ndarray]
 """The numeric columns, each as row × dimension."""
@@ -104,13 +104,14 @@ def _check_positions(index: DatasetIndex, episode: IndexedEpisode, columns: Colu
 
 def _check_values(index: DatasetIndex, episode: IndexedEpisode, columns: Columns) -> Iterator[Fault]:
     where = _where(episode)
-    stored = index.statistics(episode, columns)
+    finite = {name: values for name, values in columns.items() if np.isfinite(values).all()}
+    stale = stale_moments(finite, index.statistics(episode, columns))
     for name, values in columns.items():
-        if not np.isfinite(values).all():
+        if name not in finite:
             yield Fault.error("values", where, f"`{name}` holds NaN or infinity", episode.index)
             continue
-        if stale := stale_moment(values, stored[name]):
-            yield stale_fault(where, name, stale, episode.index)
+        if name in stale:
+            yield stale_fault(where, name, stale[name], episode.index)
         if plausibility.is_robot_signal(name):
             names = plausibility.dimension_names(index.info.features[name].names, values.shape[1])
             if jump := plausibility.jump(name, names, values):

@@ -1,6 +1,6 @@
 """Whether a dataset's stored statistics are those of its rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -22,34 +22,50 @@ def stale_fault(where: object, feature: str, statistic: str, episode: int | None
     )
 
 
-def stale_moment(values: np.ndarray, stated: Stated) -> str | None:
-    """The first moment that the rows contradict, or None. The margin allows for sums that were made in float32."""
-    if not stated:
-        return None
-    series = np.ascontiguousarray(values.T, np.float64)
+def stale_moments(columns: Mapping[str, np.ndarray], stated: Mapping[str, Stated]) -> dict[str, str]:
+    """The first moment that the rows contradict, of each feature that has one.
+
+    The columns are finite and equally long. They are measured side by side, since an episode has many narrow ones.
+    The margin allows for sums that were made in float32.
+    """
+    if not columns:
+        return {}
+    series = np.ascontiguousarray(np.concatenate([values.T for values in columns.values()], dtype=np.float64))
     lowest = series.min(axis=1)
     highest = series.max(axis=1)
-    mean = series.sum(axis=1) / len(values)
-    deviation = np.sqrt(np.square(series - mean[:, None]).sum(axis=1) / len(values))
+    mean = series.mean(axis=1)
+    deviation = np.sqrt(np.square(series - mean[:, None]).mean(axis=1))
+    actual = np.array([lowest, highest, mean, deviation])
     margins = 1e-3 * (highest - lowest) + _MOMENT_ROUNDING * np.maximum(-lowest, highest) + 1e-7
-    return _first_stale(MOMENTS, np.array([lowest, highest, mean, deviation]), stated, margins)
+    claimed = actual.copy()
+    owners: list[str] = []
+    for feature, values in columns.items():
+        width = values.shape[1]
+        _fill_in(claimed[:, len(owners) : len(owners) + width], MOMENTS, stated[feature])
+        owners += [feature] * width
+    agrees = np.abs(claimed - actual) <= margins
+    stale: dict[str, str] = {}
+    for moment, dimension in np.argwhere(~agrees).tolist():
+        stale.setdefault(owners[dimension], MOMENTS[moment])
+    return stale
 
 
 def _stale_quantile(values: np.ndarray, stated: Stated) -> str | None:
     described = statistics.describe(values.T.astype(np.float64))
     lowest, highest = described[:2]
+    actual = described[len(MOMENTS) :]
     margin = 1e-2 * (highest - lowest) + 1e-5 * np.maximum(-lowest, highest) + 1e-7
-    return _first_stale(list(QUANTILES), described[len(MOMENTS) :], stated, margin)
+    claimed = actual.copy()
+    _fill_in(claimed, QUANTILES, stated)
+    agrees = (np.abs(claimed - actual) <= margin).all(axis=1)
+    return next((name for name, is_right in zip(QUANTILES, agrees, strict=True) if not is_right), None)
 
 
-def _first_stale(names: Sequence[str], actual: np.ndarray, stated: Stated, margins: np.ndarray) -> str | None:
-    """`actual` has a row for each of `names`. One that is not stated is not stale."""
-    rows = [stated.get(name, row) for name, row in zip(names, actual, strict=True)]
-    for name, row in zip(names, rows, strict=True):
-        if len(row) != actual.shape[1]:
-            return name
-    agrees = (np.abs(rows - actual) <= margins).all(axis=1).tolist()
-    return None if all(agrees) else names[agrees.index(False)]
+def _fill_in(rows: np.ndarray, names: Iterable[str], stated: Stated) -> None:
+    """Overwrites the row of each name that is stated. One of another width becomes NaN, which agrees with nothing."""
+    for position, name in enumerate(names):
+        if name in stated:
+            rows[position] = stated[name] if len(stated[name]) == rows.shape[1] else np.nan
 
 
 def check_overall(
@@ -76,7 +92,7 @@ def check_overall(
 
 
 def _check_column(where: object, feature: str, values: np.ndarray, stated: Stated) -> Iterator[Fault]:
-    if stale := stale_moment(values, stated):
+    if stale := stale_moments({feature: values}, {feature: stated}).get(feature):
         yield stale_fault(where, feature, stale)
     elif "count" in stated and stated["count"].tolist() != [len(values)]:
         yield stale_fault(where, feature, "count")

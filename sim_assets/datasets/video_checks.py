@@ -49,7 +49,9 @@ def check_videos(
         except InvalidEpisode as error:
             return [video.error("video", str(error).removeprefix(f"{video.path}: ").rstrip("."))]
 
-    for done, faults in enumerate(ordered_map(check, videos), 1):
+    # Reading a header is mostly Python, so threads would only wait for each other.
+    checked = ordered_map(check, videos) if decode else map(check, videos)
+    for done, faults in enumerate(checked, 1):
         yield from faults
         progress("Checking videos", done, len(videos))
 

@@ -15,6 +15,8 @@ from sim_assets.common.errors import InvalidEpisode
 
 # Before version 19, av refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+# Opening a video decodes its first picture, which is most of what that costs, unless the decoder is told to skip it.
+_NO_PICTURE = {"skip_frame": "all", "probesize": "32"}
 _BT709 = 1
 _FULL_RANGE = 2
 
@@ -30,11 +32,11 @@ class VideoFacts:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def _opened(path: Path, options: dict[str, str] | None = None) -> Iterator[InputContainer]:
     is_open = False
     try:
         # The format is fixed so that a playlist in disguise cannot lead to other files.
-        with av.open(str(path), format="mp4", **_ANY_TAGS) as container:
+        with av.open(str(path), format="mp4", options=options, **_ANY_TAGS) as container:
             is_open = True
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InvalidEpisode(f"{path}: holds no video that can be decoded. Make the file again.")
@@ -75,8 +77,8 @@ def probe(path: Path) -> VideoFacts:
 
 
 def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bool:
-    """Whether the header says that the video is just so, from time 0. It costs a fifth of `probe`."""
-    with _opened(path) as container:
+    """Whether the header says that the video is just so, from time 0. It reads one packet and decodes none."""
+    with _opened(path, _NO_PICTURE) as container:
         stream = container.streams.video[0]
         size = stream.codec_context.height, stream.codec_context.width
         rate = float(stream.average_rate or 0)
