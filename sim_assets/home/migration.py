@@ -15,7 +15,7 @@ _CAUSE_REASONS = {"Excluded by `exclude` in the settings.": Cause.EXCLUDED, "No 
 
 
 def implied_cause(details: dict[str, Any], reason: str | None) -> Cause | None:
-    """Of a stored row that names none. Release 0.1 had a flag among the details for each cause, or only the words."""
+    """Of a stored row that names none. The first release had a flag among the details, or only the words."""
     if reason in _CAUSE_REASONS:
         return _CAUSE_REASONS[reason]
     for flag, cause in _CAUSE_FLAGS.items():

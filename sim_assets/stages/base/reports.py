@@ -31,7 +31,7 @@ class Report:
     """What the frames were compared with."""
     frames: int = 0
     frames_compared: int | None = None
-    """None in a row of release 0.1, which did not count them."""
+    """None in a row of the first release, which did not count them."""
     frames_failed: int = 0
     mean_difference: float | None = None
     local_difference: float | None = None
