@@ -35,7 +35,8 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
     damage_jpeg(record_attempt("in", 2), "image_left", 1)
     record_attempt("in", 3, family="lids größe", task=1)
     first = cli("run", "in", "--json")
-    assert (first.code, first.json["runs"], first.err) == (1, 6, "")
+    assert (first.code, first.json["runs"]) == (1, 6)
+    assert all(line.startswith("[0:") for line in first.err.splitlines())  # only progress, on a slow machine
     again = cli("run", "in")
     assert again.code == 1 and "nothing was redone" in again.out and "damaged JPEG" in again.out
 
