@@ -109,7 +109,7 @@ def run(
         raise SimAssetsError(f"{flag} describes a source. Name it: `sim-assets run SOURCE {flag} …`.")
 
     # Everything is checked first, so that a refusal writes nothing.
-    partitions = check_sources(located, sources or [], given)
+    fed = check_sources(located, sources or [], given)
     check_captures(located, captures or [])
     if sources or captures or located.settings_path.exists():
         create_home(located)
@@ -119,7 +119,7 @@ def run(
     if captures:
         watch_captures(located, captures)
 
-    families = {partition.family for partition in partitions} if sources or captures else None
+    families = fed if sources or captures else None
     report(located, bring_up_to_date(located), as_json, families, captures=bool(captures or not sources))
 
 

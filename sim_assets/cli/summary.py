@@ -134,14 +134,10 @@ def _print_evidence(status: Status, animations: AnimationStage) -> None:
 
 
 def _print_unchecked(status: Status) -> None:
-    partitions_by_check = Counter(unchecked.check.name for unchecked in status.unchecked())
-    checks_by_count: dict[int, list[str]] = {}
-    for check, count in partitions_by_check.items():
-        checks_by_count.setdefault(count, []).append(check)
-    if checks_by_count:
-        say("\nNothing was compared by these checks, so they have not passed:")
-    for count, checks in checks_by_count.items():
-        say(f"  in {counted(count, 'partition')}: {', '.join(checks)}")
+    tasks = Counter(unchecked.check.name for unchecked in status.unchecked() if unchecked.check.compares)
+    if tasks:
+        checks = " and ".join(f"{check} in {counted(count, 'task')}" for check, count in tasks.items())
+        say(f"\nNothing was compared, so these checks have neither passed nor failed: {checks}.")
 
 
 def _print_faults(status: Status, expected: Callable[[Fault], bool], told: set[tuple[Partition, str | None]]) -> None:

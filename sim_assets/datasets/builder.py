@@ -83,7 +83,7 @@ class _Side:
     previous: Published | None
     chosen: list[Chosen]
     left_out: dict[str, LeftOut]
-    omitted: Mapping[Omission, int]
+    omitted: Mapping[str, int]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sim_assets.datasets import lineage
-from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.versions import Versions
 from sim_assets.exports.reader import Trajectory
 
@@ -48,8 +47,8 @@ class Offer:
 
     candidates: Sequence[Candidate]
     unopened: Sequence[Unopened] = ()
-    not_offered: Mapping[Omission, int] = field(default_factory=dict)
-    """How many other episodes were recorded, for the card."""
+    not_offered: Mapping[str, int] = field(default_factory=dict)
+    """How many other episodes were recorded, by an `Omission` or a closer cause, for the card."""
 
 
 @dataclass(frozen=True)

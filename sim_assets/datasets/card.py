@@ -11,7 +11,6 @@ from sim_assets.common.names import counted
 from sim_assets.datasets.features import Features
 from sim_assets.datasets.lerobot import Summary
 from sim_assets.datasets.lineage import Record
-from sim_assets.datasets.omissions import Omission
 
 PICTURE = "meta/preview.jpg"
 _MAX_TASKS = 100
@@ -59,14 +58,14 @@ def _tasks_table(summary: Summary) -> str:
     return table
 
 
-def _yield_table(episodes: int, omitted: Mapping[Omission, int]) -> str:
+def _yield_table(episodes: int, omitted: Mapping[str, int]) -> str:
     recorded = episodes + sum(omitted.values())
     outcomes = [("In this dataset", episodes), *Counter(omitted).most_common()]
     rows = [(outcome, count, f"{count / recorded:.0%}") for outcome, count in outcomes]
     return markdown.table(["Outcome", "Episodes", "Share"], rows)
 
 
-def render_card(record: Record, summary: Summary, omitted: Mapping[Omission, int]) -> str:
+def render_card(record: Record, summary: Summary, omitted: Mapping[str, int]) -> str:
     """The text of `README.md`. `omitted` counts the recorded episodes that are not in this dataset."""
     title = record.repo_id or record.name
     contract = summary.features.contract

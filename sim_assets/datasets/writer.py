@@ -15,7 +15,6 @@ from sim_assets.common.sound_files import SoundFiles
 from sim_assets.datasets import card, lineage, statistics
 from sim_assets.datasets.features import Features
 from sim_assets.datasets.lerobot import LAYOUTS, Summary, episode_path, write_rows
-from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.selection import Chosen
 from sim_assets.exports.contents import read_preview
 from sim_assets.exports.layout import video_name
@@ -32,7 +31,7 @@ class Draft:
     features: Features
     chosen: Sequence[Chosen]
     entries: Sequence[lineage.Entry]
-    omitted: Mapping[Omission, int]
+    omitted: Mapping[str, int]
 
 
 @dataclass(frozen=True)

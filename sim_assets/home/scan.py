@@ -14,13 +14,13 @@ from sim_assets.home.partition import Partition
 from sim_assets.home.settings import Settings, Source
 from sim_assets.qa.options import WatchedCaptures
 
+Listed = tuple[Location | Attempts, Source]
+
 
 @dataclass
 class Scan:
     roots: list[Path] = field(default_factory=list)
-    items: defaultdict[Partition, list[tuple[Location | Attempts, Source]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    items: defaultdict[Partition, list[Listed]] = field(default_factory=lambda: defaultdict(list))
     unavailable: list[Path] = field(default_factory=list)
     """Nothing is known about what lies under these, so nothing under them is withdrawn."""
     damaged: dict[Path, str] = field(default_factory=dict)
@@ -82,7 +82,7 @@ def scan_sources(home: Home, settings: Settings) -> Scan:
             scan.absent_sources.add(source.path)
             if not found.unreadable:  # an empty mount point looks just like this
                 scan.unavailable.append(root)
-                scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources`.")
+                scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources` to withdraw any.")
     return scan
 
 

@@ -13,20 +13,25 @@ from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.home.layout import Home
-from sim_assets.home.partition import Partition
 from sim_assets.home.settings import Source, editing_settings, load_settings, read_options
 from sim_assets.qa.captures import read_capture
 
 
-def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> set[Partition]:
-    """Returns the partitions that they would feed with the `given` settings. Refuses a path that cannot be a source."""
+def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> set[str] | None:
+    """Refuses a path that cannot be a source with the `given` settings.
+
+    Returns the families that they feed, or None if a damaged file keeps that from being known.
+    """
     settings = load_settings(home.settings_path)
     known = {real_path(home.resolve(source.path)): source for source in settings.sources}
-    partitions = set()
+    families = set()
+    is_any_damaged = False
     for root in _roots(paths):
         if root == home.root:
             raise SimAssetsError(f"{root}: is both the source and the home. Name another folder with --home.")
-        locations = require_episodes(root).locations
+        found = require_episodes(root)
+        locations = found.locations
+        is_any_damaged |= bool(found.damaged)
         for path in {location.path for location in locations} & {home.root, *home.root.parents}:
             refuse_inside(home.root, path)
         stated = known.get(root) or Source(path=str(root))
@@ -35,8 +40,8 @@ def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -
         if "accept" in given:
             try_rule(given["accept"], locations, options)
         _require_usable(locations, options)
-        partitions |= {Partition(source.family or location.family, location.task) for location in locations}
-    return partitions
+        families |= {source.family or location.family for location in locations}
+    return None if is_any_damaged else families
 
 
 def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> None:

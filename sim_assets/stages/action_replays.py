@@ -52,6 +52,7 @@ class ActionReplays(SimulatingStage[Replay]):
             "Replays stay within tolerance and end as recorded.",
             rows_that_are(Outcome.DIVERGED),
             examines=lambda row: row.has_result,
+            compares=True,
         ),
     )
     columns = {

@@ -53,6 +53,7 @@ class QaReports(ReportStage):
             "Re-rendered frames match their goldens.",
             rows_that_are(Outcome.FAILED, Outcome.INVALID),
             examines=lambda row: row.has_result and row.details.has_compared(),
+            compares=True,
         ),
     )
     label = "Comparing"

@@ -217,6 +217,7 @@ def test_the_sample_collection(samples, home, cli):
             assert all(np.array_equal(ours[name], theirs[name]) for name in theirs)
     names = readback.info(home.root / "datasets/stack_retrieve")["features"]["observation.state"]["names"]
     assert names == ["eef_x", "eef_y", "eef_z", "eef_rotvec_x", "eef_rotvec_y", "eef_rotvec_z", "finger_0", "finger_1"]
+    assert "| Unsuccessful: unsafe | 1 |" in (home.root / "datasets/jar_transport/README.md").read_text()
     assert cli("run", source, "--json").json["runs"] == 0
     assert tree(source) == before
 

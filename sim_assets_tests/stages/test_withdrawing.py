@@ -190,6 +190,7 @@ def test_a_demo_file_that_is_being_copied_over(platform, share):
     path.write_bytes(whole[: int(share * len(whole))])
     platform.update()
     assert platform.failed_checks() == {"no_invalid_episodes"} and platform.videos() == before
+    assert [episode["name"] for episode in platform.status()["episodes"]] == ["demo_1", "demo_2"]
     path.write_bytes(whole)
     assert "accepted_exports" not in platform.update()
     assert (platform.dataset("stack").name, platform.marks("stack"), platform.failed_checks()) == (
@@ -296,8 +297,9 @@ def test_a_renamed_task_keeps_its_place_while_it_has_no_exports(delivered, monke
         break_for_first_episode(patch, writer, "meta_document")
         delivered.update()
     assert delivered.dataset().name == "v0001" and "attempt_000001_g0 is in it" in delivered.postponed[0]
+    assert "follows_exports" in delivered.failed_checks()
     delivered.update()
-    assert delivered.marks() == [1, 2, 3]
+    assert (delivered.marks(), delivered.failed_checks()) == ([1, 2, 3], set())
 
 
 def test_an_unmounted_disk_behind_a_link_in_a_source(platform, tmp_path, monkeypatch):
@@ -327,3 +329,11 @@ def test_no_new_version_has_an_episode_that_is_known_to_be_excluded(delivered):
     delivered.configure(exclude=["jars/*/attempt_000001_g0"])
     delivered.update(["source_episodes", "lerobot_datasets"])
     assert delivered.marks() == [2, 3]
+
+
+def test_run_reports_a_damaged_file_in_the_source_that_it_was_given(platform, cli):
+    folder = write_robolab(platform.source / "run", {0: (6, True), 1: (6, True)})
+    platform.update()
+    os.truncate(folder / "run_0.hdf5", 999)
+    result = cli("run", platform.source, "--home", "home", "--json")
+    assert result.code == 1 and [episode["state"] for episode in result.json["episodes"]] == ["invalid"] * 2

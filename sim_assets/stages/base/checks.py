@@ -34,6 +34,8 @@ class Check:
     description: str
     findings: Callable[[Manifest[Any]], list[Finding]]
     examines: Callable[[Row[Any]], bool] = _was_attempted
+    compares: bool = False
+    """Whether it measures against a reference. The text summary names such a check if it had none."""
     warning: bool = False
     """A failed warning is reported, but leaves the exit code at 0."""
 

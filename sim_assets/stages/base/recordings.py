@@ -49,6 +49,8 @@ class Recorded:
     # What it holds, if it can be read.
     content: str | None = None
     success: bool | None = None
+    fault: str | None = None
+    """A sentence on how it failed."""
     steps: int | None = None
     fps: int | None = None
     cameras: list[str] = field(default_factory=list)

@@ -30,6 +30,10 @@ def _validation_errors(manifest: Manifest[Member]) -> list[Finding]:
     return found
 
 
+def _holds(manifest: Manifest[Member]) -> list[Finding]:
+    return [Finding("dataset", reason) for reason in Summary.of(manifest).held]
+
+
 class LerobotDatasets(Stage[Member]):
     name = "lerobot_datasets"
     description = (
@@ -51,6 +55,7 @@ class LerobotDatasets(Stage[Member]):
             _validation_errors,
             examines=lambda row: row.outcome == Outcome.INCLUDED,
         ),
+        Check("follows_exports", "Nothing keeps the dataset from following its exports.", _holds, warning=True),
     )
     columns = {"Dataset": lambda details: details.dataset, "Index": lambda details: details.episode_index}
 
@@ -69,6 +74,7 @@ class LerobotDatasets(Stage[Member]):
         summaries = [Summary.of(part) for part in parts]
         joined = Summary(
             datasets=[dataset for summary in summaries for dataset in summary.datasets],
+            held=[reason for summary in summaries for reason in summary.held],
             refused=[refused for summary in summaries for refused in summary.refused],
         )
         return Manifest([row for part in parts for row in part.rows], summary=joined.stored())
@@ -93,6 +99,7 @@ class LerobotDatasets(Stage[Member]):
                     redone += group.build()
                 except SourceUnavailable as error:
                     postponed.append(f"The dataset {group.name} stays as it is. {error}")
+                    group.hold(postponed[-1])
                 step.progress(label, 1, 1)
         return Update(self.reported(step), redone, postponed)
 

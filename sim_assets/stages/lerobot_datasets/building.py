@@ -45,7 +45,7 @@ class Group:
         if manifest is None:
             return not self._stage.manifest_path(self._home, Partition(self.name)).exists() and not self._has_anything()
         summary = Summary.of(manifest)
-        if summary.damaged or summary.trigger != trigger:
+        if summary.damaged or summary.held or summary.trigger != trigger:
             return False
         keep = self._step.settings.datasets.keep_versions
         return all(
@@ -90,7 +90,7 @@ class Group:
             ) from None
         except VersionRefused as refusal:
             refused = Refused(refusal.name, _messages(refusal.findings, Severity.ERROR))
-            summary = replace(earlier, trigger=trigger, refused=[refused])
+            summary = replace(earlier, trigger=trigger, refused=[refused], held=[])
             self._stage.save(self._home, partition, replace(before, summary=summary.stored()))
             return 0
         if earlier.damaged:
@@ -98,6 +98,12 @@ class Group:
         summary = Summary(trigger, [self._described(build, earlier) for build in builds if build.path])
         self._stage.save(self._home, partition, Manifest(_rows(builds, offer), summary=summary.stored()))
         return sum(build.written for build in builds)
+
+    def hold(self, reason: str) -> None:
+        """Notes why it stays as it is, so that the status and the checks show it."""
+        manifest = self._stage.salvaged(self._home, Partition(self.name)) or Manifest()
+        summary = replace(Summary.of(manifest), held=[reason])
+        self._stage.save(self._home, Partition(self.name), replace(manifest, summary=summary.stored()))
 
     def _mend_older_versions(self, builds: list[Build]) -> None:
         for build in builds:

@@ -19,6 +19,8 @@ from sim_assets.stages.base.work import folder_of
 from sim_assets.stages.lerobot_datasets.departures import require_decided
 from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
+_MAX_CAUSE_LENGTH = 80
+
 
 def gather_offer(step: Step, families: list[str], tasks: list[Partition], versions: Versions) -> Offer:
     """Raises `SourceUnavailable` if an export is not ready, or an episode would leave although nobody decided that."""
@@ -27,7 +29,7 @@ def gather_offer(step: Step, families: list[str], tasks: list[Partition], versio
     in_training = {entry.episode_id for entry in trained_on}
     in_validation = {entry.episode_id for entry in held_back}
     candidates = []
-    omitted = Counter[Omission]()
+    omitted = Counter[str]()
     for task in tasks:
         sources, exports = manifests_of(step.home, task)
         source_rows = sources.by_key()
@@ -60,8 +62,8 @@ def _held_out_keys(step: Step, sources: Manifest[Recorded], in_training: set[str
     return set(sources.keys) if renamed and is_renamed_task and not others & in_training else renamed
 
 
-def _omission(row: Row[Export], source: Row[Recorded] | None) -> Omission:
-    """Why the episode has no export."""
+def _omission(row: Row[Export], source: Row[Recorded] | None) -> str:
+    """Why the episode has no export, for the card. A failure is counted under its own ending, such as `unsafe`."""
     if row.outcome == Outcome.REJECTED:
         return Omission.SCREENED
     outcome = source.outcome if source and row.outcome in (Outcome.SKIPPED, Outcome.EXPORTED) else row.outcome
@@ -71,7 +73,9 @@ def _omission(row: Row[Export], source: Row[Recorded] | None) -> Omission:
         return Omission.INVALID
     if source.cause == Cause.EXCLUDED:
         return Omission.EXCLUDED
-    return Omission.UNSUCCESSFUL if source.details.success is False else Omission.NOT_ACCEPTED
+    if source.details.success is not False:
+        return Omission.NOT_ACCEPTED
+    return (source.details.fault or Omission.UNSUCCESSFUL).partition(". ")[0].rstrip(".")[:_MAX_CAUSE_LENGTH]
 
 
 def _candidate(

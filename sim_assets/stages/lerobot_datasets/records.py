@@ -42,6 +42,8 @@ class Summary:
     trigger: str = ""
     datasets: list[Dataset] = field(default_factory=list)
     refused: list[Refused] = field(default_factory=list)
+    held: list[str] = field(default_factory=list)
+    """Why the dataset had to stay as it is, although its exports have changed."""
     damaged: bool = False
     """`verify` found a current version damaged, so the next build trusts nothing of it."""
 
@@ -52,6 +54,7 @@ class Summary:
             trigger=stored.get("trigger", ""),
             datasets=[Dataset(**dataset) for dataset in stored.get("datasets", [])],
             refused=[Refused(**version) for version in stored.get("refused", [])],
+            held=stored.get("held", []),
             damaged=stored.get("damaged", False),
         )
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from sim_assets.home.context import Context
+    from sim_assets.home.scan import Listed
 
 
 class SourceEpisodes(EpisodeStage[Recorded]):
@@ -65,7 +66,8 @@ class SourceEpisodes(EpisodeStage[Recorded]):
     def plan(self, step: Step, earlier: Manifest[Recorded]) -> list[Work[Recorded]]:
         from sim_assets.stages.source_episodes.planning import plan_partition
 
-        plan = plan_partition(step, earlier, self.decisions(step))
+        listed = step.context.once(_listed).get(step.partition, [])
+        plan = plan_partition(step, listed, earlier, self.decisions(step))
         if not earlier.rows and self.salvaged(step.home, step.partition) is None:
             self._refuse_to_guess(step, {work.row.key for work in plan})
         return plan
@@ -120,12 +122,34 @@ class SourceEpisodes(EpisodeStage[Recorded]):
         return instructions(row.details.prompt for row in manifest.rows)
 
 
+def _listed(context: Context) -> dict[Partition, list[Listed]]:
+    """What the scan found, less the one episode that stands for a damaged file whose demos have rows of their own."""
+    from sim_assets.episodes.model import Location
+
+    scan = context.scan
+    if not scan.damaged:
+        return scan.items
+    with_rows = set()
+    for partition in STAGE.stored_partitions(context.home):
+        items = scan.items.get(partition, [])
+        if not items or any(isinstance(item, Location) for item, _ in items):  # attempt folders hold no demos
+            rows = (STAGE.salvaged(context.home, partition) or Manifest()).rows
+            with_rows |= {context.home.root / path for path in {row.details.path for row in rows if row.details.group}}
+    known = with_rows.intersection(scan.damaged)
+    listed: dict[Partition, list[Listed]] = {}
+    for partition, items in scan.items.items():
+        for item, source in items:
+            if not (isinstance(item, Location) and item.path in known):
+                listed.setdefault(partition, []).append((item, source))
+    return listed
+
+
 def _partitions(context: Context) -> list[Partition]:
     collected = collected_episodes.STAGE
     recorded_here = collected.outputs(context.home).glob("*/task_*/")
     return in_order(
         [
-            *context.scan.items,
+            *context.once(_listed),
             *collected.partitions(context),
             *(Partition(folder.parent.name, folder.name) for folder in recorded_here),
             *context.home.stored_tasks(),

@@ -1,5 +1,6 @@
 """Reading one episode, and deciding whether it is wanted."""
 
+import shlex
 from dataclasses import replace
 
 from sim_assets.common.errors import EpisodeProblem, InvalidEpisode, SourceUnavailable, UnsuitableOptions
@@ -78,6 +79,7 @@ class Inspection:
             mount=inner_mount(self.step, location, row.details.source),
             content=content,
             success=episode.outcome.success,
+            fault=episode.outcome.fault,
             steps=episode.length,
             fps=episode.fps,
             cameras=[camera.name for camera in episode.cameras],
@@ -130,7 +132,9 @@ def _require_nothing_lost(episode: Episode, accepted_with: list[str] | None, is_
     if is_rejected and episode.outcome.success is None:
         lost.append("its outcome")
     if lost:
+        location = episode.location
         raise InvalidEpisode(
-            f"{episode.location}: has lost {' and '.join(lost)} since it was accepted. Restore its files. To take it "
-            "as it is now, run `sim-assets backfill source_episodes --force`."
+            f"{location}: has lost {' and '.join(lost)} since it was accepted, and stays as it was exported. Restore "
+            "its files, or exclude it. If the change is meant, read it anew with `sim-assets backfill source_episodes "
+            f"--force --partition {shlex.quote(f'{location.family}/{location.task}')}`."
         )

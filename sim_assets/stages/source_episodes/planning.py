@@ -10,6 +10,7 @@ from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Location
 from sim_assets.home.decisions import Decisions
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
+from sim_assets.home.scan import Listed
 from sim_assets.home.settings import Source, read_options
 from sim_assets.simulation.planning import rerender_inputs
 from sim_assets.stages import collected_episodes
@@ -20,8 +21,10 @@ from sim_assets.stages.source_episodes.inspecting import Inspection
 from sim_assets.stages.source_episodes.missing import row_of_missing
 
 
-def plan_partition(step: Step, earlier: Manifest[Recorded], decisions: Decisions) -> list[Work[Recorded]]:
-    found = _found(step)
+def plan_partition(
+    step: Step, listed: list[Listed], earlier: Manifest[Recorded], decisions: Decisions
+) -> list[Work[Recorded]]:
+    found = _found(step, listed)
     known = {location_of(step, row): row for row in earlier.rows}
     inspection = Inspection(step, decisions)
 
@@ -46,11 +49,11 @@ def plan_partition(step: Step, earlier: Manifest[Recorded], decisions: Decisions
     return sorted(plan, key=lambda work: natural_key(work.row.key))
 
 
-def _found(step: Step) -> dict[Location, Source]:
+def _found(step: Step, listed: list[Listed]) -> dict[Location, Source]:
     """Collected episodes are looked for afresh, since an earlier step may just have recorded them."""
     folder = collected_episodes.STAGE.outputs(step.home, step.partition)
     found = dict.fromkeys(search(folder).locations, Source(path=step.home.stored(folder)))
-    for item, source in step.context.scan.items.get(step.partition, ()):
+    for item, source in listed:
         found |= dict.fromkeys(locations_of(item), source)
     return found
 
