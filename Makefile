@@ -29,7 +29,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
 test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/dagster-1.13.0/installed .envs/robosuite/installed .envs/released/installed
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
 	$(BIN)/python -m benchmarks $(ARGS)
