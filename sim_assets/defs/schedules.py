@@ -7,7 +7,6 @@ from sim_assets.defs.jobs import VERIFY_OUTPUTS
 from sim_assets.defs.wiring import Wiring
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition, in_order
-from sim_assets.home.rows import Manifest
 from sim_assets.stages.base.jobs import CHECK_EPISODES
 from sim_assets.stages.graph.assets import JOBS
 
@@ -17,7 +16,7 @@ def _worth_repeating(home: Home) -> dict[Partition, list[str]]:
     found: dict[Partition, list[str]] = {}
     for stage in JOBS[CHECK_EPISODES]:
         for partition in stage.stored_partitions(home):
-            if stage.nightly_rows(stage.salvaged(home, partition) or Manifest()):
+            if stage.nightly_rows(stage.salvaged(home, partition)):
                 found.setdefault(partition, []).append(stage.name)
     return found
 

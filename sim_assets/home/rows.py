@@ -99,6 +99,11 @@ class Row(Generic[Details]):
             return True
         return self.outcome in _FAULTS and not self.has_result
 
+    @property
+    def is_turned_down(self) -> bool:
+        """Whether a decision rejected it, as opposed to a rule that gave no verdict."""
+        return self.outcome == Outcome.REJECTED and not self.is_undecided
+
 
 @dataclass(frozen=True)
 class Manifest(Generic[Details]):

@@ -77,9 +77,6 @@ class CollectedEpisodes(EpisodeStage[Attempt]):
         firsts = [next(iter(draws.values())) for draws in context.once(_draws).values()]
         return [[draw.configuration, draw.profile] for draw in firsts]
 
-    def renderer(self, row: Row[Attempt]) -> str | None:
-        return row.details.device()
-
     def preview(self, home: Home, manifest: Manifest[Attempt]) -> Preview | None:
         def strip(row: Row[Attempt]) -> Image | None:
             return previews.last_observation(folder_of(home, row)) if row.has_result and row.details.steps else None

@@ -67,9 +67,6 @@ class DebugViews(SimulatingStage[Views]):
         details = Views(report["runtime"]["renderer"], len(report["views"]), ", ".join(report["unavailable"]))
         return with_outputs(row, step.home, folder, Outcome.WRITTEN, details)
 
-    def renderer(self, row: Row[Views]) -> str | None:
-        return row.details.device()
-
     def preview(self, home: Home, manifest: Manifest[Views]) -> Preview | None:
         from sim_assets.media.pictures import jpeg_bytes
         from sim_assets.simulation.debug_views import SHEET

@@ -104,13 +104,10 @@ class GoldenSets(EpisodeStage[GoldenSet]):
         if not name:
             name = root.relative_to(renders).as_posix() if renders in root.parents else default_name(root)
         # Where a version was deleted before its number had been noted, the manifest may still know of it.
-        row = (self.salvaged(context.home, WHOLE) or Manifest()).by_key().get(name)
+        row = self.salvaged(context.home, WHOLE).by_key().get(name)
         if row and row.details.version:
             context.goldens.reserve(name, row.details.version)
         return context.goldens.promote(promotion, name)
-
-    def renderer(self, row: Row[GoldenSet]) -> str | None:
-        return row.details.device()
 
     def preview(self, home: Home, manifest: Manifest[GoldenSet]) -> Preview | None:
         def strip(row: Row[GoldenSet]) -> Image | None:

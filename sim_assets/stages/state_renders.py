@@ -111,9 +111,6 @@ class StateRenders(SimulatingStage[Render]):
     def nightly_rows(self, manifest: Manifest[Render]) -> list[Row[Render]]:
         return [row for row in manifest.rows if row.folder and row.details.of is None]
 
-    def renderer(self, row: Row[Render]) -> str | None:
-        return row.details.device()
-
     def preview(self, home: Home, manifest: Manifest[Render]) -> Preview | None:
         def strip(row: Row[Render]) -> Image | None:
             ending = f"rgb_{row.details.middle:04d}.png"

@@ -103,7 +103,7 @@ class EpisodeStage(Stage[Details]):
         return self.skipped(upstream, upstream.reason, Cause.WAITING)
 
     def is_current(self, step: Step) -> bool:
-        stored = self.salvaged(step.home, step.partition)
+        stored = self.manifest_if_sound(step.home, step.partition)
         earlier = stored or Manifest()
         state = self._begin(step, earlier)
         if stored is None:
@@ -116,7 +116,7 @@ class EpisodeStage(Stage[Details]):
 
     def update(self, step: Step) -> Update:
         with step.home.lock(self.name, *step.partition), closing(step.context.simulators):
-            earlier = self.salvaged(step.home, step.partition) or Manifest()
+            earlier = self.salvaged(step.home, step.partition)
             state = self._begin(step, earlier)
             forced = self._forced(step, state.plan)
             todo = [work for work in state.plan if work.row.key in forced or not self._is_done(step, work, state.rows)]

@@ -14,6 +14,7 @@ from sim_assets.home.partition import WHOLE, Partition, Partitioning
 from sim_assets.home.rows import Details, Manifest, Row
 from sim_assets.stages.base.checks import Check
 from sim_assets.stages.base.jobs import Job
+from sim_assets.stages.base.rendered import Rendered
 from sim_assets.stages.base.step import Damage, Step, Update
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Stage(ABC, Generic[Details]):
 
     def renderer(self, row: Row[Details]) -> str | None:
         """The device that drew the row's pictures."""
-        return None
+        return row.details.device() if isinstance(row.details, Rendered) else None
 
     def outputs(self, home: Home, partition: Partition | None = None) -> Path:
         assert self.folder is not None, f"{self.name} declares no folder"
@@ -137,16 +138,20 @@ class Stage(ABC, Generic[Details]):
         """Empty if there is none yet. Raises `DamagedManifest`, so that damage is never taken for emptiness."""
         return read_manifest(self.manifest_path(home, partition), self.details) or Manifest()
 
-    def salvaged(self, home: Home, partition: Partition) -> Manifest[Details] | None:
-        """None if the manifest is missing or damaged. It is for its owner, and for readers that change nothing."""
+    def manifest_if_sound(self, home: Home, partition: Partition) -> Manifest[Details] | None:
+        """None if the manifest is missing or damaged."""
         try:
             return read_manifest(self.manifest_path(home, partition), self.details)
         except DamagedManifest:
             return None
 
+    def salvaged(self, home: Home, partition: Partition) -> Manifest[Details]:
+        """Empty if the manifest is missing or damaged. It is for its owner, and for readers that change nothing."""
+        return self.manifest_if_sound(home, partition) or Manifest()
+
     def reported(self, step: Step) -> Manifest[Details]:
         """What Dagster is told of the partition."""
-        return self.salvaged(step.home, step.partition) or Manifest()
+        return self.salvaged(step.home, step.partition)
 
     def save(self, home: Home, partition: Partition, manifest: Manifest[Details]) -> None:
         write_manifest(self.manifest_path(home, partition), manifest)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from sim_assets.common.names import counted
 from sim_assets.home.decisions import Named, exclusions, held_out_tasks
 from sim_assets.home.layout import Home
-from sim_assets.home.rows import Manifest
 from sim_assets.home.settings import Settings
 from sim_assets.stages import lerobot_datasets, source_episodes
 from sim_assets.stages.base.recordings import named
@@ -19,7 +18,7 @@ def idle_settings(home: Home, settings: Settings) -> list[str]:
     cameras: set[str] = set()
     if settings.exclude or settings.datasets.validation.tasks or settings.screen.cameras:
         for partition in partitions:
-            for row in (source_episodes.STAGE.salvaged(home, partition) or Manifest()).rows:
+            for row in source_episodes.STAGE.salvaged(home, partition).rows:
                 episodes.append(named(partition, row))
                 cameras.update(row.details.cameras)
     families = {partition.family for partition in partitions}

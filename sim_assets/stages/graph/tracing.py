@@ -9,7 +9,6 @@ from sim_assets.datasets import lineage
 from sim_assets.datasets.versions import FOLDER
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
-from sim_assets.home.rows import Manifest
 from sim_assets.stages import qa_reports, source_episodes
 from sim_assets.stages.graph.status_document import Brief, brief
 
@@ -70,8 +69,8 @@ def _home_of(version: Path, recorded: str) -> Home:
 def _qa_result(home: Home, entry: lineage.Entry) -> Brief | None:
     """Looked up now rather than stored, because a dataset never waits for a render."""
     task = Partition(entry.family, entry.task)
-    reports = (qa_reports.STAGE.salvaged(home, task) or Manifest()).by_key()
-    for source in (source_episodes.STAGE.salvaged(home, task) or Manifest()).rows:
+    reports = qa_reports.STAGE.salvaged(home, task).by_key()
+    for source in source_episodes.STAGE.salvaged(home, task).rows:
         if (source.details.episode_id, source.details.path) == (entry.episode_id, entry.source):
             return brief(home, reports.get(source.key))
     return None

@@ -70,7 +70,7 @@ class LerobotDatasets(Stage[Member]):
 
     def reported(self, step: Step) -> Manifest[Member]:
         """Its own dataset's manifest, joined with those of the combined datasets."""
-        parts = [self.salvaged(step.home, Partition(name)) or Manifest() for name in _families_by_dataset(step)]
+        parts = [self.salvaged(step.home, Partition(name)) for name in _families_by_dataset(step)]
         summaries = [Summary.of(part) for part in parts]
         joined = Summary(
             datasets=[dataset for summary in summaries for dataset in summary.datasets],
@@ -125,7 +125,7 @@ class LerobotDatasets(Stage[Member]):
 
         found: list[Damage] = []
         with step.home.lock(self.name, step.partition.family):
-            manifest = self.salvaged(step.home, step.partition) or Manifest()
+            manifest = self.salvaged(step.home, step.partition)
             summary = Summary.of(manifest)
             for dataset in summary.datasets:
                 versions = Versions(self.outputs(step.home) / dataset.name)

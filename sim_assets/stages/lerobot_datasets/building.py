@@ -41,7 +41,7 @@ class Group:
 
     def is_current(self) -> bool:
         trigger = self._trigger()
-        manifest = self._stage.salvaged(self._home, Partition(self.name))
+        manifest = self._stage.manifest_if_sound(self._home, Partition(self.name))
         if manifest is None:
             return not self._stage.manifest_path(self._home, Partition(self.name)).exists() and not self._has_anything()
         summary = Summary.of(manifest)
@@ -72,7 +72,7 @@ class Group:
         """Returns how many episodes were written. Raises `SourceUnavailable` if the dataset has to stay as it is."""
         partition = Partition(self.name)
         trigger = self._trigger()  # first, so that it cannot cover a change made during the build
-        before = self._stage.salvaged(self._home, partition) or Manifest()
+        before = self._stage.salvaged(self._home, partition)
         earlier = Summary.of(before)
         offer = gather_offer(self._step, self._families, self.tasks, Versions(self._folder / self.name))
         options = BuildOptions(
@@ -101,7 +101,7 @@ class Group:
 
     def hold(self, reason: str) -> None:
         """Notes why it stays as it is, so that the status and the checks show it."""
-        manifest = self._stage.salvaged(self._home, Partition(self.name)) or Manifest()
+        manifest = self._stage.salvaged(self._home, Partition(self.name))
         summary = replace(Summary.of(manifest), held=[reason])
         self._stage.save(self._home, Partition(self.name), replace(manifest, summary=summary.stored()))
 

@@ -51,7 +51,7 @@ class _Survey:
             if sources.rows or sources.pending:
                 read.add(task)
             for row in sources.rows:
-                is_turned_down = row.key in screened or (row.outcome == Outcome.REJECTED and not row.is_undecided)
+                is_turned_down = row.key in screened or row.is_turned_down
                 known = self._turned_down if is_turned_down else self._wanted
                 known.update([row.details.episode_id, (row.details.path, row.name)])
         # An episode may have moved to a task that has yet to be read, as when its folder is renamed.

@@ -36,7 +36,7 @@ def gather_offer(step: Step, families: list[str], tasks: list[Partition], versio
         held_out = _held_out_keys(step, sources, in_training, in_validation)
         for row in exports.rows:
             source = source_rows.get(row.key)
-            if row.folder is None or (source and source.outcome == Outcome.REJECTED and not source.is_undecided):
+            if row.folder is None or (source and source.is_turned_down):
                 omitted[_omission(row, source)] += 1
             else:
                 candidates.append(_candidate(step, task, row, source, row.key in held_out))

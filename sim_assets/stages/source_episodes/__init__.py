@@ -68,7 +68,7 @@ class SourceEpisodes(EpisodeStage[Recorded]):
 
         listed = step.context.once(_listed).get(step.partition, [])
         plan = plan_partition(step, listed, earlier, self.decisions(step))
-        if not earlier.rows and self.salvaged(step.home, step.partition) is None:
+        if not earlier.rows and self.manifest_if_sound(step.home, step.partition) is None:
             self._refuse_to_guess(step, {work.row.key for work in plan})
         return plan
 
@@ -98,7 +98,7 @@ class SourceEpisodes(EpisodeStage[Recorded]):
 
     def _episodes(self, home: Home, partitions: list[Partition]) -> Iterator[Named]:
         for partition in partitions:
-            for row in (self.salvaged(home, partition) or Manifest()).rows:
+            for row in self.salvaged(home, partition).rows:
                 yield named(partition, row)
 
     def outside_mark(self, step: Step) -> str:
@@ -133,7 +133,7 @@ def _listed(context: Context) -> dict[Partition, list[Listed]]:
     for partition in STAGE.stored_partitions(context.home):
         items = scan.items.get(partition, [])
         if not items or any(isinstance(item, Location) for item, _ in items):  # attempt folders hold no demos
-            rows = (STAGE.salvaged(context.home, partition) or Manifest()).rows
+            rows = STAGE.salvaged(context.home, partition).rows
             with_rows |= {context.home.root / path for path in {row.details.path for row in rows if row.details.group}}
     known = with_rows.intersection(scan.damaged)
     listed: dict[Partition, list[Listed]] = {}
