@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
+from sim_assets.episodes.signals import Series
 
 VIEWPORT = "viewport"
 _TAKE_UNKNOWN = "To take it, set `accept` (--accept) to `.episode.success != false`."
@@ -55,6 +56,10 @@ class ReadOptions:
         cameras: The cameras to read, in this order; `[]` for none. By default, all but a spectator's.
         state: For a demo, the datasets that form the state, such as `["obs/eef_pos"]`. By default, the format's own.
         viewport: Whether RoboLab's spectator video is one of the cameras.
+        action: For a demo, the datasets that form the action, such as `["actions_abs"]`. By default, the format's own.
+        colour_order: `rgb` or `bgr`: what an ordinary decoder gives for stored JPEGs, where the file does not tell.
+        skip_rows: How many rows to drop at the start, such as a first frame left over from the episode before.
+        mirror: Whether to swap the pictures' left and right.
     """
 
     fps: int | None = None
@@ -64,6 +69,10 @@ class ReadOptions:
     cameras: Sequence[str] | None = None
     state: Sequence[str] | None = None
     viewport: bool = False
+    action: Sequence[str] | None = None
+    colour_order: Literal["rgb", "bgr"] | None = None
+    skip_rows: int = 0
+    mirror: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,6 +135,9 @@ class Episode:
         metadata: The recording's own description of itself, which acceptance rules read.
         provenance: `simulator`, and what the format knows of `profile`, `attempt`, `robot`, `runtime` and `lineage`.
         warnings: What was left out or filled in while reading.
+        signals: Every per-step value that the recording holds, under its own name, as a `Series` aligned to the rows.
+        features: Those of known meaning, under names and in units that are the same for every format.
+        choices: The options that changed its rows or pictures, such as `mirror`. They go into the lineage.
 
     Raises:
         EpisodeProblem: The state and the action differ in length, or hold NaN or infinity.
@@ -146,6 +158,9 @@ class Episode:
     metadata: Mapping[str, Any]
     provenance: Mapping[str, Any]
     warnings: tuple[str, ...] = field(default=())
+    signals: Mapping[str, Series] = field(default_factory=dict)
+    features: Mapping[str, Series] = field(default_factory=dict)
+    choices: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for signal in (self.state, self.action):

@@ -89,7 +89,8 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
         ),
         options=options.model_dump()
         | {"cameras": list(sizes), "fps": episode.fps, "crf": CRF, "gop": GOP}
-        | episode.provenance.get("lineage", {}),
+        | episode.provenance.get("lineage", {})
+        | dict(episode.choices),
         accepted=accepted,
         fps=episode.fps,
         length=episode.length,

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from ruamel.yaml import YAML
 
 from sim_assets.common.publish import write_file
-from sim_assets.common.sections import Count, FolderName, JqExpression, LocalPath, Section, Text, distinct
+from sim_assets.common.sections import Count, FolderName, JqExpression, LocalPath, Section, Text, Whole, distinct
 from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.datasets.options import Datasets
 from sim_assets.exports.options import Export, Screen
@@ -30,6 +30,10 @@ class Source(Section):
     family: FolderName | None = None
     cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
     state: Annotated[list[Text], Field(min_length=1)] | None = None
+    action: Annotated[list[Text], Field(min_length=1)] | None = None
+    colour_order: Literal["rgb", "bgr"] | None = None
+    skip_rows: Whole | None = None
+    mirror: bool | None = None
     keep_failed: bool | None = None
     stage: Stage | None = None
     rerender: Rerender | None = None
@@ -60,8 +64,10 @@ class Settings(Section):
 
 
 def read_options(settings: Settings, source: Source) -> dict[str, Any]:
-    """The `ReadOptions` of a source's episodes."""
+    """The `ReadOptions` of a source's episodes. They are stored, and an episode is read again when they change."""
+    only_if_set = source.model_dump(include={"action", "colour_order", "skip_rows", "mirror"})
     return {
+        **{key: value for key, value in only_if_set.items() if value},
         **source.model_dump(include={"fps", "prompt", "state"}),
         **settings.export.model_dump(include={"state_field", "action_source"}),
         "cameras": [] if source.rerender else source.cameras,

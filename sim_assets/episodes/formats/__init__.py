@@ -5,6 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from sim_assets.common.fingerprint import digest, stamp
+from sim_assets.episodes.adjusting import adjusted
 from sim_assets.episodes.formats.base import Format
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 
@@ -54,7 +55,8 @@ def read_episode(location: Location, options: ReadOptions | None = None) -> Epis
         EpisodeProblem: The episode is damaged, unfinished or empty, or does not suit `options`.
         SimAssetsError: Its files cannot be read just now.
     """
-    return format_named(location.format).read(location, options or ReadOptions())
+    options = options or ReadOptions()
+    return adjusted(format_named(location.format).read(location, options), options)
 
 
 def source_stamp(location: Location) -> str:
@@ -64,11 +66,13 @@ def source_stamp(location: Location) -> str:
 
 def episode_fingerprint(episode: Episode, known_content: str | None = None) -> str:
     """Covers the recording's content and every choice made in reading it, but not where it lies."""
-    choices = [
+    choices: list[object] = [
         episode.fps,
         episode.instruction,
         episode.state.source,
         episode.action.source,
         [camera.name for camera in episode.cameras],
     ]
+    if episode.choices:
+        choices.append(dict(episode.choices))
     return digest(VERSION, known_content or episode.content_digest(), choices)

@@ -1,0 +1,71 @@
+"""The changes that a user can ask for in any format: dropping the first rows, and mirroring the pictures."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from sim_assets.common.errors import RejectedEpisode
+from sim_assets.episodes.hdf5 import Breach
+from sim_assets.episodes.model import Episode, Frame, ReadOptions
+from sim_assets.episodes.signals import Feature, LazySeries, Series, changed
+
+_PICTURES = (Feature.DEPTH, Feature.SEGMENTATION)
+_CALIBRATION = (Feature.INTRINSICS, Feature.EXTRINSICS)
+
+
+def adjusted(episode: Episode, options: ReadOptions) -> Episode:
+    """The episode with `skip_rows` and `mirror` applied. Raises `RejectedEpisode` if no row is left."""
+    if options.skip_rows:
+        episode = _without_first_rows(episode, options.skip_rows)
+    if options.mirror:
+        episode = _mirrored(episode)
+    return episode
+
+
+def _without_first_rows(episode: Episode, count: int) -> Episode:
+    if count >= episode.length:
+        raise RejectedEpisode(f"Empty: `skip_rows` drops {count} rows, and it has {episode.length}.")
+    return replace(
+        _noting(episode, skip_rows=count),
+        state=replace(episode.state, values=episode.state.values[count:]),
+        action=replace(episode.action, values=episode.action.values[count:]),
+        frames=lambda camera: islice(episode.frames(camera), count, None),
+        columns={name: values[count:] for name, values in episode.columns.items()},
+        signals=changed(episode.signals, lambda _, series: series.from_row(count)),
+        features=changed(episode.features, lambda _, series: series.from_row(count)),
+    )
+
+
+def _mirrored(episode: Episode) -> Episode:
+    from sim_assets.media import jpeg
+
+    sizes = {camera.name: (camera.height, camera.width) for camera in episode.cameras}
+
+    def frames(camera: str) -> Iterator[Frame]:
+        for index, frame in enumerate(episode.frames(camera)):
+            try:
+                yield (jpeg.decode_rgb(frame, sizes[camera]) if isinstance(frame, bytes) else frame)[:, ::-1]
+            except jpeg.DamagedJpeg as error:
+                raise Breach(f"frame {index} of `{camera}` {error}") from None
+
+    features = LazySeries(lambda: _mirrored_features(episode.features))
+    return replace(_noting(episode, mirror=True), frames=frames, features=features)
+
+
+def _mirrored_features(features: Mapping[str, Series]) -> dict[str, Series]:
+    """Calibration is left out: no real camera takes a mirrored picture."""
+    mirrored = {}
+    for key, series in features.items():
+        kind = key.partition("/")[0]
+        if kind in _PICTURES:
+            mirrored[key] = series.converted(lambda block: np.flip(block, axis=2))
+        elif kind not in _CALIBRATION:
+            mirrored[key] = series
+    return mirrored
+
+
+def _noting(episode: Episode, **choice: Any) -> Episode:
+    return replace(episode, choices={**episode.choices, **choice})
