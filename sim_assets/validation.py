@@ -16,8 +16,8 @@ from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.stored import MARKER
-from sim_assets.datasets.checks import NOTHING_CHECKED, check_dataset
-from sim_assets.datasets.findings import Finding, Severity, has_errors, summarise
+from sim_assets.datasets.validating.checks import NOTHING_CHECKED, check_dataset
+from sim_assets.datasets.validating.findings import Finding, Severity, has_errors, summarise
 from sim_assets.episodes.discovery import require_episodes, search
 from sim_assets.episodes.formats import format_named, read_episode
 from sim_assets.episodes.model import Location, ReadOptions

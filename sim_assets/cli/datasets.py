@@ -35,8 +35,8 @@ def to_lerobot(
 ) -> None:
     """Build or update a LeRobot dataset from exports. No video is encoded again."""
     from sim_assets.datasets import standalone
-    from sim_assets.datasets.findings import has_errors
     from sim_assets.datasets.omissions import Omission
+    from sim_assets.datasets.validating.findings import has_errors
 
     result = standalone.to_lerobot(
         dataset,

@@ -22,13 +22,21 @@ from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.versions import now
 from sim_assets.datasets import cache, lineage, split
 from sim_assets.datasets.candidates import Candidate, Offer, Places, Published, newest
-from sim_assets.datasets.checks import check_dataset
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import Features
-from sim_assets.datasets.findings import Fault, Finding, Severity, has_errors, load_faults, save_faults, summarise
 from sim_assets.datasets.omissions import LeftOut, Omission
 from sim_assets.datasets.options import BuildOptions, Validation
 from sim_assets.datasets.selection import Chosen, Earlier, Selection, select
+from sim_assets.datasets.validating.checks import check_dataset
+from sim_assets.datasets.validating.findings import (
+    Fault,
+    Finding,
+    Severity,
+    has_errors,
+    load_faults,
+    save_faults,
+    summarise,
+)
 from sim_assets.datasets.versions import Versions
 from sim_assets.datasets.writer import Draft, Shared, lineage_entry, shareable_names, write_version
 from sim_assets.exports.layout import video_name

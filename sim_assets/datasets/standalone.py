@@ -13,10 +13,10 @@ from sim_assets.common.publish import refuse_inside
 from sim_assets.common.textfiles import validate
 from sim_assets.datasets.builder import Build, build_datasets
 from sim_assets.datasets.candidates import Candidate, Offer, Unopened, newest
-from sim_assets.datasets.findings import Finding
 from sim_assets.datasets.omissions import LeftOut, Omission
 from sim_assets.datasets.options import BuildOptions, Datasets
 from sim_assets.datasets.renames import held_out_before
+from sim_assets.datasets.validating.findings import Finding
 from sim_assets.datasets.versions import Versions
 from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.exports.reader import Trajectory, open_trajectory

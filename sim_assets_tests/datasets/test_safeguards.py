@@ -12,11 +12,11 @@ from sim_assets.api import SimAssetsError, export, validate
 from sim_assets.common import sound_files
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import FileRecord
-from sim_assets.datasets import checks
 from sim_assets.datasets.builder import build_datasets, is_settled
 from sim_assets.datasets.candidates import Candidate, Offer
 from sim_assets.datasets.options import BuildOptions, Datasets, Validation
 from sim_assets.datasets.split import holds_out_task
+from sim_assets.datasets.validating import checks
 from sim_assets.datasets.versions import Versions
 from sim_assets.exports.reader import open_trajectory
 from sim_assets.exports.seals import is_as_sealed, seal_export

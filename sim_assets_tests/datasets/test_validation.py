@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_assets.api import validate
-from sim_assets.datasets import plausibility
+from sim_assets.datasets.validating import plausibility
 from sim_assets_tests import readback
 from sim_assets_tests.factories import CAMERAS, damage_jpeg, edit_json, record_attempt, replace_dataset, video_frames
 

@@ -8,11 +8,11 @@ from sim_assets.common.fingerprint import digest
 from sim_assets.datasets import builder
 from sim_assets.datasets.builder import Build, VersionRefused, build_datasets, is_settled
 from sim_assets.datasets.candidates import Offer
-from sim_assets.datasets.findings import Finding, Severity
 from sim_assets.datasets.mending import mend_versions
 from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.options import BuildOptions
 from sim_assets.datasets.selection import MemberAtRisk
+from sim_assets.datasets.validating.findings import Finding, Severity
 from sim_assets.datasets.versions import Versions
 from sim_assets.home.partition import Partition, in_order
 from sim_assets.home.rows import Manifest, Outcome, Row

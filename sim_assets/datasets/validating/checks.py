@@ -12,11 +12,11 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.textfiles import UnreadableText
 from sim_assets.datasets import lineage
-from sim_assets.datasets.findings import Fault
-from sim_assets.datasets.index import BrokenIndex, DatasetIndex, IndexedEpisode, open_index
-from sim_assets.datasets.row_checks import check_rows
-from sim_assets.datasets.statistics_checks import check_cameras_overall, check_overall
-from sim_assets.datasets.video_checks import check_videos
+from sim_assets.datasets.validating.findings import Fault
+from sim_assets.datasets.validating.index import BrokenIndex, DatasetIndex, IndexedEpisode, open_index
+from sim_assets.datasets.validating.row_checks import check_rows
+from sim_assets.datasets.validating.statistics_checks import check_cameras_overall, check_overall
+from sim_assets.datasets.validating.video_checks import check_videos
 
 NOTHING_CHECKED = "nothing_checked"
 

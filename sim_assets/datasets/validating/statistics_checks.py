@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sim_assets.datasets import plausibility, statistics
+from sim_assets.datasets import statistics
 from sim_assets.datasets.features import INDEX_COLUMNS
-from sim_assets.datasets.findings import Fault
-from sim_assets.datasets.index import DatasetIndex, IndexedEpisode, Stated
 from sim_assets.datasets.statistics import MOMENTS, QUANTILES
+from sim_assets.datasets.validating import plausibility
+from sim_assets.datasets.validating.findings import Fault
+from sim_assets.datasets.validating.index import DatasetIndex, IndexedEpisode, Stated
 
 _MOMENT_ROUNDING = np.array([[1e-5], [1e-5], [1e-5], [2e-3]])
 """For each of `MOMENTS`, the share of the values' size by which it may be off."""

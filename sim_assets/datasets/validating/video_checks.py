@@ -11,8 +11,8 @@ from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress
 from sim_assets.datasets.features import TOLERANCE_S
-from sim_assets.datasets.findings import Fault
-from sim_assets.datasets.index import DatasetIndex, IndexedEpisode
+from sim_assets.datasets.validating.findings import Fault
+from sim_assets.datasets.validating.index import DatasetIndex, IndexedEpisode
 from sim_assets.media import probe
 
 _FULL_RANGE_TAG = 2

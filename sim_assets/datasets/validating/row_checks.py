@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sim_assets.datasets import plausibility
 from sim_assets.datasets.features import INDEX_COLUMNS, TOLERANCE_S
-from sim_assets.datasets.findings import Fault
-from sim_assets.datasets.index import DatasetIndex, IndexedEpisode
-from sim_assets.datasets.statistics_checks import stale_fault, stale_moments
+from sim_assets.datasets.validating import plausibility
+from sim_assets.datasets.validating.findings import Fault
+from sim_assets.datasets.validating.index import DatasetIndex, IndexedEpisode
+from sim_assets.datasets.validating.statistics_checks import stale_fault, stale_moments
 
 Columns = dict[str, np.ndarray]
 """The numeric columns, each as row × dimension."""

@@ -1,0 +1,1 @@
+"""Checking any LeRobot dataset against what its loader does with it."""
