@@ -17,6 +17,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from sim_assets.common import lfs
 from sim_assets.common.errors import SimAssetsError
 
 MAX_TEXT_BYTES = 256 << 20
@@ -37,10 +38,13 @@ class UnreadableText(SimAssetsError):
 
 
 def read_bytes(path: Path) -> bytes:
-    """A text file's bytes, for its parser. One over the size limit is refused."""
+    """A text file's bytes, for its parser. One over the size limit is refused, and so is a Git LFS pointer."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise UnreadableText(f"{path}: larger than the {MAX_TEXT_BYTES >> 20} MiB limit for a text file.")
-    return path.read_bytes()
+    data = path.read_bytes()
+    if lfs.is_pointer(data):
+        raise UnreadableText(f"{path}: {lfs.POINTER}")
+    return data
 
 
 def split_lines(data: bytes) -> list[bytes]:

@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode, SourceUnavailable
+from sim_assets.common.lfs import pointer_message
 from sim_assets.common.textfiles import UnreadableText
 from sim_assets.episodes.hdf5_text import read_text_attribute
 
@@ -66,7 +67,8 @@ def blaming(path: Path) -> Iterator[None]:
         if error.errno in _TRANSIENT:
             cause = errno.errorcode[error.errno]
             raise SourceUnavailable(f"{path}: cannot be read ({cause}). Check access to it.") from None
-        raise InvalidEpisode(f"{path}: {_describe_damage(path, error)}") from None
+        damage = f"{path}: the file is damaged, cut short or not of this kind ({error}). {RESTORE}"
+        raise InvalidEpisode(pointer_message(path) or damage) from None
 
 
 @contextmanager
@@ -85,12 +87,6 @@ def opened(path: Path) -> Iterator[h5py.File]:
 def _came_from_h5py(error: Exception) -> bool:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
     return any(module.partition(".")[0] == "h5py" for module in modules)
-
-
-def _describe_damage(path: Path, error: OSError) -> str:
-    if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs"):
-        return "this is a Git LFS pointer, not the recording. Fetch the file with `git lfs pull`."
-    return f"the file is damaged, cut short or not of this kind ({error}). {RESTORE}"
 
 
 def find(group: h5py.Group, path: str) -> Any:
