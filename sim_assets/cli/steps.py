@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -17,8 +17,11 @@ def export(
         bool, typer.Option("--accepted-datagen", help="Export a collection's accepted episodes.")
     ] = False,
     cameras: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Default: all.")] = None,
-    state_field: Annotated[str, typer.Option(help="A dataset of `robot`.")] = "policy_state",
-    action_source: Literal["raw", "transformed", "applied"] = "applied",
+    state_field: Annotated[str, typer.Option(help="A dataset of `robot`, or of a demo.")] = "policy_state",
+    action_source: Annotated[
+        str,
+        typer.Option(metavar="raw|transformed|applied|DATASET", help="DATASET is a demo's, such as actions_abs."),
+    ] = "applied",
     resize: Annotated[list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Default: as recorded.")] = None,
     fps: Fps = None,
     prompt: Prompt = None,

@@ -104,6 +104,11 @@ def find(group: h5py.Group, path: str) -> Any:
     return node
 
 
+def is_link(group: h5py.Group, name: str) -> bool:
+    """Whether that member of `group` is a link to another place, which `find` refuses."""
+    return group.id.links.get_info(name.encode(errors="surrogateescape")).type != h5py.h5l.TYPE_HARD
+
+
 def attribute(node: h5py.HLObject, name: str, default: Any = None) -> Any:
     """Text or numbers. Any other type is left unread, since a damaged one crashes the HDF5 library."""
     if name not in node.attrs:

@@ -10,6 +10,8 @@ import math
 import os
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import h5py
@@ -78,12 +80,19 @@ class _WatchedFile(io.FileIO):
             at += step
 
 
+@contextmanager
+def watched(file: h5py.File) -> Iterator[h5py.File]:
+    """The same file, for reading a dataset of text: a damaged heap raises OSError."""
+    with _WatchedFile(file) as stream, h5py.File(stream, "r") as reopened:
+        yield reopened
+
+
 def read_text_attribute(node: h5py.HLObject, name: str) -> Any:
     """None unless it is a single text."""
-    with _WatchedFile(node.file) as watched, h5py.File(watched, "r") as file:
+    with _WatchedFile(node.file) as stream, h5py.File(stream, "r") as file:
         attributes = file[node.name].attrs
         shape = attributes.get_id(name).shape
         if shape is None or math.prod(shape) != 1:
             return None
-        watched.check_length(name)
+        stream.check_length(name)
         return attributes[name]

@@ -11,6 +11,7 @@ from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.episodes.signals import Series
 
 VIEWPORT = "viewport"
+SOURCE_COMMANDS = ("raw", "transformed", "applied")
 _TAKE_UNKNOWN = "To take it, set `accept` (--accept) to `.episode.success != false`."
 
 Frame = bytes | np.ndarray
@@ -51,8 +52,10 @@ class ReadOptions:
     Attributes:
         fps: Steps per second, for a recording that holds no rate; for one whose rate is not whole, the nearest.
         prompt: The instruction, for a recording that holds none. By default, the task's name.
-        state_field: For a source episode, the dataset of its `robot` group that is the state.
-        action_source: For a source episode, which of its commands is the action.
+        state_field: For a source episode, the dataset of its `robot` group that is the state. For a demo that
+            has a dataset of that name, the same as `state`.
+        action_source: For a source episode, which of its commands is the action: `raw`, `transformed` or `applied`.
+            For a demo, one dataset, as in `action`.
         cameras: The cameras to read, in this order; `[]` for none. By default, all but a spectator's.
         state: For a demo, the datasets that form the state, such as `["obs/eef_pos"]`. By default, the format's own.
         viewport: Whether RoboLab's spectator video is one of the cameras.
@@ -65,7 +68,7 @@ class ReadOptions:
     fps: int | None = None
     prompt: str | None = None
     state_field: str = "policy_state"
-    action_source: Literal["raw", "transformed", "applied"] = "applied"
+    action_source: str = "applied"
     cameras: Sequence[str] | None = None
     state: Sequence[str] | None = None
     viewport: bool = False

@@ -1,7 +1,7 @@
 """What users can set of exporting: the `export` and `screen` sections of the settings."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator
 
@@ -18,7 +18,7 @@ def _even_size(size: list[int]) -> list[int]:
 class Export(Section):
     cameras: CameraNames | None = None
     state_field: Text = "policy_state"
-    action_source: Literal["raw", "transformed", "applied"] = "applied"
+    action_source: Text = "applied"
     resize: Annotated[list[Count], AfterValidator(_even_size)] | None = None
 
 

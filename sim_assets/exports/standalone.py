@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from sim_assets.common.errors import (
     EpisodeProblem,
@@ -78,7 +77,7 @@ def export(
     accepted_datagen: bool = False,
     cameras: list[str] | None = None,
     state_field: str = "policy_state",
-    action_source: Literal["raw", "transformed", "applied"] = "applied",
+    action_source: str = "applied",
     resize: Sequence[int] | None = None,
     fps: int | None = None,
     prompt: str | None = None,
@@ -96,8 +95,8 @@ def export(
         output: The `traj_*` folder itself or, with `accepted_datagen`, the root of `FAMILY/TASK/traj_*`.
         accepted_datagen: Exports the accepted episodes of a collection.
         cameras: Which to export, in order. By default all.
-        state_field: The dataset of a source episode's `robot` group that is the state.
-        action_source: Which stage of a source episode's commands is the action.
+        state_field: The dataset of a source episode's `robot` group, or of a demo, that is the state.
+        action_source: The action: a source episode's `raw`, `transformed` or `applied` commands, or a demo's dataset.
         resize: An even height and width. By default as recorded.
         fps: Steps per second, for recordings that hold no rate.
         prompt: The instruction, for recordings that hold none.

@@ -70,7 +70,7 @@ class RobosuiteFormat(DemoFormat):
         env_args = json_attribute(data, "env_args")
         settings = settings_of(data)
         why_unknown = _judge(demo, libero, bool(settings.get("reward_shaping")))
-        chosen = options.state or _usual_state(demo)
+        chosen = demo.options.state or _usual_state(demo)
         convention = plain_attribute(data, "macros_image_convention")
         if libero and convention not in ("opengl", "opencv"):
             demo.warnings.append("The file does not state its image convention, so its pictures are taken as upright.")

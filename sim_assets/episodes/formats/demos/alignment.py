@@ -17,8 +17,18 @@ from sim_assets.common.errors import RejectedEpisode, UnsuitableOptions
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.attributes import plain_attribute
+from sim_assets.episodes.formats.demos.series import (
+    BEFORE,
+    FeatureRule,
+    Timing,
+    TimingRule,
+    features_of,
+    initial_row,
+    signals_of,
+)
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
+    SOURCE_COMMANDS,
     Camera,
     Episode,
     Frame,
@@ -30,7 +40,10 @@ from sim_assets.episodes.model import (
     outcome_of,
     tracing_columns,
 )
+from sim_assets.episodes.signals import changed
 
+_STATE_SETTING = "`state` in the settings"
+_ACTION_SETTING = "`action` in the settings (--action-source)"
 _XYZW = ("qx", "qy", "qz", "qw")
 
 
@@ -85,40 +98,79 @@ class Demo:
         self.root = f"data/{self.location.group}"
         self.group = hdf5.find(self.file, self.root)
         require(isinstance(self.group, h5py.Group), f"`{self.root}` is not a group")
-        if not self.has(self.actions_name) or not len(hdf5.dataset(self.file, f"{self.root}/{self.actions_name}")):
-            raise RejectedEpisode("Empty: the demo holds no actions.")
-        self.actions = hdf5.column(self.file, f"{self.root}/{self.actions_name}", 2)
+        self._take_export_choices()
+        self.has_own_actions = self.has(self.actions_name)
+        self.actions = self._own_actions() if self.has_own_actions else self._first_chosen_action()
         self.steps = len(self.actions)
         self.attributes = {name: plain_attribute(self.group, name) for name in ("num_samples", "success", "seed")}
         success = self.attributes["success"]
         self.success = bool(success) if success in (True, False) else None
-        defaults = ReadOptions()
-        if self.options.state_field != defaults.state_field or self.options.action_source != defaults.action_source:
-            self.warnings.append("The state field and the action source can only be chosen for source episodes.")
+
+    def _take_export_choices(self) -> None:
+        """`state_field` and `action_source` stand for `state` and `action`, unless meant for source episodes."""
+        field_name = self.options.state_field
+        if field_name != ReadOptions.state_field and not self.options.state:
+            if self.has(field_name):
+                self.options = replace(self.options, state=[field_name])
+            else:
+                self.warnings.append(f"The demo has no dataset `{field_name}`, so `state_field` does not apply to it.")
+        source = self.options.action_source
+        if source != ReadOptions.action_source and not self.options.action:
+            if source in SOURCE_COMMANDS and not self.has(source):
+                self.warnings.append(f"The demo has no dataset `{source}`, so `action_source` does not apply to it.")
+            else:
+                self.options = replace(self.options, action=[source])
+
+    def _own_actions(self) -> np.ndarray:
+        path = f"{self.root}/{self.actions_name}"
+        if isinstance(hdf5.find(self.file, path), h5py.Group):
+            self.has_own_actions = False
+            return self._first_chosen_action()
+        if not len(hdf5.dataset(self.file, path)):
+            raise RejectedEpisode("Empty: the demo holds no actions.")
+        return hdf5.column(self.file, path, 2)
+
+    def _first_chosen_action(self) -> np.ndarray:
+        """It tells the number of steps of a demo that lacks the format's own actions."""
+        if not self._choosable():
+            raise RejectedEpisode("Empty: the demo holds no actions.")
+        values = self._whole((self.options.action or [self.actions_name])[0], _ACTION_SETTING)
+        if not len(values):
+            raise RejectedEpisode("Empty: the demo holds no actions.")
+        return values.reshape(len(values), -1)
 
     def require_declared_length(self) -> None:
+        """Isaac Lab declares no samples for a demo whose actions have another name."""
         declared = self.attributes["num_samples"]
         require(
-            declared in (None, self.steps), f"`{self.root}` declares {declared} samples, but holds {self.steps} actions"
+            declared in (None, self.steps) or (declared == 0 and not self.has_own_actions),
+            f"`{self.root}` declares {declared} samples, but holds {self.steps} actions",
         )
 
     def has(self, name: str) -> bool:
         return hdf5.find(self.file, f"{self.root}/{name}") is not None
 
-    def rows(self, name: str, spare: int = 0) -> np.ndarray:
-        """A row per action, flattened. The dataset may have up to `spare` more."""
+    def _choosable(self) -> list[str]:
+        """The datasets that could be a state or an action."""
+        names = [
+            path.removeprefix(f"{self.root}/")
+            for path, dataset in hdf5.datasets_under(self.file, self.root)
+            if 0 < dataset.ndim < 4 and len(dataset)
+        ]
+        return [name for name in names if not name.startswith("initial_state/")]
+
+    def _whole(self, name: str, setting: str) -> np.ndarray:
         node = hdf5.find(self.file, f"{self.root}/{name}")
         if not isinstance(node, h5py.Dataset):
-            known = [
-                path.removeprefix(f"{self.root}/")
-                for path, dataset in hdf5.datasets_under(self.file, self.root)
-                if 0 < dataset.ndim < 4
-            ]
             raise UnsuitableOptions(
-                f"{self.location}: has no dataset `{name}`. For `state` in the settings, choose among: "
-                f"{', '.join(known[:60])}."
+                f"{self.location}: has no dataset `{name}`. For {setting}, choose among: "
+                f"{', '.join(self._choosable()[:60])}."
             )
-        values = hdf5.column(self.file, f"{self.root}/{name}", node.ndim)
+        return hdf5.column(self.file, f"{self.root}/{name}", node.ndim)
+
+    def rows(self, name: str, spare: int = 0, setting: str = _STATE_SETTING) -> np.ndarray:
+        """A row per action, flattened. The dataset may have up to `spare` more. `setting` is what named it."""
+        values = self._whole(name, setting)
         require(
             0 <= len(values) - self.steps <= spare,
             f"`{self.root}/{name}` has {len(values)} rows for {self.steps} actions",
@@ -126,7 +178,14 @@ class Demo:
         return values[: self.steps].reshape(self.steps, -1)
 
     def numbers(
-        self, name: str, *, after: bool, start: str | None = None, wxyz: bool = False, spare: int = 0
+        self,
+        name: str,
+        *,
+        after: bool,
+        start: str | None = None,
+        start_row: int = 0,
+        wxyz: bool = False,
+        spare: int = 0,
     ) -> Numbers:
         """A dataset recorded before each action or `after` it. `start` names the one with its value before action 0.
 
@@ -135,7 +194,7 @@ class Demo:
         values = self.rows(name, spare)
         first = 0
         if after:
-            initial = self._initial_row(start, values.shape[1])
+            initial = initial_row(self.file, self.root, Timing(after, start, start_row), values.shape[1])
             if initial is None:
                 values = values[:-1]
                 first = 1
@@ -150,14 +209,6 @@ class Demo:
             values = np.hstack([values[:, :-4], np.roll(values[:, -4:], -1 if wxyz else 0, axis=1)])
         return Numbers(values, [f"{_label_of(name)}_{suffix}" for suffix in suffixes], first)
 
-    def _initial_row(self, name: str | None, width: int) -> np.ndarray | None:
-        """The dataset's first row, as 1 × `width`; None if there is none of that width."""
-        if name is None or not self.has(name):
-            return None
-        path = f"{self.root}/{name}"
-        row = hdf5.column(self.file, path, hdf5.dataset(self.file, path).ndim)[:1]
-        return row.reshape(1, width) if row.size == width else None
-
     def episode(
         self,
         *,
@@ -169,17 +220,28 @@ class Demo:
         why_unknown: str = "the demo has no `success`",
         metadata: Mapping[str, Any],
         provenance: Mapping[str, Any],
+        timing: TimingRule = lambda name: None,
+        features: FeatureRule = lambda group, signals: {},
     ) -> Episode:
-        """The episode, from the first row for which the state and every chosen camera have a value."""
+        """The episode, from the first row for which the state and every chosen camera have a value.
+
+        `action` is the format's own, which `options.action` replaces. `timing` and `features` are called when the
+        episode's signals or features are first used, by when this file is closed.
+        """
         by_name = {view.camera.name: view for view in pictures}
         chosen = {name: by_name[name] for name in choose_cameras(list(by_name), self.location, self.options)}
         first = self._first_whole_row(state, chosen.values())
         values = np.hstack([part.values[first - part.first :] for part in state.parts])
         names = tuple(name for part in state.parts for name in part.names)
         metadata = self.attributes | dict(metadata) | {"success": self.success}
-        identity = hashlib.sha256(np.ascontiguousarray(self.actions).data)
+        identity = hashlib.sha256(self._action_bytes())
         identity.update(self._start_bytes())
         all_but_pictures = [metadata, identity.hexdigest(), hashlib.sha256(values.tobytes()).hexdigest()]
+        if self.options.action and list(self.options.action) != [self.actions_name]:
+            action = self._chosen_action(self.options.action, action.meaning, timing)
+            all_but_pictures.append(hashlib.sha256(action.values.tobytes()).hexdigest())
+        signals = signals_of(self.location.path, self.root, self.steps, timing)
+        known = features_of(self.location.path, self.root, signals, features)
         return Episode(
             location=self.location,
             episode_id=digest(self.location.group, identity.hexdigest()),
@@ -196,7 +258,20 @@ class Demo:
             metadata=metadata,
             provenance=dict(provenance) | {"lineage": {"first_step": first, **provenance.get("lineage", {})}},
             warnings=tuple(self.warnings),
+            signals=changed(signals, lambda _, series: series.from_row(first)),
+            features=changed(known, lambda _, series: series.from_row(first)),
         )
+
+    def _chosen_action(self, datasets: Sequence[str], own_meaning: str | None, timing: TimingRule) -> Signal:
+        """Row t is row t as stored, so a state that is recorded after the action serves as its target."""
+        parts = [self.rows(name, setting=_ACTION_SETTING) for name in datasets]
+        names = []
+        for name, part in zip(datasets, parts, strict=True):
+            names += [f"{_label_of(name)}_{index}" for index in range(part.shape[1])]
+            if timing(name) == BEFORE:
+                self.warnings.append(f"`{name}` is taken as the action, although it is recorded before each step.")
+        source = "+".join(datasets)
+        return Signal(np.hstack(parts), tuple(names), f"{own_meaning}/{source}", source)
 
     def _first_whole_row(self, state: State, views: Iterable[Pictures]) -> int:
         first_state = max(part.first for part in state.parts)
@@ -213,6 +288,13 @@ class Demo:
         return Signal(
             self.actions, tuple(f"action_{index}" for index in range(self.actions.shape[1])), environment, "actions"
         )
+
+    def _action_bytes(self) -> bytes:
+        """The format's own actions or, without them, every dataset named like one. No option changes this."""
+        if self.has_own_actions:
+            return self.actions.tobytes()
+        alike = [name for name in self._choosable() if "action" in name]
+        return b"".join(self._whole(name, _ACTION_SETTING).tobytes() for name in alike) + str(self.steps).encode()
 
     def _start_bytes(self) -> bytes:
         """Two demos with the same actions differ in where they start. No option changes this."""

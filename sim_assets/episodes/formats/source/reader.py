@@ -24,6 +24,7 @@ from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.formats.source.validation import check_content, check_pictures, check_structure
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
+    SOURCE_COMMANDS,
     Camera,
     Episode,
     Location,
@@ -76,6 +77,11 @@ def _read(location: Location, options: ReadOptions) -> Episode:
     scene = manifest.scene or {}
     if options.state:
         warnings.append("`state` chooses among the datasets of a demo. For a source episode, set `export.state_field`.")
+    if options.action_source not in SOURCE_COMMANDS:
+        raise UnsuitableOptions(
+            f"{location}: has no commands `{options.action_source}`. For `action_source`, choose among: "
+            f"{', '.join(SOURCE_COMMANDS)}. To choose a dataset for demos alone, set `action` for their source."
+        )
     with hdf5.opened(recording.trajectory) as file:
         times = hdf5.column(file, "time/sim_time_s", 1)
         fps = _read_rate(recording, times, options, warnings)

@@ -1,0 +1,131 @@
+"""Colour pictures that any HDF5 format stores as one array, streamed a few at a time as 8-bit RGB."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from posixpath import basename
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.hdf5_series import batches
+from sim_assets.media.sizes import MAX_IMAGE_SIDE
+
+_MIN_SIDE = 8
+_CHANNELS = (3, 4)
+_NO_PHOTOGRAPH = re.compile(r"(?:^|_)(?:segmentation|seg|depth|normals?|mask)(?:_|$)")
+_GEOMETRY = re.compile(r"(?:^|_)(?:point_?clouds?|points|pcd?|xyz\w*|positions?|flow|motion|distance|features?)(?:_|$)")
+_WHITE = 255
+# A share of white. Resizing with a sharp filter overshoots a little.
+_OVERSHOOT = 0.02
+# Normalised and high-range pictures stay below this, and next to no picture of 0 to 255 does.
+_DIMMEST_WHITE = 16
+
+
+class NoColour(Exception):
+    """A stack of images that cannot be shown as colour pictures. The message completes "it is left out:"."""
+
+
+@dataclass(frozen=True)
+class PictureStack:
+    """One camera's frames, which stay on disk."""
+
+    file: Path
+    path: str
+    height: int
+    width: int
+    upside_down: bool = False
+    channels_first: bool = False
+    white: int | None = None
+    """The value of white, 1 or 255, unless the pictures are stored as bytes."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is stored as H × W × channels bytes."""
+        return not self.channels_first and self.white is None
+
+    def frames(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        """The frames from `start` up to `stop`, upright. Each call opens the file anew."""
+        row_step = -1 if self.upside_down else 1
+        with hdf5.opened(self.file) as opened:
+            for batch in batches(hdf5.dataset(opened, self.path), start, stop):
+                colours = _colours(batch, self.channels_first)[:, ::row_step]
+                yield from colours if self.white is None else self._as_bytes(colours, self.white)
+
+    def digest(self) -> str:
+        """Of all that is stored, and of which way up it is."""
+        with hdf5.opened(self.file) as opened:
+            node = hdf5.dataset(opened, self.path)
+            content = hashlib.sha256(f"{node.shape}{self.upside_down}".encode())
+            if node.compression:  # the stored bytes say as much, and need no unpacking
+                chunks: list[Any] = []
+                node.id.chunk_iter(chunks.append)
+                for chunk in chunks:
+                    content.update(node.id.read_direct_chunk(chunk.chunk_offset)[1])
+            else:
+                for batch in batches(node, 0, len(node)):
+                    content.update(batch.data)
+        return content.hexdigest()
+
+    def _as_bytes(self, colours: np.ndarray, white: int) -> np.ndarray:
+        require(_lies_within(colours, white), f"`{self.path}` has values from 0 to {white} in some frames only")
+        scaled = colours.astype(np.float32) * (_WHITE / white)
+        return np.rint(scaled, out=scaled).clip(0, _WHITE).astype(np.uint8)
+
+
+def is_image_stack(node: h5py.Dataset) -> bool:
+    """Two sides of a row must be large enough for a picture, unlike those of a 4 × 4 pose."""
+    return node.ndim in (3, 4) and sorted(node.shape[1:])[-2] >= _MIN_SIDE
+
+
+def picture_stack(file: Path, path: str, node: h5py.Dataset, *, upside_down: bool = False) -> PictureStack:
+    """The pictures of `node`, an image stack at `path` in `file`: channels last or first, as bytes or other numbers.
+
+    Raises `NoColour` for depth, masks and the like, and for numbers whose range does not tell what white is.
+    """
+    name = basename(path)
+    is_bytes = node.dtype == np.uint8
+    has_channels = node.ndim == 4 and (node.shape[3] in _CHANNELS or node.shape[1] in _CHANNELS)
+    is_other = _NO_PHOTOGRAPH.search(name) or (not is_bytes and _GEOMETRY.search(name))
+    if is_other or not has_channels or node.dtype.kind not in "iuf":
+        raise NoColour("it is no colour picture")
+    channels_first = node.shape[3] not in _CHANNELS
+    height, width = node.shape[2:] if channels_first else node.shape[1:3]
+    require(max(height, width) <= MAX_IMAGE_SIDE, f"`{path}` is over {MAX_IMAGE_SIDE} pixels")
+    hdf5.require_stored(node, path)
+    white = None if is_bytes else _white_of(node, channels_first)
+    return PictureStack(file, path, height, width, upside_down, channels_first, white)
+
+
+def _colours(batch: np.ndarray, channels_first: bool) -> np.ndarray:
+    return (np.moveaxis(batch, 1, 3) if channels_first else batch)[..., :3]
+
+
+def _lies_within(values: np.ndarray, white: int) -> bool:
+    """False for NaN too."""
+    return not values.size or bool(-_OVERSHOOT * white <= values.min() and values.max() <= (1 + _OVERSHOOT) * white)
+
+
+def _white_of(node: h5py.Dataset, channels_first: bool) -> int:
+    """Judged by the middle frame or, if that is black, by the first frames that are not."""
+    middle = len(node) // 2
+    for batch in chain(batches(node, middle, middle + 1), batches(node, 0, len(node))):
+        colours = _colours(batch, channels_first)
+        if not colours.any():
+            continue
+        if node.dtype.kind == "f" and _lies_within(colours, 1):
+            return 1
+        is_bright_or_whole = colours.max() >= _DIMMEST_WHITE or (colours == np.rint(colours)).all()
+        if _lies_within(colours, _WHITE) and is_bright_or_whole:
+            return _WHITE
+        raise NoColour(
+            "its values run neither from 0 to 1 nor from 0 to 255, so its colours cannot be told. "
+            "Record it without normalising"
+        )
+    return _WHITE
