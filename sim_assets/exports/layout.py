@@ -1,5 +1,6 @@
 """The files of a `traj_*` folder. `traj.hdf5`, `meta.json` and the videos are ManiGuard's format."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -10,6 +11,8 @@ TABLE = "traj.hdf5"
 META = "meta.json"
 PREVIEW = "preview.jpg"
 RECORD = "sim_assets.json"
+EXTRA_TABLE = "extras.parquet"
+EXTRA_LEVELS = "extras.npz"
 FORMAT_VERSION = 1
 CRF = 14
 GOP = 10
@@ -21,6 +24,16 @@ def folder_name(key: str) -> str:
 
 def video_name(camera: str) -> str:
     return f"{camera}.mp4"
+
+
+def extra_file_names(extras: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """The files that an export with those further features has besides the usual ones."""
+    names = set()
+    for name, feature in extras.items():
+        names.add(video_name(name) if feature["dtype"] == "video" else EXTRA_TABLE)
+        if feature["dtype"] in ("video", "image"):
+            names.add(EXTRA_LEVELS)
+    return names
 
 
 class _Stored(BaseModel):
@@ -66,9 +79,12 @@ class ExportRecord(_Stored):
     """The widest range of any state value over the episode."""
     videos: dict[str, VideoRecord]
     files: dict[str, FileRecord]
+    extras: dict[str, dict[str, Any]] = {}
+    """The further features of an export that a recipe has shaped, as `meta/info.json` declares them: see `extras`."""
 
     @model_validator(mode="after")
     def _names_its_own_files(self) -> "ExportRecord":
-        if self.files.keys() != {TABLE, META, PREVIEW, *map(video_name, self.videos)} or "/" in "".join(self.files):
+        expected = {TABLE, META, PREVIEW, *map(video_name, self.videos), *extra_file_names(self.extras)}
+        if self.files.keys() != expected or "/" in "".join(self.files):
             raise ValueError("does not list the files of an export.")
         return self

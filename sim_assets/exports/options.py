@@ -15,11 +15,15 @@ def _even_size(size: list[int]) -> list[int]:
     return size
 
 
+EvenSize = Annotated[list[Count], AfterValidator(_even_size)]
+Codec = Literal["h264", "hevc", "av1"]
+
+
 class Export(Section):
     cameras: CameraNames | None = None
     state_field: Text = "policy_state"
     action_source: Text = "applied"
-    resize: Annotated[list[Count], AfterValidator(_even_size)] | None = None
+    resize: EvenSize | None = None
 
 
 class CameraScreen(Section):

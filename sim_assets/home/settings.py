@@ -16,6 +16,7 @@ from sim_assets.datasets.options import Datasets
 from sim_assets.exports.options import Export, Screen
 from sim_assets.home.options import Automation, Cluster
 from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
+from sim_assets.recipes.options import Recipe
 from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator, Stage
 
 TEMPLATE = """\
@@ -51,6 +52,7 @@ class Settings(Section):
     export: Export = Export()
     screen: Screen = Screen()
     datasets: Datasets = Datasets()
+    recipes: dict[FolderName, Recipe] = {}
     collect: list[Collection] = []
     simulators: dict[str, Simulator] = {}
     renders: Renders = Renders()

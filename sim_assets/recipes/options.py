@@ -1,0 +1,102 @@
+"""What users can set of a recipe: an entry of the `recipes` section. docs/recipes.md describes each key."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from sim_assets.common.sections import Count, JqExpression, LocalPath, Section, Text
+from sim_assets.datasets.options import Datasets, Validation
+from sim_assets.exports.options import Codec, EvenSize
+
+FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
+
+_FEATURE_NAME = re.compile(r"\w[\w.-]{0,119}")
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _each_once(names: list[str]) -> list[str]:
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"has `{twice[0]}` twice. Give each name once.")
+    return names
+
+
+def _require_feature_names(names: Iterable[str]) -> None:
+    for name in names:
+        if not _FEATURE_NAME.fullmatch(name):
+            raise ValueError(f"has `{name}`, which cannot name a feature. Use letters, digits, `_`, `-` and `.`.")
+
+
+def _keeping_their_names(value: Any) -> Any:
+    value = _listed(value)
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return {name: name for name in _each_once(value)}
+    return value
+
+
+def _camera_names(cameras: dict[str, str]) -> dict[str, str]:
+    _require_feature_names(_each_once(list(cameras.values())))
+    return cameras
+
+
+def _extra_names(extra: dict[str, str]) -> dict[str, str]:
+    _require_feature_names(extra)
+    return extra
+
+
+Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_each_once)]
+Cameras = Annotated[dict[Text, Text], BeforeValidator(_keeping_their_names), AfterValidator(_camera_names)]
+
+
+class State(Section):
+    signals: Texts | None = Field(None, alias="from")
+    names: Texts | None = None
+
+
+class Action(State):
+    absolute: bool | None = None
+
+
+class Recipe(Section):
+    families: Texts
+    where: JqExpression | None = None
+    drop_duplicates: bool = False
+
+    cameras: Cameras | None = None
+    """Recorded name to the name in the dataset."""
+    resize: EvenSize | None = None
+    fps: Count | None = None
+    codec: Codec | None = None
+    robot_type: Text | None = None
+    state: State = State()
+    action: Action = Action()
+    features: Annotated[list[FeatureGroup], BeforeValidator(_listed)] = []
+    extra: Annotated[dict[Text, Text], AfterValidator(_extra_names)] = {}
+    """Name in the dataset to recorded signal."""
+    trim_idle: bool = False
+    like: LocalPath | None = None
+
+    tracing: bool | None = None
+    layout: Literal["packed", "per_episode"] | None = None
+    format: Literal["v3.0", "v2.1"] | None = None
+    names: Literal["lerobot", "maniguard"] | None = None
+    validation: Validation | None = None
+    keep_versions: Count | None = None
+    publish: Text | None = None
+
+    def __contains__(self, family: object) -> bool:
+        """Whether it takes episodes of that family."""
+        return any(family == pattern or fnmatchcase(str(family), pattern) for pattern in self.families)
+
+    def datasets(self, general: Datasets) -> Datasets:
+        """The `datasets` section with the recipe's own keys in place of the general ones."""
+        keys = ("format", "names", "validation", "keep_versions")
+        own = {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+        can_be_packed = own.get("format", general.format) != "v2.1"
+        layout = self.layout or ("packed" if can_be_packed else "per_episode")
+        return general.model_copy(update=own | {"layout": layout, "combined": {}})
