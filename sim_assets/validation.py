@@ -53,11 +53,12 @@ class _Result(NamedTuple):
     finding: Finding | None
 
 
-def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
+def validate(path: Path | str, *, format: str | None = None, progress: Progress = silent) -> Validation:
     """Checks episodes, exports or any LeRobot dataset in depth: every picture, record and row.
 
     Args:
         path: A recording or a folder of them; an export, a folder of them or a home; or a v2.1 or v3.0 dataset.
+        format: The format of recordings that do not show theirs, such as `libero`.
         progress: Called with a label, the number of items done and their total.
 
     Returns:
@@ -75,17 +76,17 @@ def validate(path: Path | str, *, progress: Progress = silent) -> Validation:
         raise SimAssetsError(f"{root}: looks like a LeRobot dataset, but has no meta/info.json. Restore that file.")
     if datasets := sorted(root.glob("*/meta/info.json")):
         raise SimAssetsError(f"{root}: is a folder of datasets. Name one, such as {datasets[0].parents[1]}.")
-    return _validate_folder(root, progress)
+    return _validate_folder(root, format, progress)
 
 
-def _validate_folder(root: Path, progress: Progress) -> Validation:
-    found = search(root)
+def _validate_folder(root: Path, format: str | None, progress: Progress) -> Validation:
+    found = search(root, format=format)
     # A home is not searched for episodes, but its exports can be checked.
     exports = search(root / "exports").exports if (root / MARKER).exists() else found.exports
     export_folders = set(exports)
     episodes = [location for location in found.locations if location.path not in export_folders]
     if not exports and not episodes:
-        episodes = require_episodes(root).locations
+        episodes = require_episodes(root, format).locations
     subjects: list[Path | Location] = [*exports, *episodes]
     findings = [Finding.of(Severity.ERROR, "unreadable", reason) for reason in found.unreadable.values()]
     checked = 0

@@ -143,6 +143,7 @@ def render(
     cameras: Sequence[str] | None = None,
     resolution: Sequence[int] | None = None,
     number: int | None = None,
+    format: str | None = None,
     stage: Path | str | None = None,
     kinds: Sequence[str] | None = None,
     mode: Literal["frozen", "idle_step"] | None = None,
@@ -161,6 +162,7 @@ def render(
         cameras: The cameras to render, instead of the profile's.
         resolution: Height and width, instead of the recorded ones.
         number: The demo of an HDF5 file.
+        format: The file's format, if it does not show that.
         stage: The description of the USD stage that an Isaac Lab demo was recorded in.
         kinds: Any of `rgb`, `distance_to_image_plane` and `semantic_segmentation`. By default all.
         mode: For a scene: `frozen`, or `idle_step` to run physics between the frames and report `stable`.
@@ -192,7 +194,7 @@ def render(
     with open_simulators(simulator, backend) as simulators:
         if previewer := previewer_of(source):
             return render_scene(previewer, source, output, options, simulators, progress)
-        location = one_episode(source, number)
+        location = one_episode(source, number, format)
         refuse_inside(output, location.path)
         return render_episode(location, output, options, simulators, progress)
 
@@ -202,6 +204,7 @@ def replay(
     output: Path | str | None = None,
     *,
     number: int | None = None,
+    format: str | None = None,
     env_config: Literal["recorded", "current"] = "recorded",
     validate_states: bool = False,
     tolerance: float | None = None,
@@ -221,6 +224,7 @@ def replay(
         episode: An attempt's folder, a file of demos, or an earlier replay.
         output: The replay's folder, by default `output/playback_*`. An earlier replay there is replaced.
         number: The demo of an HDF5 file. By default 0.
+        format: The file's format, if it does not show that.
         env_config: `recorded` lays the episode's `env_cfg.json` over the configuration, and `current` ignores it.
         validate_states: Whether to measure drift, against a tolerance per quantity.
         tolerance: Measures drift against this one limit for every number, as RoboLab does.
@@ -244,7 +248,7 @@ def replay(
     """
     if env_config not in ("recorded", "current") or num_envs < 1 or not (tolerance or 0) >= 0:
         raise SimAssetsError("--env-config is recorded or current, --num_envs at least 1 and --tolerance at least 0.")
-    location = locate_playable(resolve(episode), number)
+    location = locate_playable(resolve(episode), number, format)
     output = resolve(output or default_replay_folder(location))
     require_replay_folder(output, location)
     options = ReplayOptions(
@@ -307,6 +311,7 @@ def debug_views(
     camera: str | None = None,
     observation: int | None = None,
     number: int | None = None,
+    format: str | None = None,
     backend: str | None = None,
     profile: Path | str | None = None,
     simulator: Mapping[str, Any] | None = None,
@@ -321,6 +326,7 @@ def debug_views(
         camera: By default the profile's first.
         observation: The first one shown. By default that from which the joints move most.
         number: The demo of an HDF5 file.
+        format: The file's format, if it does not show that.
         backend: The renderer. By default the simulator that recorded the episode.
         profile: A render profile's name, or its YAML file. By default the recorded one.
         simulator: Keys of `simulators.<backend>`, such as `python`. They win over the default home's settings.
@@ -332,7 +338,7 @@ def debug_views(
         SimAssetsError: If the episode cannot be restored, a view is unknown, the back end can give none of them,
             or the simulator is not configured, crashes or hangs.
     """
-    location = one_episode(episode, number)
+    location = one_episode(episode, number, format)
     png_path = resolve(png) if png else None
     rrd_path = resolve(rrd) if rrd else None
     for path in filter(None, (png_path, rrd_path)):

@@ -36,6 +36,9 @@ HomeOption = Annotated[
 ]
 Fps = Annotated[int | None, typer.Option(min=1, help="Steps per second, for recordings that hold no rate.")]
 Prompt = Annotated[str | None, typer.Option(help="The instruction, for recordings that hold none.")]
+FormatName = Annotated[
+    str | None, typer.Option("--format", metavar="NAME", help="Such as libero, for files that do not show theirs.")
+]
 KeepFailed = Annotated[bool, typer.Option("--keep-failed", help="Accept failures too, with a success column.")]
 
 _LIST_OPTIONS = ("--cameras", "--observations", "--resize", "--state", "--kinds", "--views", "--resolution")

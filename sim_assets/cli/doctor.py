@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, print_table, say
+from sim_assets.cli.console import AsJson, FormatName, HomeOption, finish, print_json, print_table, say
 from sim_assets.cli.simulation import AssetDirs, Cameras, Demo, Python
 from sim_assets.common.names import counted
 from sim_assets.common.paths import resolve
@@ -73,6 +73,7 @@ def to_usd(
     episode: Annotated[Path, typer.Argument(help="An episode of the built-in simulator, or a robosuite demo file.")],
     output: Annotated[Path, typer.Argument(help="Such as episode.usdc.")],
     number: Demo = None,
+    format: FormatName = None,
     cameras: Cameras = None,
     asset_dirs: AssetDirs = None,
     as_json: AsJson = False,
@@ -83,7 +84,7 @@ def to_usd(
     from sim_assets.simulation.to_usd import episode_to_usd
 
     with open_simulators({"asset_dirs": asset_dirs}) as simulators:
-        written = episode_to_usd(one_episode(episode, number), resolve(output), cameras, simulators)
+        written = episode_to_usd(one_episode(episode, number, format), resolve(output), cameras, simulators)
     if as_json:
         print_json(written)
     else:

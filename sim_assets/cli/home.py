@@ -8,6 +8,7 @@ import typer
 
 from sim_assets.cli.console import (
     AsJson,
+    FormatName,
     Fps,
     HomeOption,
     KeepFailed,
@@ -86,6 +87,7 @@ def run(
         list[Path] | None, typer.Argument(metavar="[SOURCE]...", help="Folders or files. The home remembers them.")
     ] = None,
     home: HomeOption = None,
+    format: FormatName = None,
     fps: Fps = None,
     prompt: Prompt = None,
     family: Annotated[str | None, typer.Option(help="One family for all of the source's episodes.")] = None,
@@ -102,7 +104,14 @@ def run(
     from sim_assets.stages.graph.assets import create_home
 
     located = Home.locate(home)
-    flags = {"fps": fps, "prompt": prompt, "family": family, "accept": accept, "keep_failed": keep_failed or None}
+    flags = {
+        "format": format,
+        "fps": fps,
+        "prompt": prompt,
+        "family": family,
+        "accept": accept,
+        "keep_failed": keep_failed or None,
+    }
     given = {key: value for key, value in flags.items() if value is not None}
     if given and not sources:
         flag = f"--{next(iter(given)).replace('_', '-')}"

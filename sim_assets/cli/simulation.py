@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from sim_assets.cli.console import AsJson, complain, finish, print_json, print_table, progress_bar, say
+from sim_assets.cli.console import AsJson, FormatName, complain, finish, print_json, print_table, progress_bar, say
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import counted
 
@@ -97,6 +97,7 @@ def render(
         list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Instead of the recorded one.")
     ] = None,
     number: Demo = None,
+    format: FormatName = None,
     stage: Stage = None,
     kinds: Annotated[
         list[str] | None,
@@ -152,6 +153,7 @@ def replay(
     ] = None,
     file: Annotated[str | None, typer.Option(help="RoboLab's: the file in the task. Default: the only one.")] = None,
     number: Demo = None,
+    format: FormatName = None,
     stage: Stage = None,
     num_envs: Annotated[int, typer.Option("--num_envs", "--num-envs", help="Replay it so many times.")] = 1,
     subtasks: Annotated[bool, typer.Option("--enable-subtask/--disable-subtask")] = True,
@@ -244,6 +246,7 @@ def debug_views(
     observation: Annotated[int | None, typer.Option(help="The first. Default: where the joints move most.")] = None,
     backend: Annotated[str | None, typer.Option(help="mujoco or ovrtx.")] = None,
     number: Demo = None,
+    format: FormatName = None,
     profile: Profile = None,
     asset_dirs: AssetDirs = None,
     python: Python = None,

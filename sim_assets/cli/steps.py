@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from sim_assets.cli.console import AsJson, Fps, KeepFailed, Prompt, complain, finish, print_json, progress_bar, say
+from sim_assets.cli.console import (
+    AsJson,
+    FormatName,
+    Fps,
+    KeepFailed,
+    Prompt,
+    complain,
+    finish,
+    print_json,
+    progress_bar,
+    say,
+)
 from sim_assets.common.names import counted
 
 
@@ -23,6 +34,7 @@ def export(
         typer.Option(metavar="raw|transformed|applied|DATASET", help="DATASET is a demo's, such as actions_abs."),
     ] = "applied",
     resize: Annotated[list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Default: as recorded.")] = None,
+    format: FormatName = None,
     fps: Fps = None,
     prompt: Prompt = None,
     accept: Annotated[str | None, typer.Option(metavar="JQ", help="Replaces the format's acceptance rule.")] = None,
@@ -50,6 +62,7 @@ def export(
             state_field=state_field,
             action_source=action_source,
             resize=resize,
+            format=format,
             fps=fps,
             prompt=prompt,
             accept=accept,
@@ -74,13 +87,15 @@ def export(
 
 
 def validate(
-    path: Annotated[Path, typer.Argument(help="Episodes, exports or a LeRobot dataset.")], as_json: AsJson = False
+    path: Annotated[Path, typer.Argument(help="Episodes, exports or a LeRobot dataset.")],
+    format: FormatName = None,
+    as_json: AsJson = False,
 ) -> None:
     """Check episodes, exports or any LeRobot dataset in depth."""
     from sim_assets import validation
 
     with progress_bar() as progress:
-        result = validation.validate(path, progress=progress)
+        result = validation.validate(path, format=format, progress=progress)
     if as_json:
         print_json({"path": path.resolve(), "passed": result.passed, **vars(result)})
     else:

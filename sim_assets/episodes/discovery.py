@@ -3,7 +3,7 @@
 import errno
 import os
 from collections import deque
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -62,45 +62,54 @@ class Found:
     ignored: dict[Path, str] = field(default_factory=dict)
     """What might be taken for a recording but is none, with the reason."""
     exports: list[Path] = field(default_factory=list)
+    contradicting: dict[Path, str] = field(default_factory=dict)
+    """Files that show another format than the user named, and are read as that, with a sentence which says so."""
 
     @cached_property
     def locations(self) -> list[Location]:
         return [location for item in self.items for location in locations_of(item)]
 
     def notes(self) -> list[str]:
-        """A sentence for each path that was unreadable or ignored."""
-        return [*self.unreadable.values(), *(f"{path} is ignored: {why}." for path, why in self.ignored.items())]
+        """A sentence for each path that was unreadable, ignored or not of the format named."""
+        ignored = [f"{path} is ignored: {why}." for path, why in self.ignored.items()]
+        return [*self.unreadable.values(), *ignored, *self.contradicting.values()]
 
 
-def search(root: Path, visited: set[str] | None = None) -> Found:
-    """Everything at or under `root`, less what an earlier search with the same `visited` found."""
-    return _Walk(set() if visited is None else visited).run(root)
+def search(root: Path, visited: set[str] | None = None, format: str | None = None) -> Found:
+    """Everything at or under `root`, less what an earlier search with the same `visited` found.
+
+    `format` is that of the files which do not show theirs.
+    """
+    told = None if format is None else format_named(format)
+    return _Walk(set() if visited is None else visited, told).run(root)
 
 
-def find_episodes(path: Path | str) -> list[Location]:
+def find_episodes(path: Path | str, *, format: str | None = None) -> list[Location]:
     """Finds the episodes at or under a path, in every supported format, without reading them.
 
     Args:
         path: An episode's folder, a demo file, or a folder with any number of those below it. Links are followed;
             hidden files, exports and homes are passed over.
+        format: The format of files that do not show theirs, such as `libero`.
 
     Returns:
         A location for each episode, for `read_episode`, in natural order (`demo_2` before `demo_12`). A file that is
         too damaged to list its episodes is one location, whose reading raises the reason.
 
     Raises:
-        SimAssetsError: The path does not exist, is an address such as `s3://…`, or holds no episodes.
+        SimAssetsError: The path does not exist, is an address such as `s3://…`, or holds no episodes; or there is no
+            such `format`.
     """
-    return require_episodes(resolve(path)).locations
+    return require_episodes(resolve(path), format).locations
 
 
-def require_episodes(root: Path) -> Found:
+def require_episodes(root: Path, format: str | None = None) -> Found:
     """Like `search`, but refuses a path that does not exist or holds no episodes."""
     if not resolve(root).exists():
         raise SimAssetsError(f"{root}: no such file or folder. Check the path.")
-    found = search(root)
+    found = search(root, format=format)
     if not found.items:
-        *kinds, last_kind = dict.fromkeys(format.described_as for format in all_formats().values())
+        *kinds, last_kind = dict.fromkeys(known.described_as for known in all_formats().values())
         remedy = f"Name a folder that holds {', '.join(kinds)} or {last_kind}."
         raise SimAssetsError(" ".join([f"{root}: no episodes found.", *found.notes()[:3], remedy]))
     return found
@@ -119,8 +128,9 @@ def _why_unreadable(path: Path, error: OSError) -> str:
 class _Walk:
     """One search. Links are followed last, so that an episode which one leads to keeps its real family and task."""
 
-    def __init__(self, visited: set[str]) -> None:
+    def __init__(self, visited: set[str], told: Format | None) -> None:
         self._visited = visited
+        self._told = told
         self._found = Found()
         self._links: deque[Path] = deque()
         self._formats = list(all_formats().values())
@@ -200,27 +210,36 @@ class _Walk:
             return
         name = path.name
         why_ignored = None
-        for format in self._formats:
+        offers = [(format, format.locate_in_file) for format in self._formats]
+        if self._told:
+            offers.insert(0, (self._told, self._told.locate_as_told))
+        for format, locate in offers:
             if name in format.key_files:
                 self._found.items.append(format.locate_folder(path.parent))
                 return
             try:
-                if name.lower().endswith(format.suffixes) and self._offer_file(format, path):
+                if name.lower().endswith(format.suffixes) and self._offer_file(format, locate, path):
                     return
             except OtherFormat as other:
                 why_ignored = why_ignored or str(other)
         self._found.ignored[path] = why_ignored or "it is not an HDF5 file, nor of another kind that holds episodes"
 
-    def _offer_file(self, format: Format, path: Path) -> bool:
+    def _offer_file(self, format: Format, locate: Callable[[Path], list[Location]], path: Path) -> bool:
         """Notes what `format` makes of the file, and returns whether that settles it."""
         try:
-            locations = format.locate_in_file(path)
+            locations = locate(path)
         except (SourceUnavailable, IncompleteEpisode) as error:
             self._found.unreadable[path] = str(error)
             return True
         except InvalidEpisode as error:
             # The whole file becomes one invalid episode, so that it shows in the graph with its reason.
             self._found.damaged[path] = str(error)
-            locations = [format.locate_damaged(path)]
+            self._found.items.append(format.locate_damaged(path))
+            return True
+        if locations and self._told not in (None, format):
+            self._found.contradicting[path] = (
+                f"{path}: is read as `{format.name}`, which it shows itself to be. --format (`format`) is only for "
+                "files that do not show theirs."
+            )
         self._found.items += locations
         return bool(locations)

@@ -3,7 +3,7 @@
 import logging
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from sim_assets.common.publish import refuse_inside, withdraw
 from sim_assets.common.sections import Count, JqExpression, Section, Text
 from sim_assets.common.textfiles import validate
 from sim_assets.episodes.acceptance import rejection
-from sim_assets.episodes.discovery import require_episodes
+from sim_assets.episodes.discovery import Found, require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
 from sim_assets.exports.destinations import destinations, has_origin, is_export_of
@@ -79,6 +79,7 @@ def export(
     state_field: str = "policy_state",
     action_source: str = "applied",
     resize: Sequence[int] | None = None,
+    format: str | None = None,
     fps: int | None = None,
     prompt: str | None = None,
     accept: str | None = None,
@@ -98,6 +99,7 @@ def export(
         state_field: The dataset of a source episode's `robot` group, or of a demo, that is the state.
         action_source: The action: a source episode's `raw`, `transformed` or `applied` commands, or a demo's dataset.
         resize: An even height and width. By default as recorded.
+        format: The format of files that do not show theirs, such as `libero`.
         fps: Steps per second, for recordings that hold no rate.
         prompt: The instruction, for recordings that hold none.
         accept: A jq expression that replaces the format's acceptance rule. Needs `accepted_datagen`.
@@ -123,18 +125,23 @@ def export(
     validate(_SourceFlags, {"fps": fps, "prompt": prompt, "accept": accept}, "export")
     if accept and not accepted_datagen:
         raise SimAssetsError("--accept chooses among the episodes of a collection. Add --accepted-datagen.")
-    found = require_episodes(source)
+    found = require_episodes(source, format)
     for path in {source, *(location.path for location in found.locations)}:
         refuse_inside(output, path)
     reading = ReadOptions(fps, prompt, state_field, action_source, state=state, viewport=VIEWPORT in (cameras or ()))
     job = _Job(options, reading, accept, keep_failed, update)
 
     if not accepted_datagen:
-        return [_export_one(job, source, found.locations, output)]
-    results = _export_collection(job, found.locations, output, progress)
+        return [_with_note(_export_one(job, source, found.locations, output), found)]
+    results = [_with_note(result, found) for result in _export_collection(job, found.locations, output, progress)]
     for path, reason in found.unreadable.items():
         results.append(ExportResult(str(path), path.name, output, ExportOutcome.UNAVAILABLE.value, reason))
     return results
+
+
+def _with_note(result: ExportResult, found: Found) -> ExportResult:
+    note = found.contradicting.get(Path(result.source))
+    return replace(result, warnings=(*result.warnings, note)) if note else result
 
 
 def _export_one(job: "_Job", source: Path, locations: list[Location], output: Path) -> ExportResult:

@@ -69,7 +69,7 @@ def scan_sources(home: Home, settings: Settings) -> Scan:
     with_episodes: list[Path] = []
     for root, stated in roots:
         source = _inheriting(stated, [outer for path, outer in roots if root.is_relative_to(path)])
-        found = search(root, visited)
+        found = search(root, visited, source.format)
         for item in found.items:
             named = replace(item, family=source.family) if source.family else item
             scan.items[Partition(named.family, named.task)].append((named, source))

@@ -26,8 +26,17 @@ version: 1
 """
 
 
+def _known_format(name: str) -> str:
+    from sim_assets.episodes.formats import all_formats
+
+    if name not in all_formats():
+        raise ValueError(f"there is no format `{name}`. Choose among: {', '.join(sorted(all_formats()))}.")
+    return name
+
+
 class Source(Section):
     path: LocalPath
+    format: Annotated[str, AfterValidator(_known_format)] | None = None
     family: FolderName | None = None
     cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
     state: Annotated[list[Text], Field(min_length=1)] | None = None

@@ -29,13 +29,14 @@ def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -
     for root in _roots(paths):
         if root == home.root:
             raise SimAssetsError(f"{root}: is both the source and the home. Name another folder with --home.")
-        found = require_episodes(root)
+        stated = known.get(root) or Source(path=str(root))
+        source = validate(Source, stated.model_dump() | dict(given), "run")
+        around = (known[folder].format for folder in root.parents if folder in known)
+        found = require_episodes(root, source.format or next(filter(None, around), None))
         locations = found.locations
         is_any_damaged |= bool(found.damaged)
         for path in {location.path for location in locations} & {home.root, *home.root.parents}:
             refuse_inside(home.root, path)
-        stated = known.get(root) or Source(path=str(root))
-        source = validate(Source, stated.model_dump() | dict(given), "run")
         options = ReadOptions(**read_options(settings, source))
         if "accept" in given:
             try_rule(given["accept"], locations, options)

@@ -22,9 +22,9 @@ NEEDS_STAGE = "Isaac Sim needs the stage that it was recorded in. Describe that 
 _DEFAULT_FPS = 30
 
 
-def one_episode(path: Path | str, number: int | None = None) -> Location:
+def one_episode(path: Path | str, number: int | None = None, format: str | None = None) -> Location:
     """Returns the only episode at `path`, or its demo `number`. Refuses if there are several, or no such demo."""
-    found = find_episodes(path)
+    found = find_episodes(path, format=format)
     chosen = [location for location in found if number is None or location.group == f"demo_{number}"]
     if len(chosen) == 1:
         return chosen[0]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from pkgutil import resolve_name
 
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.episodes.adjusting import adjusted
 from sim_assets.episodes.formats.base import Format
@@ -37,8 +38,11 @@ def all_formats() -> Mapping[str, Format]:
 
 
 def format_named(name: str) -> Format:
-    """The format that a `Location` or a manifest row names."""
-    return all_formats()[name]
+    """The format that a `Location`, a manifest row or the user names."""
+    known = all_formats()
+    if name not in known:
+        raise SimAssetsError(f"There is no format `{name}`. Choose among: {', '.join(sorted(known))}.")
+    return known[name]
 
 
 def read_episode(location: Location, options: ReadOptions | None = None) -> Episode:

@@ -74,6 +74,10 @@ class Format(ABC):
         """
         return []
 
+    def locate_as_told(self, path: Path) -> list[Location]:
+        """As `locate_in_file`, where the user has named this format. It may then take a file that shows none."""
+        return self.locate_in_file(path)
+
     def locate_damaged(self, path: Path) -> Location:
         """The one episode that stands for a file which `locate_in_file` found damaged. `read` must refuse it."""
         family = safe_name(path.stem)

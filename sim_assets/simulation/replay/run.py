@@ -36,14 +36,14 @@ def replay_episode(
         return store_report(staging, output, played, options)
 
 
-def locate_playable(path: Path, number: int | None) -> Location:
+def locate_playable(path: Path, number: int | None, format: str | None = None) -> Location:
     """As `one_episode`, but `path` may also be the folder of a replay, and the demo is 0 by default."""
     is_replay = path.is_dir() and not (path / MANIFEST).exists() and any(path.glob("*/run_*.hdf5"))
     if is_replay or not path.exists():
         path = demo_file(path)
-    if number is None and any(location.group == "demo_0" for location in find_episodes(path)):
+    if number is None and any(location.group == "demo_0" for location in find_episodes(path, format=format)):
         number = 0
-    return one_episode(path, number)
+    return one_episode(path, number, format)
 
 
 def default_replay_folder(location: Location) -> Path:

@@ -20,6 +20,9 @@ from sim_assets.episodes.model import Episode, Location, ReadOptions
 
 # The format under which a file is recorded that is too damaged to say whose it is.
 _DAMAGED_FORMAT = "isaaclab"
+# Attributes of `data` by which a file says which tool wrote it. Without them, only its structure hints at that.
+_SIGNATURES = frozenset({"env", "env_args", "problem_info", "recorded_at", "n_cams"})
+_UNSIGNED = "nothing in it says which tool recorded its demos. Name that with --format (`format` for its source)"
 _DEMO_NAME = re.compile(r"demo_[0-9]+")
 
 
@@ -64,11 +67,16 @@ class DemoFormat(Format):
         return family, safe_name(survey.environment or family)
 
     def locate_in_file(self, path: Path) -> list[Location]:
-        survey = _survey(path)
-        if isinstance(survey, str):
-            raise OtherFormat(survey)
+        survey = _survey_of_demos(path)
         if not self.recognises(survey):
-            raise OtherFormat("it is an HDF5 file of some other kind: nothing in it says which tool recorded its demos")
+            raise OtherFormat(_UNSIGNED)
+        return self._locations(path, survey)
+
+    def locate_as_told(self, path: Path) -> list[Location]:
+        survey = _survey_of_demos(path)
+        return self._locations(path, survey) if _SIGNATURES.isdisjoint(survey.attributes) else []
+
+    def _locations(self, path: Path, survey: Survey) -> list[Location]:
         family, task = self.family_and_task(path, survey)
         return [Location(self.name, path, family, task, demo) for demo in survey.demos]
 
@@ -89,6 +97,13 @@ class DemoFormat(Format):
 
 def _family_of(path: Path) -> str:
     return safe_name(path.stem.removesuffix("_failed"))
+
+
+def _survey_of_demos(path: Path) -> Survey:
+    survey = _survey(path)
+    if isinstance(survey, str):
+        raise OtherFormat(survey)
+    return survey
 
 
 def _survey(path: Path) -> Survey | str:
