@@ -1,7 +1,7 @@
 """What users can set of exporting: the `export` and `screen` sections of the settings."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
