@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -35,6 +35,9 @@ def export(
     ] = "applied",
     resize: Annotated[list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Default: as recorded.")] = None,
     format: FormatName = None,
+    codec: Annotated[
+        Literal["h264", "hevc", "av1"] | None, typer.Option(help="Default: a LeRobot source's own, or else h264.")
+    ] = None,
     fps: Fps = None,
     prompt: Prompt = None,
     accept: Annotated[str | None, typer.Option(metavar="JQ", help="Replaces the format's acceptance rule.")] = None,
@@ -63,6 +66,7 @@ def export(
             action_source=action_source,
             resize=resize,
             format=format,
+            codec=codec,
             fps=fps,
             prompt=prompt,
             accept=accept,

@@ -1,8 +1,17 @@
 """What settings, profiles and options are made of: a strict mapping, and the kinds of value in it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.expressions import ExpressionFailed, require_compiles
@@ -52,6 +61,17 @@ LocalPath = Annotated[Text, AfterValidator(_on_this_machine)]
 FolderName = Annotated[str, AfterValidator(_folder_name)]
 CameraNames = Annotated[list[str], Field(min_length=1), AfterValidator(distinct)]
 Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
+
+
+class Sparse(BaseModel):
+    """Leaves its `sparse` fields out of a dump while they are None, so that adding one changes no file or digest."""
+
+    model_config = ConfigDict(defer_build=True)
+    sparse: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value is not None or key not in self.sparse}
 
 
 class Section(BaseModel):

@@ -271,6 +271,9 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
     candidates = [chosen.candidate for chosen in side.chosen]
     with_success = any(candidate.keeps_failed or candidate.trajectory.meta.success is False for candidate in candidates)
     features = Features(Contract.of(candidates[0].trajectory), settings.names, with_success)
+    features = replace(
+        features, has_copied_video=any(candidate.trajectory.has_copied_video for candidate in candidates)
+    )
     entries = [lineage_entry(index, chosen) for index, chosen in enumerate(side.chosen)]
     layout = digest(VERSION, settings.format, settings.names, features.contract.key, with_success)
     episodes = [

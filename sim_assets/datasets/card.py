@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sim_assets.common.names import counted
 from sim_assets.datasets.features import Features
 from sim_assets.datasets.lerobot import Summary
 from sim_assets.datasets.lineage import Record
+from sim_assets.media.codecs import CODEC_TITLES
 
 PICTURE = "meta/preview.jpg"
 _MAX_TASKS = 100
@@ -42,14 +44,15 @@ def _features_table(features: Features) -> str:
     ]
     for key, camera in features.videos.items():
         height, width = contract.cameras[camera]
-        rows.append((key, "H.264 video, limited-range BT.601", f"{width} × {height} pixels"))
+        colours = "as recorded" if features.has_copied_video else "limited-range BT.601"
+        rows.append((key, f"{CODEC_TITLES[contract.codec(camera)]} video, {colours}", f"{width} × {height} pixels"))
     return markdown.table(["Feature", "Meaning", "Dimensions"], rows)
 
 
 def _tasks_table(summary: Summary) -> str:
-    episodes_of = Counter(summary.prompts)
+    episodes_of = Counter(chain.from_iterable(summary.episode_tasks))
     frames_of = Counter[str]()
-    for prompt, length in zip(summary.prompts, summary.lengths.tolist(), strict=True):
+    for prompt, length in chain.from_iterable(summary.prompts):
         frames_of[prompt] += length
     rows = [(index, task, episodes_of[task], frames_of[task]) for index, task in enumerate(summary.tasks)]
     table = markdown.table(["Index", "Prompt", "Episodes", "Frames"], rows[:_MAX_TASKS])

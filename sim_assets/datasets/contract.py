@@ -1,10 +1,11 @@
 """What all episodes of a dataset must have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sim_assets.common.fingerprint import digest
 from sim_assets.exports.reader import Trajectory
+from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, Codec
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Contract:
     action_source: str
     action_names: tuple[str, ...]
     profile: dict[str, Any] | None
+    codecs: dict[str, Codec] = field(default_factory=dict)
+    """By camera, where that is not the default."""
 
     @classmethod
     def of(cls, trajectory: Trajectory) -> "Contract":
@@ -33,11 +36,15 @@ class Contract:
             action_source=meta.action_source,
             action_names=trajectory.action_names,
             profile=meta.source_profile,
+            codecs=trajectory.codecs,
         )
 
     @property
     def key(self) -> str:
-        return digest(vars(self))
+        return digest({term: value for term, value in vars(self).items() if term != "codecs" or value})
+
+    def codec(self, camera: str) -> Codec:
+        return self.codecs.get(camera, DEFAULT_CODEC)
 
     def differences(self, dataset: "Contract") -> str:
         """How an episode with this contract differs from `dataset`, in words."""
@@ -48,6 +55,13 @@ class Contract:
             other_height, other_width = dataset.cameras.get(camera, (height, width))
             if (height, width) != (other_height, other_width):
                 found.append(f"its `{camera}` size is {width} × {height}, not {other_width} × {other_height}")
+                break
+        for camera in self.cameras:
+            if camera in dataset.cameras and self.codec(camera) != dataset.codec(camera):
+                found.append(
+                    f"its `{camera}` video is {CODEC_TITLES[self.codec(camera)]}, not "
+                    f"{CODEC_TITLES[dataset.codec(camera)]} (`export.codec`, or --codec, gives all one codec)"
+                )
                 break
         if self.profile != dataset.profile:
             our_profile = self.profile or {}

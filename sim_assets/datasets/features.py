@@ -44,6 +44,8 @@ class Features:
     contract: Contract
     naming: str
     with_success: bool = False
+    has_copied_video: bool = False
+    """Whether another program encoded some of the videos, with settings that are not known."""
 
     @property
     def state(self) -> str:
@@ -91,7 +93,7 @@ class Features:
                 "info": {
                     "video.height": height,
                     "video.width": width,
-                    "video.codec": "h264",
+                    "video.codec": self.contract.codec(camera),
                     "video.pix_fmt": "yuv420p",
                     **video_info,
                     "video.fps": self.contract.fps,

@@ -25,10 +25,14 @@ class Summary:
 
     features: Features
     lengths: np.ndarray
-    prompts: list[str]
-    """Each episode's."""
+    prompts: list[list[tuple[str, int]]]
+    """Each episode's in turn, with the number of rows that it lasts."""
     tasks: list[str]
     statistics: Statistics
+
+    @property
+    def episode_tasks(self) -> list[list[str]]:
+        return [list(dict.fromkeys(prompt for prompt, _ in runs)) for runs in self.prompts]
 
     def info(self, layout: "Layout", video_info: dict[str, Any], **totals: int) -> dict[str, Any]:
         return {
@@ -91,7 +95,8 @@ class V30:
 
     def write_meta(self, meta: Path, summary: Summary) -> None:
         # LeRobot's edit tools re-encode with these; without them they would fall back to CRF 30.
-        video_info = {"is_depth_map": False, "video.g": GOP, "video.crf": CRF}
+        encoding = {} if summary.features.has_copied_video else {"video.g": GOP, "video.crf": CRF}
+        video_info = {"is_depth_map": False, **encoding}
         info = summary.info(self, video_info, data_files_size_in_mb=100, video_files_size_in_mb=200)
         _write_shared(meta, summary, info)
         self._write_tasks(meta / "tasks.parquet", summary.tasks)
@@ -119,7 +124,7 @@ class V30:
         chunks, files = np.divmod(indices, CHUNK_SIZE)
         table: dict[str, Any] = {
             "episode_index": indices,
-            "tasks": [[prompt] for prompt in summary.prompts],
+            "tasks": summary.episode_tasks,
             "length": lengths,
             "data/chunk_index": chunks,
             "data/file_index": files,
@@ -156,8 +161,8 @@ class V21:
         lines = {
             "tasks": [{"task_index": index, "task": task} for index, task in enumerate(summary.tasks)],
             "episodes": [
-                {"episode_index": index, "tasks": [prompt], "length": length}
-                for index, (prompt, length) in enumerate(zip(summary.prompts, lengths, strict=True))
+                {"episode_index": index, "tasks": tasks, "length": length}
+                for index, (tasks, length) in enumerate(zip(summary.episode_tasks, lengths, strict=True))
             ],
             "episodes_stats": [
                 {

@@ -124,8 +124,9 @@ def _summarise(draft: Draft, known: Mapping[str, np.ndarray]) -> tuple[Summary, 
     features = draft.features
     metas = [chosen.candidate.trajectory.meta for chosen in draft.chosen]
     lengths = np.array([meta.n_steps for meta in metas], np.int64)
-    prompts = [meta.prompt for meta in metas]
-    task_index = {prompt: index for index, prompt in enumerate(dict.fromkeys(prompts))}
+    prompts = [meta.prompt_runs for meta in metas]
+    runs = [run for episode_runs in prompts for run in episode_runs]
+    task_index = {prompt: index for index, prompt in enumerate(dict(runs))}
     index = np.arange(lengths.sum())
     frame_index = index - np.repeat(np.cumsum(lengths) - lengths, lengths)
     derived = {
@@ -133,7 +134,7 @@ def _summarise(draft: Draft, known: Mapping[str, np.ndarray]) -> tuple[Summary, 
         "frame_index": frame_index,
         "episode_index": np.repeat(np.arange(len(lengths)), lengths),
         "index": index,
-        "task_index": np.repeat([task_index[prompt] for prompt in prompts], lengths),
+        "task_index": np.repeat([task_index[prompt] for prompt, _ in runs], [rows for _, rows in runs]),
         "success": np.repeat([meta.success is True for meta in metas], lengths),
     }
     columns = {}

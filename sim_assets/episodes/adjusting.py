@@ -9,7 +9,7 @@ import numpy as np
 
 from sim_assets.common.errors import RejectedEpisode
 from sim_assets.episodes.hdf5 import Breach
-from sim_assets.episodes.model import Episode, Frame, ReadOptions
+from sim_assets.episodes.model import Episode, Frame, ReadOptions, instruction_fields
 from sim_assets.episodes.signals import Feature, LazySeries, Series, changed
 
 _PICTURES = (Feature.DEPTH, Feature.SEGMENTATION)
@@ -36,6 +36,7 @@ def _without_first_rows(episode: Episode, count: int) -> Episode:
         columns={name: values[count:] for name, values in episode.columns.items()},
         signals=changed(episode.signals, lambda _, series: series.from_row(count)),
         features=changed(episode.features, lambda _, series: series.from_row(count)),
+        **instruction_fields(episode.row_instructions[count:] or [episode.instruction]),
     )
 
 

@@ -141,6 +141,7 @@ class Episode:
         signals: Every per-step value that the recording holds, under its own name, as a `Series` aligned to the rows.
         features: Those of known meaning, under names and in units that are the same for every format.
         choices: The options that changed its rows or pictures, such as `mirror`. They go into the lineage.
+        row_instructions: One for each row if they differ, and then `instruction` is the first. Otherwise empty.
 
     Raises:
         EpisodeProblem: The state and the action differ in length, or hold NaN or infinity.
@@ -164,8 +165,12 @@ class Episode:
     signals: Mapping[str, Series] = field(default_factory=dict)
     features: Mapping[str, Series] = field(default_factory=dict)
     choices: Mapping[str, Any] = field(default_factory=dict)
+    row_instructions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        texts = self.row_instructions
+        if texts and (len(texts), texts[0]) != (self.length, self.instruction):
+            raise ValueError("`row_instructions` must have one for each row, and begin with `instruction`.")
         for signal in (self.state, self.action):
             if len(signal.values) != self.length:
                 raise InvalidEpisode(
@@ -183,6 +188,11 @@ class Episode:
     def length(self) -> int:
         """The number of rows."""
         return len(self.action.values)
+
+
+def instruction_fields(texts: Sequence[str]) -> dict[str, Any]:
+    """An `Episode`'s `instruction` and `row_instructions`, for an instruction per row or one for all."""
+    return {"instruction": texts[0], "row_instructions": tuple(texts) if len(set(texts)) > 1 else ()}
 
 
 def tracing_columns(commands: np.ndarray, fps: int, first_step: int = 0) -> dict[str, np.ndarray]:

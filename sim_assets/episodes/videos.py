@@ -1,6 +1,7 @@
 """Pictures that a recording keeps in a video."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -9,11 +10,37 @@ import numpy as np
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.model import Episode, Frame
+from sim_assets.media.codecs import Clip
 from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 
 class UnreadableVideo(InvalidEpisode):
     """Damaged, or of another length than its episode."""
+
+
+@dataclass(frozen=True)
+class EncodedFrames:
+    """An `Episode.frames` that also offers the videos themselves, so that an export need not encode them again.
+
+    Whatever changes an episode's pictures or rows replaces `frames`, and the offer goes with it.
+    """
+
+    clips: Mapping[str, Clip]
+    others: Mapping[str, Callable[[], Iterator[Frame]]]
+    """The cameras that have no video."""
+
+    def __call__(self, camera: str) -> Iterator[Frame]:
+        from sim_assets.media import clips, probe
+
+        if camera in self.clips:
+            return map(probe.rgb_of, clips.decode(self.clips[camera]))
+        return self.others[camera]()
+
+
+def offered_clip(episode: Episode, camera: str) -> Clip | None:
+    """The encoded video that shows just what `episode.frames(camera)` does, if there is one."""
+    return episode.frames.clips.get(camera) if isinstance(episode.frames, EncodedFrames) else None
 
 
 def size_of(path: Path, count: int) -> tuple[int, int]:

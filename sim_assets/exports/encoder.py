@@ -1,5 +1,6 @@
-"""The single pass over a camera's frames: decode each once, measure it, and encode it as H.264."""
+"""The single pass over a camera's frames: decode each once, measure it, and encode it unless it is encoded already."""
 
+import os
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -8,12 +9,14 @@ import av
 import cv2
 import numpy as np
 
+from sim_assets.common.errors import InvalidEpisode
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Camera, Frame
 from sim_assets.exports.layout import CRF, GOP
 from sim_assets.exports.measures import Measures, Meter
-from sim_assets.media import jpeg
-from sim_assets.media.probe import samples_of
+from sim_assets.media import clips, jpeg
+from sim_assets.media.codecs import DEFAULT_CODEC, Clip, Codec
+from sim_assets.media.probe import decode, rgb_of, samples_of
 
 PRESET = "superfast"
 # docs/performance.md explains these.
@@ -21,10 +24,17 @@ _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
     ":no-deblock=1:chromaloc=1"
 )
+_X265_PARAMS = f"keyint={GOP}:scenecut=0:open-gop=0:pools=none:frame-threads=1:log-level=none"
+_ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
+    "h264": ("libx264", {"preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}),
+    "hevc": ("libx265", {"preset": PRESET, "tune": "psnr", "x265-params": _X265_PARAMS}),
+    "av1": ("libsvtav1", {"preset": "10", "g": str(GOP), "svtav1-params": "lp=1"}),
+}
 _LIMITED_RANGE = 1
 _BT601 = 5
 
 cv2.setNumThreads(0)  # cameras and episodes already fill the cores
+os.environ.setdefault("SVT_LOG", "1")  # errors only: the AV1 encoder has no option for that
 
 
 class _Converter:
@@ -59,8 +69,33 @@ class _Converter:
         return ycbcr
 
 
+def copy_video(clip: Clip, camera: Camera, fps: int, path: Path) -> Measures | None:
+    """Writes the clip as it is encoded, and measures what was written. None if it has to be encoded again."""
+    if not clips.cut(clip, fps, path):
+        return None
+    count = len(clip.times_s)
+    converter = _Converter(camera, camera.height, camera.width)
+    meter = Meter(count, camera.height, camera.width)
+    measured = 0
+    try:
+        for frame in decode(path):
+            if measured == count or frame.is_corrupt or (frame.height, frame.width) != (camera.height, camera.width):
+                return None
+            meter.add(measured, converter.load(rgb_of(frame)), converter.planes[0])
+            measured += 1
+    except InvalidEpisode:
+        return None  # if the source is damaged, decoding it says so under its own name
+    return meter.result() if measured == count else None
+
+
 def encode_video(
-    frames: Iterable[Frame], camera: Camera, count: int, fps: int, size: tuple[int, int], path: Path
+    frames: Iterable[Frame],
+    camera: Camera,
+    count: int,
+    fps: int,
+    size: tuple[int, int],
+    path: Path,
+    codec_name: Codec = DEFAULT_CODEC,
 ) -> Measures:
     """Writes exactly `count` frames of `size` (height, width), frame i at time i / fps."""
     converter = _Converter(camera, *size)
@@ -70,8 +105,9 @@ def encode_video(
     picture.time_base = Fraction(1, fps)
     written = 0
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        options = {"crf": str(CRF), "preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}
-        stream = container.add_stream("libx264", fps, options=options)
+        encoder, options = _ENCODERS[codec_name]
+        stream = container.add_stream(encoder, fps, options={"crf": str(CRF), **options})
+        assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
         codec.height, codec.width = size
         codec.pix_fmt = "yuv420p"

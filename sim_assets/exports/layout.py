@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sim_assets.common.fingerprint import FileRecord
+from sim_assets.common.sections import Sparse
+from sim_assets.media.codecs import Codec
 
 TABLE = "traj.hdf5"
 META = "meta.json"
@@ -40,7 +42,9 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class VideoRecord(_Stored):
+class VideoRecord(_Stored, Sparse):
+    sparse = ("codec", "copied")
+
     height: int
     width: int
     brightest: int
@@ -48,6 +52,10 @@ class VideoRecord(_Stored):
     stale_first_frame: bool = False
     histogram: Annotated[str, Field(min_length=4096, max_length=4096)]
     """Base64 of 3 × 256 little-endian uint32."""
+    codec: Codec | None = None
+    """None for the default."""
+    copied: Literal[True] | None = None
+    """Whether it is the recording's own encoding, so that `CRF` and `GOP` do not describe it."""
 
 
 class Origin(_Stored):

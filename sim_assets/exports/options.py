@@ -1,11 +1,12 @@
 """What users can set of exporting: the `export` and `screen` sections of the settings."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator
 
-from sim_assets.common.sections import Amount, CameraNames, Count, Section, Text
+from sim_assets.common.sections import Amount, CameraNames, Count, Section, Sparse, Text
+from sim_assets.media.codecs import Codec
 from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 
@@ -16,14 +17,16 @@ def _even_size(size: list[int]) -> list[int]:
 
 
 EvenSize = Annotated[list[Count], AfterValidator(_even_size)]
-Codec = Literal["h264", "hevc", "av1"]
 
 
-class Export(Section):
+class Export(Section, Sparse):
+    sparse = ("codec",)
+
     cameras: CameraNames | None = None
     state_field: Text = "policy_state"
     action_source: Text = "applied"
     resize: EvenSize | None = None
+    codec: Codec | None = None
 
 
 class CameraScreen(Section):

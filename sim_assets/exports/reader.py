@@ -3,14 +3,16 @@
 import json
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import FileRecord, digest, file_sha256
+from sim_assets.common.sections import Sparse
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import UnreadableText, read_json_object, validate
@@ -20,6 +22,7 @@ from sim_assets.episodes.formats.source import meanings
 from sim_assets.episodes.formats.source.manifest import check_cameras
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
+from sim_assets.media.codecs import Codec
 
 EXPORT_AGAIN = "Export the episode again, with `export --update`."
 _RAW_DEFAULTS = {"fps": 30, "resolution": 256}
@@ -35,10 +38,20 @@ def _cameras_if_any(names: list[str]) -> list[str]:
     return check_cameras(names) if names else names
 
 
-class Meta(BaseModel):
+class PromptChange(BaseModel):
+    """The instruction from one row on."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    row: int
+    prompt: str
+
+
+class Meta(Sparse):
     """`meta.json`."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+    sparse = ("prompt_changes",)
 
     source_episode_id: str
     source_profile: dict[str, Any] | None = None
@@ -53,6 +66,21 @@ class Meta(BaseModel):
     action_space: str | None = None
     success: Any = None
     prompt: str = ""
+    prompt_changes: list[PromptChange] | None = None
+
+    @model_validator(mode="after")
+    def _changes_are_in_order(self) -> "Meta":
+        if any(rows <= 0 for _, rows in self.prompt_runs):
+            raise ValueError("has `prompt_changes` whose rows are not in rising order within the episode.")
+        return self
+
+    @property
+    def prompt_runs(self) -> list[tuple[str, int]]:
+        """Each instruction in turn, with the number of rows that it lasts."""
+        changes = self.prompt_changes or []
+        prompts = [self.prompt, *(change.prompt for change in changes)]
+        bounds = pairwise([0, *(change.row for change in changes), self.n_steps])
+        return [(prompt, end - start) for prompt, (start, end) in zip(prompts, bounds, strict=True)]
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -96,6 +124,10 @@ class Trajectory:
     action_names: tuple[str, ...]
     files: dict[str, FileRecord]
     """What the record says its files hold, but for `meta.json`. Empty for an export that ManiGuard made."""
+    codecs: dict[str, Codec] = field(default_factory=dict)
+    """By camera, where that is not H.264."""
+    has_copied_video: bool = False
+    """Whether a video is as another program encoded it. Its parameter sets then differ from those of other exports."""
 
 
 def open_trajectory(folder: Path) -> Trajectory:
@@ -161,6 +193,8 @@ def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory
         action_names=action_names,
         # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead of hashed.
         files={name: file for name, file in record.files.items() if name != layout.META},
+        codecs={camera: video.codec for camera, video in record.videos.items() if video.codec},
+        has_copied_video=any(video.copied for video in record.videos.values()),
     )
 
 

@@ -32,6 +32,7 @@ from sim_assets.exports.options import Export, ExportOptions, Screen
 from sim_assets.exports.outcomes import ExportOutcome
 from sim_assets.exports.publishing import ExportSource, publish_export
 from sim_assets.exports.writer import export_fingerprint
+from sim_assets.media.codecs import Codec
 
 _logger = logging.getLogger(__name__)
 
@@ -80,6 +81,7 @@ def export(
     action_source: str = "applied",
     resize: Sequence[int] | None = None,
     format: str | None = None,
+    codec: Codec | None = None,
     fps: int | None = None,
     prompt: str | None = None,
     accept: str | None = None,
@@ -100,6 +102,7 @@ def export(
         action_source: The action: a source episode's `raw`, `transformed` or `applied` commands, or a demo's dataset.
         resize: An even height and width. By default as recorded.
         format: The format of files that do not show theirs, such as `libero`.
+        codec: `h264`, `hevc` or `av1`. By default a LeRobot source's own, and otherwise `h264`.
         fps: Steps per second, for recordings that hold no rate.
         prompt: The instruction, for recordings that hold none.
         accept: A jq expression that replaces the format's acceptance rule. Needs `accepted_datagen`.
@@ -120,7 +123,13 @@ def export(
     """
     source = resolve(source)
     output = resolve(output)
-    stated = {"cameras": cameras, "state_field": state_field, "action_source": action_source, "resize": resize}
+    stated = {
+        "cameras": cameras,
+        "state_field": state_field,
+        "action_source": action_source,
+        "resize": resize,
+        "codec": codec,
+    }
     options = ExportOptions(validate(Export, stated, "export"), Screen() if screen else None, accepted_datagen)
     validate(_SourceFlags, {"fps": fps, "prompt": prompt, "accept": accept}, "export")
     if accept and not accepted_datagen:

@@ -32,7 +32,8 @@ class VideoFacts:
 
 
 @contextmanager
-def _opened(path: Path, options: dict[str, str] | None = None) -> Iterator[InputContainer]:
+def opened(path: Path, options: dict[str, str] | None = None) -> Iterator[InputContainer]:
+    """An MP4 with a video. What FFmpeg raises inside the block becomes `InvalidEpisode`, which names `path`."""
     is_open = False
     try:
         # The format is fixed so that a playlist in disguise cannot lead to other files.
@@ -66,7 +67,7 @@ def rgb_of(frame: av.VideoFrame) -> np.ndarray:
 
 def probe(path: Path) -> VideoFacts:
     """Reads every packet, so that a cut file shows, but decodes no picture. Raises InvalidEpisode for damage."""
-    with _opened(path) as container:
+    with opened(path) as container:
         stream = container.streams.video[0]
         codec = stream.codec_context
         if not codec.height or not codec.width:
@@ -78,7 +79,7 @@ def probe(path: Path) -> VideoFacts:
 
 def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bool:
     """Whether the header says that the video is just so, from time 0. It reads one packet and decodes none."""
-    with _opened(path, _NO_PICTURE) as container:
+    with opened(path, _NO_PICTURE) as container:
         stream = container.streams.video[0]
         size = stream.codec_context.height, stream.codec_context.width
         rate = float(stream.average_rate or 0)
@@ -87,7 +88,7 @@ def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bo
 
 def decode(path: Path, *, keyframes_only: bool = False) -> Iterator[av.VideoFrame]:
     """The frames in order. Raises InvalidEpisode at the first damage, which FFmpeg would otherwise conceal."""
-    with _opened(path) as container:
+    with opened(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.options = {"err_detect": "explode"}
         if keyframes_only:

@@ -79,4 +79,6 @@ def episode_fingerprint(episode: Episode, known_content: str | None = None) -> s
     ]
     if episode.choices:
         choices.append(dict(episode.choices))
+    if episode.row_instructions:
+        choices.append(episode.row_instructions)
     return digest(VERSION, known_content or episode.content_digest(), choices)
