@@ -99,6 +99,8 @@ class Signal:
     """Such as `joint` or `eef_8d_axisangle`; None where the recording does not say."""
     source: str
     """The field of the recording that it was read from."""
+    recorded_names: tuple[str, ...] | None = None
+    """The recording's own names of the dimensions, such as its joints', where it has them and `names` are others."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,7 @@ class Episode:
         instruction: What the robot was asked to do.
         outcome: `success` (None if unknown), `unsafe`, and the `fault` for which its format would turn it down.
         state: `values` (a row per step), their `names`, their declared `meaning`, and the `source` field.
+            `recorded_names` are the recording's own, such as its joints', where `names` are generic; else None.
         action: As `state`.
         cameras: Each with its `name`, `height` and `width`.
         frames: Given a camera's name, streams a picture per row: JPEG bytes or an H × W × 3 uint8 RGB array, as

@@ -98,6 +98,15 @@ def _after(blocks: Callable[[], Iterator[np.ndarray]], dropped: int) -> Iterator
         dropped = max(0, dropped - len(block))
 
 
+def joined(*vectors: Series) -> Series:
+    """Vectors that start at the same row, side by side."""
+    width = sum(vector.shape[0] for vector in vectors)
+    dtype = np.result_type(*(vector.dtype for vector in vectors))
+    return Series(
+        (width,), dtype, lambda: iter([np.hstack([vector.read() for vector in vectors])]), first=vectors[0].first
+    )
+
+
 class LazySeries(Mapping[str, Series]):
     """Series by name. Even the names are only listed at first use, since most readings need none."""
 

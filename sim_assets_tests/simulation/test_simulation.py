@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 from rerun.chunk import RrdReader
 
-from sim_assets.api import SimAssetsError, collect, render, validate
+from sim_assets.api import SimAssetsError, collect, find_episodes, read_episode, render, validate
 from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.episodes.rotations import transforms_of_poses
 from sim_assets.media import jpeg
 from sim_assets.simulation.backends.mujoco.worker.opengl import install_command, load_mujoco
 from sim_assets.simulation.backends.mujoco.worker.tasks import FAMILIES
@@ -203,3 +204,13 @@ def test_no_command_takes_an_address_for_its_output(episode, cli):
         result = cli(*command, "s3://bucket/x.usda")
         assert result.code == 2 and "s3://bucket/x.usda: is an address" in result.err
     assert not os.path.exists("s3:")
+
+
+def test_a_collected_episode_names_its_joints_and_its_wrist_camera_rides_on_the_hand(episode):
+    read = read_episode(find_episodes(episode)[0])
+    assert read.state.recorded_names == read.action.recorded_names == (*(f"joint{n}" for n in range(1, 8)), "gripper")
+    hand = transforms_of_poses(read.features["eef_pose/arm"].read())
+    mount = np.linalg.inv(hand) @ read.features["extrinsics/wrist_image"].read()
+    assert np.ptp(hand, axis=0).max() > 0.1 and np.ptp(mount, axis=0).max() < 1e-4
+    assert mount[0, 2, 3] * mount[0, 2, 2] < 0  # it looks towards the fingertips
+    assert len(set(read.features["subtask"].read())) > 2

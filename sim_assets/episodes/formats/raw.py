@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Set
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sim_assets.episodes.formats.base import Format
 from sim_assets.episodes.formats.source import meanings
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS, is_plain_name
 from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.hdf5_series import holds_rows, series_of
 from sim_assets.episodes.model import (
     Camera,
     Episode,
@@ -28,9 +30,16 @@ from sim_assets.episodes.model import (
     outcome_of,
     tracing_columns,
 )
+from sim_assets.episodes.signals import LazySeries, Series
 
 FORMAT = "maniguard-raw"
 TABLE, META = "traj.hdf5", "meta.json"
+_MEANINGS = {
+    "state": "joint",
+    "actions": "joint",
+    "actions_commanded": "the command that led to the row, not the one that follows it",
+    "states": "OmniGibson's own state, padded with zeros",
+}
 
 
 def is_raw(meta: Mapping[str, Any]) -> bool:
@@ -87,6 +96,11 @@ def _read(location: Location, options: ReadOptions) -> Episode:
         )
     if not len(actions):
         raise RejectedEpisode("Empty: it holds no actions.")
+    if not _is_next_achieved(state, actions):
+        warnings.append(
+            "`actions` are not the arm's joints of the next row of `state`, as they are in RAW. They are read as "
+            "stored, and may be out of step. Check what wrote this folder."
+        )
     fps = choose_rate(rate, folder / META, options, warnings)
     paths = {name: folder / f"{name}.mp4" for name in choose_cameras(keys, location, options)}
     episode_id = identity(folder)
@@ -117,4 +131,20 @@ def _read(location: Location, options: ReadOptions) -> Episode:
         metadata=meta,
         provenance={"simulator": "omnigibson", "robot": "FrankaPanda"},
         warnings=tuple(warnings),
+        signals=LazySeries(partial(_signals, folder / TABLE, len(actions))),
     )
+
+
+def _is_next_achieved(state: np.ndarray, actions: np.ndarray) -> bool:
+    """The last value of each is the gripper, whose action is a command."""
+    return state.shape == actions.shape and np.allclose(actions[:-1, :-1], state[1:, :-1], atol=1e-5)
+
+
+def _signals(table: Path, steps: int) -> dict[str, Series]:
+    signals = {}
+    with hdf5.opened(table) as file:
+        for member in map(str, file):
+            for path, node in hdf5.datasets_under(file, member):
+                if holds_rows(node) and len(node) == steps:
+                    signals[path] = replace(series_of(table, path, node, range(steps)), meaning=_MEANINGS.get(path))
+    return signals

@@ -12,6 +12,7 @@ from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import ENV_CONFIG, Format
 from sim_assets.episodes.formats.source import meanings
+from sim_assets.episodes.formats.source.joints import with_joint_names
 from sim_assets.episodes.formats.source.manifest import (
     FILES,
     MANIFEST,
@@ -21,6 +22,7 @@ from sim_assets.episodes.formats.source.manifest import (
     SourceManifest,
 )
 from sim_assets.episodes.formats.source.recording import Recording
+from sim_assets.episodes.formats.source.series import Contents, with_boundaries
 from sim_assets.episodes.formats.source.validation import check_content, check_pictures, check_structure
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
@@ -36,6 +38,7 @@ from sim_assets.episodes.model import (
     choose_rate,
     tracing_columns,
 )
+from sim_assets.episodes.signals import LazySeries
 
 FORMAT = "maniguard"
 
@@ -87,6 +90,7 @@ def _read(location: Location, options: ReadOptions) -> Episode:
         fps = _read_rate(recording, times, options, warnings)
         state = _read_state(file, recording, options.state_field, boundary_ids)
         action = _read_action(file, recording, options.action_source)
+        state, action = with_joint_names(file, recording, state, action)
         applied = hdf5.column(file, "commands/applied", 2)
         require(np.isfinite(applied).all(), "`commands/applied` holds NaN or infinity")
         columns = tracing_columns(applied, fps)
@@ -94,6 +98,7 @@ def _read(location: Location, options: ReadOptions) -> Episode:
         if hdf5.find(file, "commands/issued") is not None:
             columns["command_issued"] = hdf5.column(file, "commands/issued", 1).astype(bool)
         outcome = _outcome(manifest, _safety_fault(file))
+    contents = Contents(recording, boundary_ids)
     return Episode(
         location=location,
         episode_id=manifest.episode_id,
@@ -116,6 +121,8 @@ def _read(location: Location, options: ReadOptions) -> Episode:
             "runtime": manifest.runtime,
         },
         warnings=tuple(warnings),
+        signals=LazySeries(contents.signals),
+        features=LazySeries(contents.features),
     )
 
 
@@ -167,17 +174,7 @@ def _read_choice(file: h5py.File, recording: Recording, group: str, name: str, f
 
 def _read_state(file: h5py.File, recording: Recording, field: str, boundary_ids: np.ndarray) -> Signal:
     values = _read_choice(file, recording, "robot", field, "--state-field")[:-1]
-    rows = np.flatnonzero(boundary_ids >= 0)
-    for row, record in zip(rows, recording.boundaries(boundary_ids[rows].tolist()), strict=True):
-        robot = record["observation"].get("robot")
-        changed = robot.get(field) if isinstance(robot, dict) else None
-        require(
-            isinstance(changed, np.ndarray)
-            and changed.shape == values[row].shape
-            and changed.dtype.kind in hdf5.NUMBER_KINDS,
-            f"boundary {boundary_ids[row]} has no `{field}` like the one of its observation",
-        )
-        values[row] = changed
+    values = with_boundaries(values, recording, boundary_ids, "robot", field)
     manifest = recording.manifest
     width = values.shape[1]
     meaning = meanings.state_meaning(manifest.configuration or {}, field)
