@@ -25,6 +25,9 @@ def to_lerobot(
     limit: Annotated[int | None, typer.Option(help="Only the first N exports.")] = None,
     dataset_format: Annotated[Literal["v3.0", "v2.1"], typer.Option("--format")] = "v3.0",
     names: Annotated[Literal["lerobot", "maniguard"], typer.Option(help="How the features are named.")] = "lerobot",
+    layout: Annotated[
+        Literal["per_episode", "packed"], typer.Option(help="Files for each episode, or many episodes to a file.")
+    ] = "per_episode",
     name: Annotated[str | None, typer.Option(help="The dataset's folder in DIR, instead of F.")] = None,
     validation_fraction: Annotated[
         float | None, typer.Option(help="This share goes to DIR/F.validation instead.")
@@ -47,6 +50,7 @@ def to_lerobot(
         limit=limit,
         format=dataset_format,
         names=names,
+        layout=layout,
         validation_fraction=validation_fraction,
         validation_by=validation_by,
         keep_versions=keep_versions,

@@ -270,12 +270,14 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
     settings = options.datasets
     candidates = [chosen.candidate for chosen in side.chosen]
     with_success = any(candidate.keeps_failed or candidate.trajectory.meta.success is False for candidate in candidates)
-    features = Features(Contract.of(candidates[0].trajectory), settings.names, with_success)
-    features = replace(
-        features, has_copied_video=any(candidate.trajectory.has_copied_video for candidate in candidates)
-    )
+    has_copied_video = any(candidate.trajectory.has_copied_video for candidate in candidates)
+    contract = Contract.of(candidates[0].trajectory)
+    features = Features(contract, settings.names, with_success, has_copied_video, options.tracing)
     entries = [lineage_entry(index, chosen) for index, chosen in enumerate(side.chosen)]
     layout = digest(VERSION, settings.format, settings.names, features.contract.key, with_success)
+    is_packed = options.layout == "packed"
+    if is_packed or not options.tracing:
+        layout = digest(layout, is_packed, options.tracing)
     episodes = [
         (entry.fingerprint, entry.source, entry.export, sorted(chosen.contents.videos.items()))
         for entry, chosen in zip(entries, side.chosen, strict=True)
@@ -294,6 +296,8 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
         repo_id=options.repo_id,
         home=None if options.home is None else str(options.home),
         code_version=f"{__version__}+dataset.{VERSION}",
+        packed=is_packed,
+        tracing=options.tracing,
     )
     return Draft(record, features, side.chosen, entries, side.omitted)
 

@@ -7,6 +7,9 @@ from typing import TypedDict
 from sim_assets.datasets import lineage
 from sim_assets.datasets.versions import Versions
 
+_SETTINGS = {"format": "format", "names": "names", "contract": "contract", "layout": "packed", "tracing": "tracing"}
+"""What a difference is called, and the field of the record that shows it."""
+
 
 @dataclass(frozen=True)
 class ListedVersion:
@@ -80,9 +83,7 @@ def compare_versions(old: Path, new: Path) -> Difference:
         "renumbered": [
             {**_named(now), "was": was.episode_index} for was, now in shared if was.episode_index != now.episode_index
         ],
-        "settings": [
-            key for key in ("format", "names", "contract") if getattr(old_record, key) != getattr(new_record, key)
-        ],
+        "settings": [key for key, name in _SETTINGS.items() if getattr(old_record, name) != getattr(new_record, name)],
     }
 
 

@@ -46,6 +46,7 @@ class Features:
     with_success: bool = False
     has_copied_video: bool = False
     """Whether another program encoded some of the videos, with settings that are not known."""
+    tracing: bool = True
 
     @property
     def state(self) -> str:
@@ -72,7 +73,7 @@ class Features:
         if self.naming == "maniguard":
             vectors.append(("actions_commanded", "actions_commanded", action_names("joint", 8)))
         is_raw = self.naming == "maniguard" and self.contract.action_source == NEXT_ACHIEVED
-        scalars = {} if is_raw else dict(TRACING_COLUMNS)
+        scalars = dict(TRACING_COLUMNS) if self.tracing and not is_raw else {}
         if self.with_success:
             scalars["success"] = "bool"
         return [

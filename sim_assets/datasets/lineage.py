@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,12 @@ class Record:
     repo_id: str | None
     home: str | None
     code_version: str
+    packed: bool = False
+    tracing: bool = True
+
+
+_DEFAULTS = {field.name: field.default for field in fields(Record) if field.default is not MISSING}
+"""These keys are stored only where they differ."""
 
 
 def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: Mapping[str, FileRecord]) -> None:
@@ -70,7 +76,8 @@ def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: M
     files = {**files, LINEAGE: FileRecord.of(root / LINEAGE)}
     sizes, hashes = zip(*files.values(), strict=True)
     pq.write_table(pa.table({"path": list(files), "size": sizes, "sha256": hashes}), root / FILES)
-    (root / RECORD).write_bytes(json_bytes({"format_version": FORMAT_VERSION, **vars(record)}, indent=2))
+    stated = {key: value for key, value in vars(record).items() if value != _DEFAULTS.get(key, MISSING)}
+    (root / RECORD).write_bytes(json_bytes({"format_version": FORMAT_VERSION, **stated}, indent=2))
 
 
 def _storable(values: list[Any]) -> pa.Array:
@@ -92,6 +99,7 @@ def read_record(root: Path) -> Record:
         document = {}
     if "format_version" in document:
         require_version(document["format_version"], FORMAT_VERSION, path)
+    document = _DEFAULTS | document
     if document.keys() != {"format_version", *Record.__annotations__}:
         raise NoLineage(f"{path}: is damaged. Build the dataset again.")
     return Record(**{name: document[name] for name in Record.__annotations__})

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.sections import Amount, Count, FolderName, Section, Text
+
+Layout = Literal["per_episode", "packed"]
+_NOT_IN_V21 = "is `packed`, but v2.1 has a file for each episode. Choose the format v3.0, or the layout `per_episode`."
 
 
 class Validation(Section):
@@ -20,9 +24,17 @@ class Validation(Section):
 class Datasets(Section):
     format: Literal["v3.0", "v2.1"] = "v3.0"
     names: Literal["lerobot", "maniguard"] = "lerobot"
+    layout: Layout = "per_episode"
     validation: Validation = Validation()
     combined: dict[FolderName, Annotated[list[Text], Field(min_length=1)]] = {}
     keep_versions: Count | None = None
+
+    @field_validator("layout")
+    @classmethod
+    def _suits_format(cls, layout: Layout, known: ValidationInfo) -> Layout:
+        if layout == "packed" and known.data.get("format") == "v2.1":
+            raise ValueError(_NOT_IN_V21)
+        return layout
 
 
 @dataclass(frozen=True)
@@ -37,3 +49,11 @@ class BuildOptions:
     """Refuse the whole build over a new episode with another contract, instead of leaving it out."""
     anew: bool = False
     """Read and write everything again, trusting nothing of the version before."""
+    layout: Layout = "per_episode"
+    """This one counts, since a recipe has another default than `datasets.layout`."""
+    tracing: bool = True
+    """False leaves out the columns that lead from a row to its source's. The lineage stays."""
+
+    def __post_init__(self) -> None:
+        if self.layout == "packed" and self.datasets.format == "v2.1":
+            raise SimAssetsError(f"`layout` {_NOT_IN_V21}")

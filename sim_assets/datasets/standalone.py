@@ -74,6 +74,7 @@ def to_lerobot(
     limit: int | None = None,
     format: str = "v3.0",
     names: str = "lerobot",
+    layout: str = "per_episode",
     validation_fraction: float | None = None,
     validation_by: str = "episode",
     keep_versions: int | None = None,
@@ -91,6 +92,7 @@ def to_lerobot(
         limit: Takes only this many exports, those already in the dataset first.
         format: `v3.0` or `v2.1`.
         names: How the features are named: `lerobot` or `maniguard`.
+        layout: `per_episode`, or `packed` for many episodes to a file, which needs v3.0.
         validation_fraction: The share that goes to `name.validation` instead. Once a dataset has a split, it must be
             given every time; 0 ends the split.
         validation_by: What is split: `episode`, `task`, or `mask` to follow a robomimic file.
@@ -108,7 +110,7 @@ def to_lerobot(
     out_root = resolve(out_root)
     families = [family] if isinstance(family, str) else list(dict.fromkeys(family))
     split = {"fraction": validation_fraction, "by": validation_by}
-    stated = {"format": format, "names": names, "validation": split, "keep_versions": keep_versions}
+    stated = {"format": format, "names": names, "layout": layout, "validation": split, "keep_versions": keep_versions}
     settings = validate(Datasets, stated, "to-lerobot")
     versions = Versions(out_root / _dataset_name(name, families))
     if limit is not None and limit < 1:
@@ -131,7 +133,8 @@ def to_lerobot(
     left_out |= unsuccessful
     builds = []
     if offer.candidates:
-        builds = build_datasets(versions.link, offer, BuildOptions(settings, repo_id, refuse_misfits=True))
+        options = BuildOptions(settings, repo_id, refuse_misfits=True, layout=settings.layout)
+        builds = build_datasets(versions.link, offer, options)
     for build in builds:
         left_out |= build.left_out
     datasets = _datasets(builds, out_root)

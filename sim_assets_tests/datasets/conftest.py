@@ -1,6 +1,8 @@
 import pytest
 
 from sim_assets.api import export, to_lerobot
+from sim_assets.datasets.candidates import Candidate, Offer
+from sim_assets.exports.reader import open_trajectory
 from sim_assets_tests.factories import record_attempt
 
 
@@ -21,6 +23,17 @@ class Workshop:
 
     def build(self, **options):
         return self.convert(**options).datasets[0].path
+
+    def offer(self):
+        """All the exports, for what only `build_datasets` can be asked for."""
+        candidates = []
+        for folder in sorted(self.exports.glob("*/*/traj_*")):
+            trajectory = open_trajectory(folder)
+            made = trajectory.provenance
+            candidates.append(
+                Candidate(folder.name, trajectory, "jars", folder.parent.name, made.name, made.source, str(folder))
+            )
+        return Offer(candidates)
 
     def command(self, *more):
         return ["to-lerobot", "--dataset", self.exports, "--family", "jars", "--out-root", self.link.parent, *more]

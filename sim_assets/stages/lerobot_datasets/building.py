@@ -66,7 +66,9 @@ class Group:
             places = [(row.details.path, row.details.keep_failed, row.details.inherited) for row in sources.rows]
             seals = [row.details.seal for row in exports.rows]
             inputs.append([task, sources.data_version, exports.data_version, places, seals])
-        return digest(builder.VERSION, self._step.settings.datasets.model_dump(exclude={"combined"}), inputs)
+        settings = self._step.settings.datasets
+        unstated = {"combined", "layout"} if settings.layout == "per_episode" else {"combined"}
+        return digest(builder.VERSION, settings.model_dump(exclude=unstated), inputs)
 
     def build(self) -> int:
         """Returns how many episodes were written. Raises `SourceUnavailable` if the dataset has to stay as it is."""
@@ -75,9 +77,9 @@ class Group:
         before = self._stage.salvaged(self._home, partition)
         earlier = Summary.of(before)
         offer = gather_offer(self._step, self._families, self.tasks, Versions(self._folder / self.name))
-        options = BuildOptions(
-            self._step.settings.datasets, home=self._home.root, anew=self._step.force or earlier.damaged
-        )
+        settings = self._step.settings.datasets
+        anew = self._step.force or earlier.damaged
+        options = BuildOptions(settings, home=self._home.root, anew=anew, layout=settings.layout)
         try:
             builds = build_datasets(self._folder / self.name, offer, options)
         except MemberAtRisk as error:
