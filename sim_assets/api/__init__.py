@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sim_assets.episodes.formats import read_episode
     from sim_assets.episodes.formats.source.recorder import Observation, Recorder
     from sim_assets.episodes.model import Episode, ReadOptions
+    from sim_assets.episodes.signals import Series
     from sim_assets.exports.standalone import export
     from sim_assets.qa.standalone import diff_gifs, qa
     from sim_assets.stages.graph.tracing import trace
@@ -25,6 +26,7 @@ __all__ = [
     "Observation",
     "ReadOptions",
     "Recorder",
+    "Series",
     "SimAssetsError",
     "collect",
     "debug_views",
@@ -46,6 +48,7 @@ _MODULES = {
     "Observation": "sim_assets.episodes.formats.source.recorder",
     "ReadOptions": "sim_assets.episodes.model",
     "Recorder": "sim_assets.episodes.formats.source.recorder",
+    "Series": "sim_assets.episodes.signals",
     "SimAssetsError": "sim_assets.common.errors",
     "collect": "sim_assets.api.simulation",
     "debug_views": "sim_assets.api.simulation",

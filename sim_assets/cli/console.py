@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -40,8 +40,23 @@ FormatName = Annotated[
     str | None, typer.Option("--format", metavar="NAME", help="Such as libero, for files that do not show theirs.")
 ]
 KeepFailed = Annotated[bool, typer.Option("--keep-failed", help="Accept failures too, with a success column.")]
+SkipRows = Annotated[int | None, typer.Option(min=0, metavar="N", help="Drop the first N rows of each episode.")]
+Mirror = Annotated[bool, typer.Option("--mirror", help="Swap the pictures' left and right.")]
+ColourOrder = Annotated[Literal["rgb", "bgr"] | None, typer.Option(help="bgr: the pictures have red and blue swapped.")]
+CameraOrder = Annotated[
+    list[str] | None, typer.Option(metavar="NAME...", help="The cameras of a side-by-side video, from the left.")
+]
 
-_LIST_OPTIONS = ("--cameras", "--observations", "--resize", "--state", "--kinds", "--views", "--resolution")
+_LIST_OPTIONS = (
+    "--cameras",
+    "--camera-order",
+    "--observations",
+    "--resize",
+    "--state",
+    "--kinds",
+    "--views",
+    "--resolution",
+)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 

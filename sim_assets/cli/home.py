@@ -8,11 +8,15 @@ import typer
 
 from sim_assets.cli.console import (
     AsJson,
+    CameraOrder,
+    ColourOrder,
     FormatName,
     Fps,
     HomeOption,
     KeepFailed,
+    Mirror,
     Prompt,
+    SkipRows,
     complain,
     finish,
     print_json,
@@ -93,6 +97,10 @@ def run(
     family: Annotated[str | None, typer.Option(help="One family for all of the source's episodes.")] = None,
     accept: Annotated[str | None, typer.Option(metavar="JQ", help="Replaces the format's acceptance rule.")] = None,
     keep_failed: KeepFailed = False,
+    skip_rows: SkipRows = None,
+    mirror: Mirror = False,
+    colour_order: ColourOrder = None,
+    camera_order: CameraOrder = None,
     captures: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="A folder of capture runs to watch.")
     ] = None,
@@ -111,6 +119,10 @@ def run(
         "family": family,
         "accept": accept,
         "keep_failed": keep_failed or None,
+        "skip_rows": skip_rows,
+        "mirror": mirror or None,
+        "colour_order": colour_order,
+        "camera_order": camera_order,
     }
     given = {key: value for key, value in flags.items() if value is not None}
     if given and not sources:

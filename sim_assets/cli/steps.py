@@ -8,10 +8,14 @@ import typer
 
 from sim_assets.cli.console import (
     AsJson,
+    CameraOrder,
+    ColourOrder,
     FormatName,
     Fps,
     KeepFailed,
+    Mirror,
     Prompt,
+    SkipRows,
     complain,
     finish,
     print_json,
@@ -45,6 +49,10 @@ def export(
     state: Annotated[
         list[str] | None, typer.Option(metavar="DATASET...", help="Of a demo, such as obs/eef_pos.")
     ] = None,
+    skip_rows: SkipRows = None,
+    mirror: Mirror = False,
+    colour_order: ColourOrder = None,
+    camera_order: CameraOrder = None,
     no_screen: Annotated[
         bool, typer.Option("--no-screen", help="Keep episodes with a black or frozen camera.")
     ] = False,
@@ -72,6 +80,10 @@ def export(
             accept=accept,
             keep_failed=keep_failed,
             state=state,
+            skip_rows=skip_rows or 0,
+            mirror=mirror,
+            colour_order=colour_order,
+            camera_order=camera_order,
             screen=not no_screen,
             update=update,
             progress=progress,

@@ -1,14 +1,15 @@
-"""The changes that a user can ask for in any format: dropping the first rows, and mirroring the pictures."""
+"""The changes that a user can ask for in any format: dropping the first rows, and mirroring or recolouring pictures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from sim_assets.common.errors import RejectedEpisode
-from sim_assets.episodes.hdf5 import Breach
+from sim_assets.common.errors import InvalidEpisode, RejectedEpisode, SimAssetsError
+from sim_assets.episodes.hdf5 import RESTORE
 from sim_assets.episodes.model import Episode, Frame, ReadOptions, instruction_fields
 from sim_assets.episodes.signals import Feature, LazySeries, Series, changed
 
@@ -18,11 +19,22 @@ _CALIBRATION = (Feature.INTRINSICS, Feature.EXTRINSICS)
 
 def adjusted(episode: Episode, options: ReadOptions) -> Episode:
     """The episode with `skip_rows` and `mirror` applied. Raises `RejectedEpisode` if no row is left."""
+    if options.skip_rows < 0:
+        raise SimAssetsError(f"`skip_rows` is {options.skip_rows}. Give the number of rows to drop, from 0 up.")
     if options.skip_rows:
         episode = _without_first_rows(episode, options.skip_rows)
     if options.mirror:
-        episode = _mirrored(episode)
+        features = LazySeries(partial(_mirrored_features, episode.features))
+        episode = replace(_noting(with_mirrored_frames(episode), mirror=True), features=features)
     return episode
+
+
+def with_mirrored_frames(episode: Episode) -> Episode:
+    return _with_changed_frames(episode, lambda picture: picture[:, ::-1])
+
+
+def with_red_and_blue_swapped(episode: Episode) -> Episode:
+    return _noting(_with_changed_frames(episode, lambda picture: picture[..., ::-1]), colour_order="bgr")
 
 
 def _without_first_rows(episode: Episode, count: int) -> Episode:
@@ -40,7 +52,7 @@ def _without_first_rows(episode: Episode, count: int) -> Episode:
     )
 
 
-def _mirrored(episode: Episode) -> Episode:
+def _with_changed_frames(episode: Episode, change: Callable[[np.ndarray], np.ndarray]) -> Episode:
     from sim_assets.media import jpeg
 
     sizes = {camera.name: (camera.height, camera.width) for camera in episode.cameras}
@@ -48,12 +60,13 @@ def _mirrored(episode: Episode) -> Episode:
     def frames(camera: str) -> Iterator[Frame]:
         for index, frame in enumerate(episode.frames(camera)):
             try:
-                yield (jpeg.decode_rgb(frame, sizes[camera]) if isinstance(frame, bytes) else frame)[:, ::-1]
+                yield change(jpeg.decode_rgb(frame, sizes[camera]) if isinstance(frame, bytes) else frame)
             except jpeg.DamagedJpeg as error:
-                raise Breach(f"frame {index} of `{camera}` {error}") from None
+                raise InvalidEpisode(
+                    f"{episode.pictures_file}: frame {index} of `{camera}` {error}. {RESTORE}"
+                ) from None
 
-    features = LazySeries(lambda: _mirrored_features(episode.features))
-    return replace(_noting(episode, mirror=True), frames=frames, features=features)
+    return replace(episode, frames=frames)
 
 
 def _mirrored_features(features: Mapping[str, Series]) -> dict[str, Series]:

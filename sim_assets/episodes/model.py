@@ -60,9 +60,10 @@ class ReadOptions:
         state: For a demo, the datasets that form the state, such as `["obs/eef_pos"]`. By default, the format's own.
         viewport: Whether RoboLab's spectator video is one of the cameras.
         action: For a demo, the datasets that form the action, such as `["actions_abs"]`. By default, the format's own.
-        colour_order: `rgb` or `bgr`: what an ordinary decoder gives for stored JPEGs, where the file does not tell.
+        colour_order: `bgr` if the pictures are stored with red and blue swapped, else `rgb`. By default, the format's.
         skip_rows: How many rows to drop at the start, such as a first frame left over from the episode before.
         mirror: Whether to swap the pictures' left and right.
+        camera_order: The cameras of RoboLab's side-by-side video, from the left, in place of `env_cfg.json`'s order.
     """
 
     fps: int | None = None
@@ -76,6 +77,7 @@ class ReadOptions:
     colour_order: Literal["rgb", "bgr"] | None = None
     skip_rows: int = 0
     mirror: bool = False
+    camera_order: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ def _findings(record: ExportRecord, screen: Screen) -> list[str]:
 def flags(record: ExportRecord) -> list[str]:
     """What is worth a warning, but does not hold the episode out."""
     return [
-        f"The first frame of `{camera}` looks left over from the episode before: it is unlike the next."
+        f"The first frame of `{camera}` looks left over from the episode before: it is unlike the next. "
+        "To drop that row, set `skip_rows: 1` (--skip-rows 1)."
         for camera, video in record.videos.items()
         if video.stale_first_frame
     ]

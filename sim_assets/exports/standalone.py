@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from sim_assets.common.errors import (
     EpisodeProblem,
@@ -20,7 +21,7 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, withdraw
-from sim_assets.common.sections import Count, JqExpression, Section, Text
+from sim_assets.common.sections import Count, JqExpression, Section, Text, Whole
 from sim_assets.common.textfiles import validate
 from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.discovery import Found, require_episodes
@@ -69,6 +70,8 @@ class _SourceFlags(Section):
     fps: Count | None = None
     prompt: Text | None = None
     accept: JqExpression | None = None
+    skip_rows: Whole = 0
+    colour_order: Literal["rgb", "bgr"] | None = None
 
 
 def export(
@@ -87,6 +90,10 @@ def export(
     accept: str | None = None,
     keep_failed: bool = False,
     state: Sequence[str] | None = None,
+    skip_rows: int = 0,
+    mirror: bool = False,
+    colour_order: Literal["rgb", "bgr"] | None = None,
+    camera_order: Sequence[str] | None = None,
     screen: bool = True,
     update: bool = False,
     progress: Progress = silent,
@@ -108,6 +115,10 @@ def export(
         accept: A jq expression that replaces the format's acceptance rule. Needs `accepted_datagen`.
         keep_failed: Accepts unsuccessful episodes too.
         state: The datasets of an HDF5 demo that form the state, such as `obs/eef_pos`.
+        skip_rows: How many rows to drop at the start of each episode.
+        mirror: Swaps the pictures' left and right.
+        colour_order: `bgr` for pictures that are stored with red and blue swapped, `rgb` for those that are not.
+        camera_order: The cameras of RoboLab's side-by-side video, from the left.
         screen: Whether to hold out episodes with a camera that is black or frozen throughout.
         update: Replaces damaged and outdated exports, and removes those of episodes that are no longer accepted.
         progress: Called with a label, the number of episodes done and their total.
@@ -131,13 +142,25 @@ def export(
         "codec": codec,
     }
     options = ExportOptions(validate(Export, stated, "export"), Screen() if screen else None, accepted_datagen)
-    validate(_SourceFlags, {"fps": fps, "prompt": prompt, "accept": accept}, "export")
+    flags = {"fps": fps, "prompt": prompt, "accept": accept, "skip_rows": skip_rows, "colour_order": colour_order}
+    validate(_SourceFlags, flags, "export")
     if accept and not accepted_datagen:
         raise SimAssetsError("--accept chooses among the episodes of a collection. Add --accepted-datagen.")
     found = require_episodes(source, format)
     for path in {source, *(location.path for location in found.locations)}:
         refuse_inside(output, path)
-    reading = ReadOptions(fps, prompt, state_field, action_source, state=state, viewport=VIEWPORT in (cameras or ()))
+    reading = ReadOptions(
+        fps,
+        prompt,
+        state_field,
+        action_source,
+        state=state,
+        viewport=VIEWPORT in (cameras or ()),
+        colour_order=colour_order,
+        skip_rows=skip_rows,
+        mirror=mirror,
+        camera_order=camera_order,
+    )
     job = _Job(options, reading, accept, keep_failed, update)
 
     if not accepted_datagen:

@@ -42,6 +42,7 @@ class Source(Section):
     state: Annotated[list[Text], Field(min_length=1)] | None = None
     action: Annotated[list[Text], Field(min_length=1)] | None = None
     colour_order: Literal["rgb", "bgr"] | None = None
+    camera_order: Annotated[list[Text], AfterValidator(distinct)] | None = None
     skip_rows: Whole | None = None
     mirror: bool | None = None
     keep_failed: bool | None = None
@@ -76,7 +77,7 @@ class Settings(Section):
 
 def read_options(settings: Settings, source: Source) -> dict[str, Any]:
     """The `ReadOptions` of a source's episodes. They are stored, and an episode is read again when they change."""
-    only_if_set = source.model_dump(include={"action", "colour_order", "skip_rows", "mirror"})
+    only_if_set = source.model_dump(include={"action", "camera_order", "colour_order", "skip_rows", "mirror"})
     return {
         **{key: value for key, value in only_if_set.items() if value},
         **source.model_dump(include={"fps", "prompt", "state"}),

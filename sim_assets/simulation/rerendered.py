@@ -8,6 +8,7 @@ import numpy as np
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.textfiles import read_json_object
+from sim_assets.episodes.adjusting import with_mirrored_frames
 from sim_assets.episodes.model import Camera, Episode
 from sim_assets.qa.loading import NotComparable, load_picture
 from sim_assets.simulation.render import REPORT
@@ -32,10 +33,11 @@ def with_rendered_pictures(episode: Episode, folder: Path) -> Episode:
         "profile": report["profile"],
     }
     lineage = episode.provenance["lineage"] | {"rerendered": rendered}
-    return replace(
+    episode = replace(
         episode,
         cameras=tuple(Camera(name, *report["profile"]["resolution"]) for name in report["cameras"]),
         frames=frames,
         pictures_file=str(folder),
         provenance={**episode.provenance, "profile": report["profile"], "lineage": lineage},
     )
+    return with_mirrored_frames(episode) if episode.choices.get("mirror") else episode

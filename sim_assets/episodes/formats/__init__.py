@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, stamp
-from sim_assets.episodes.adjusting import adjusted
+from sim_assets.episodes.adjusting import adjusted, with_red_and_blue_swapped
 from sim_assets.episodes.formats.base import Format
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 
@@ -60,7 +60,11 @@ def read_episode(location: Location, options: ReadOptions | None = None) -> Epis
         SimAssetsError: Its files cannot be read just now.
     """
     options = options or ReadOptions()
-    return adjusted(format_named(location.format).read(location, options), options)
+    format = format_named(location.format)
+    episode = format.read(location, options)
+    if options.colour_order == "bgr" and not format.settles_colour_order:
+        episode = with_red_and_blue_swapped(episode)
+    return adjusted(episode, options)
 
 
 def source_stamp(location: Location) -> str:

@@ -49,6 +49,8 @@ class Format(ABC):
     """Why no back end can apply its actions, although its states can be restored."""
     runs_demos_together: bool = False
     """Whether a file's demos were the parallel environments of one run."""
+    settles_colour_order: bool = False
+    """Whether `read` applies `colour_order` itself. Otherwise the pictures that it gives are swapped for `bgr`."""
     is_export: bool = False
     """Whether its folders are laid out as exports are, so that they can be converted as they stand."""
 
