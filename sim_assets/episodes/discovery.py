@@ -138,6 +138,7 @@ class _Walk:
         self._markers = [(format.key_files[0], format) for format in self._formats if format.key_files]
 
     def run(self, root: Path) -> Found:
+        self._root = root
         self._links.append(root)
         while self._links:
             path = self._links.popleft()
@@ -169,11 +170,23 @@ class _Walk:
                 if format.is_export:
                     self._found.exports.append(folder)
                 return
+            if format.recognises_dataset(folder, names):
+                self._visit_dataset(format, folder)
+                entries = {name: entry for name, entry in entries.items() if name not in format.own_entries}
         if _is_export(names):
             self._found.exports.append(folder)
             self._found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
         elif MARKER not in names:
             self._visit_entries(folder, real_path.rstrip("/"), entries)
+
+    def _visit_dataset(self, format: Format, folder: Path) -> None:
+        if folder != self._root and format.is_built_here(folder):
+            self._found.ignored[folder] = "sim-assets built that dataset. To read it as a source, name its own folder"
+            return
+        try:
+            self._offer_file(format, format.locate_in_file, folder)
+        except OtherFormat as other:
+            self._found.ignored[folder] = str(other)
 
     def _visit_entries(self, folder: Path, real_folder: str, entries: dict[str, os.DirEntry[str]]) -> None:
         for name in sorted(entries, key=natural_key):

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,10 +14,35 @@ from av.container import InputContainer
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.media import probe
 from sim_assets.media.codecs import Clip
+from sim_assets.media.sizes import TooLarge, require_size
 
 _RESTORE = "Restore the video, or record the episode again."
 _EXACT_S = 5e-5
 _FULL_RANGE = 2
+
+
+@dataclass(frozen=True)
+class Header:
+    codec: str
+    pix_fmt: str
+    height: int
+    width: int
+    duration_s: float
+
+
+def header_of(path: Path) -> Header:
+    """What a video says of itself. Raises `InvalidEpisode` for damage, or for frames over the size limit."""
+    with probe.opened(path) as container:
+        stream = container.streams.video[0]
+        codec = stream.codec_context
+        if not codec.height or not codec.width or not stream.duration or not stream.time_base:
+            raise InvalidEpisode(f"{path}: is damaged, and does not say how large or long it is. {_RESTORE}")
+        try:
+            require_size(codec.width, codec.height)
+        except TooLarge as error:
+            raise InvalidEpisode(f"{path}: {error}.") from None
+        duration_s = float(stream.duration * stream.time_base)
+        return Header(codec.codec.canonical_name, codec.pix_fmt or "", codec.height, codec.width, duration_s)
 
 
 def decode(clip: Clip) -> Iterator[av.VideoFrame]:
@@ -136,7 +162,7 @@ def _from_key_frame(container: InputContainer, time_s: float) -> Iterator[av.Pac
     if stream.duration is None or ticks > (stream.start_time or 0) + stream.duration:
         return
     # Seeking goes by the time of decoding, so with B-frames it can land on a key frame that is shown too late.
-    for target in (ticks, 0):
+    for target in (ticks, max(0, ticks - int(1 / (stream.time_base or 1))), 0):
         container.seek(target, stream=stream, backward=True)
         packets = (packet for packet in container.demux(stream) if packet.pts is not None)
         key = next(packets, None)

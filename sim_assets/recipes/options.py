@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from sim_assets.common.sections import Count, JqExpression, LocalPath, Section, Text
 from sim_assets.datasets.options import Datasets, Validation
-from sim_assets.exports.options import Codec, EvenSize
+from sim_assets.exports.options import EvenSize
+from sim_assets.media.codecs import Codec
 
 FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
 

@@ -25,19 +25,19 @@ _DEFAULT_FPS = 30
 def one_episode(path: Path | str, number: int | None = None, format: str | None = None) -> Location:
     """Returns the only episode at `path`, or its demo `number`. Refuses if there are several, or no such demo."""
     found = find_episodes(path, format=format)
-    chosen = [location for location in found if number is None or location.group == f"demo_{number}"]
+    chosen = [location for location in found if number is None or (location.group and demo_number(location) == number)]
     if len(chosen) == 1:
         return chosen[0]
     first = found[0]
     in_one_file = first.group is not None and first.path == found[-1].path
-    example = f"--episode {first.name.removeprefix('demo_')}" if in_one_file else first.path
-    lacking = "" if chosen else f" and no `demo_{number}`"
+    example = f"--episode {demo_number(first)}" if in_one_file else first.path
+    lacking = "" if chosen else f" and no `{(first.group or 'demo').partition('_')[0]}_{number}`"
     raise SimAssetsError(f"{path}: holds {counted(len(found), 'episode')}{lacking}. Name one, such as {example}.")
 
 
 def demo_number(location: Location) -> int:
-    """Returns N for `demo_N`, and 0 for an episode that is no demo of a file."""
-    return int(location.group.removeprefix("demo_")) if location.group else 0
+    """Returns N for `demo_N` or `episode_N`, and 0 for an episode that is no demo of a file."""
+    return int(location.group.rpartition("_")[2]) if location.group else 0
 
 
 def restorer_of(location: Location, simulators: Simulators) -> Backend:

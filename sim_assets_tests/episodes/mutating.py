@@ -12,6 +12,7 @@ from pathlib import Path
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes.acceptance import rejection
 from sim_assets_tests.factories import record_episode, write_demos
+from sim_assets_tests.lerobot_sources import write_dataset, write_robocasa
 from sim_assets_tests.recordings import write_raw, write_robolab, write_robosuite, write_teleop
 
 _MAX_CPU_S, _MAX_MB = 20, 600
@@ -31,7 +32,9 @@ def recordings(root):
     write_robosuite(folders[4] / "a.hdf5", "robosuite", {0: 1}, 3)
     write_teleop(folders[5] / "a.hdf5", 0, 3)
     write_raw(folders[6], 0, 3)
-    files = [(folder, path) for folder in folders for path in sorted(folder.rglob("*.*"))]
+    folders.append(write_dataset(root / "lerobot_v3", "v3.0", {1: 3, 2: 2}, images=True))
+    folders.append(write_robocasa(root / "lerobot_v2", {1: 3}))
+    files = [(folder, path) for folder in folders for path in sorted(folder.rglob("*.*")) if path.is_file()]
     return [
         (folder, path) for folder, path in files if not path.stem.startswith("image") and "viewport" not in path.stem
     ]

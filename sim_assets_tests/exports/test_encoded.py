@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from fractions import Fraction
 
 import av
 import numpy as np
@@ -16,36 +15,15 @@ from sim_assets.episodes.videos import EncodedFrames
 from sim_assets.exports.options import Export
 from sim_assets.exports.writer import write_export
 from sim_assets.media.codecs import Clip
-from sim_assets_tests import readback
-from sim_assets_tests.factories import CAMERAS, picture, read_code, record_attempt, video_frames
+from sim_assets_tests import lerobot_sources, readback
+from sim_assets_tests.factories import CAMERAS, read_code, record_attempt, video_frames
+from sim_assets_tests.lerobot_sources import ENCODERS, packets
 
 CAMERA = CAMERAS[0]
-ENCODERS = {
-    "h264": ("libx264", {"x264-params": "keyint=6:scenecut=0:bframes=3:b-adapt=0"}),
-    "hevc": ("libx265", {"x265-params": "keyint=6:scenecut=0:open-gop=0:b-adapt=0:pools=none:log-level=none"}),
-    "av1": ("libsvtav1", {"g": "6", "preset": "12", "svtav1-params": "lp=1"}),
-    "open h264": ("libx264", {"x264-params": "keyint=6:scenecut=0:bframes=3:b-adapt=0:open-gop=1"}),
-    "open hevc": ("libx265", {"x265-params": "keyint=6:scenecut=0:b-adapt=0:bframes=3:pools=none:log-level=none"}),
-}
 
 
 def write_video(path, kind, count):
-    encoder, options = ENCODERS[kind]
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(encoder, 20, options=options)
-        stream.height = stream.width = 64
-        stream.pix_fmt = "yuv420p"
-        for step in range(count):
-            frame = av.VideoFrame.from_ndarray(picture(1, step, 0), format="rgb24")
-            frame.pts, frame.time_base = step, Fraction(1, 20)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
-    return path
-
-
-def packets(path):
-    with av.open(str(path)) as container:
-        return [bytes(packet) for packet in container.demux(video=0) if packet.size]
+    return lerobot_sources.write_video(path, kind, [(1, step) for step in range(count)])
 
 
 def recorded(root, draw, steps):

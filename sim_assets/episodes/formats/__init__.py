@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.fingerprint import digest, stamp
+from sim_assets.common.fingerprint import digest
 from sim_assets.episodes.adjusting import adjusted, with_red_and_blue_swapped
 from sim_assets.episodes.formats.base import Format
 from sim_assets.episodes.model import Episode, Location, ReadOptions
@@ -23,6 +23,7 @@ REGISTERED: tuple[str, ...] = (
     "sim_assets.episodes.formats.robosuite:LiberoFormat",
     "sim_assets.episodes.formats.robosuite:RobomimicFormat",
     "sim_assets.episodes.formats.robosuite:RobosuiteFormat",
+    "sim_assets.episodes.formats.lerobot.format:LeRobotFormat",
 )
 
 
@@ -69,7 +70,7 @@ def read_episode(location: Location, options: ReadOptions | None = None) -> Epis
 
 def source_stamp(location: Location) -> str:
     """Changes whenever one of the episode's files might have, without reading any."""
-    return stamp(format_named(location.format).files(location))
+    return format_named(location.format).stamp(location)
 
 
 def episode_fingerprint(episode: Episode, known_content: str | None = None) -> str:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
 from pathlib import Path
 
+from sim_assets.common.fingerprint import stamp
 from sim_assets.common.names import safe_name
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 
@@ -17,8 +18,9 @@ class OtherFormat(Exception):
 class Format(ABC):
     """One way of recording episodes.
 
-    Required: `name`, `described_as`, `files` and `read`, and either `recognises_folder` (a folder is one episode) or
-    `suffixes` with `locate_in_file` (a file holds episodes). The rest is optional.
+    Required: `name`, `described_as`, `files` and `read`, and either `recognises_folder` (a folder is one episode), or
+    `locate_in_file` with `suffixes` (a file holds episodes) or `recognises_dataset` (a folder does).
+    The rest is optional.
     """
 
     name: str
@@ -36,6 +38,9 @@ class Format(ABC):
     A folder that has the first is an episode, with no need to list it. The sensor watches only these, and a user who
     names one of them names the episode.
     """
+
+    own_entries: Set[str] = frozenset()
+    """The names in a dataset's folder that are part of it. The others are searched for more recordings."""
 
     takes_rendered_pictures: bool = False
     """Whether pictures rendered from its states can replace its own (`rerender`)."""
@@ -56,6 +61,14 @@ class Format(ABC):
 
     def recognises_folder(self, folder: Path, names: Set[str]) -> bool:
         """Whether `folder`, which holds `names`, is one episode. Every folder is asked about, so try those first."""
+        return False
+
+    def recognises_dataset(self, folder: Path, names: Set[str]) -> bool:
+        """Whether `folder` holds episodes as a file would, so that `locate_in_file` is to be asked about it."""
+        return False
+
+    def is_built_here(self, folder: Path) -> bool:
+        """Whether sim-assets built that dataset. It is then a source only if the user names the folder itself."""
         return False
 
     def locate_folder(self, folder: Path) -> Location:
@@ -88,6 +101,10 @@ class Format(ABC):
     @abstractmethod
     def files(self, location: Location) -> Sequence[Path | str]:
         """The files whose change can change the episode, whether or not they exist."""
+
+    def stamp(self, location: Location) -> str:
+        """Changes whenever the episode might have, without reading it."""
+        return stamp(self.files(location))
 
     @abstractmethod
     def read(self, location: Location, options: ReadOptions) -> Episode:

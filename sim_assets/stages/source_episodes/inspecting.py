@@ -68,7 +68,7 @@ class Inspection:
         rerender = row.details.rerender
         unrenderable = episode.provenance.get("unrenderable")
         if rerender and (unrenderable or not recording_format.takes_rendered_pictures):
-            why = unrenderable or "Only robosuite, robomimic and LIBERO demos can take rendered pictures."
+            why = unrenderable or "Only robosuite, robomimic, LIBERO and RoboCasa demos can take rendered pictures."
             raise UnsuitableOptions(f"{location}: {why} Or remove `rerender` from its source.")
         content = content or episode.content_digest()
         env_config = recording_format.env_config(location)

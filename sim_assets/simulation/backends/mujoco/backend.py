@@ -1,12 +1,15 @@
-"""Collects, renders, replays and views MJCF scenes, and renders robosuite's demos."""
+"""Collects, renders, replays and views MJCF scenes, and renders robosuite's demos and RoboCasa's datasets."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats import robosuite
 from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.lerobot import format as lerobot
 from sim_assets.episodes.formats.source.manifest import MJCF_SCENE
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.model import Location, ReadOptions
@@ -49,6 +52,8 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
     def states_of(self, location: Location, stage: OwnStage | None) -> States:
         if location.group is None:
             return source_episode_states(location, self, _scene_of)
+        if location.format == lerobot.FORMAT:
+            return self._robocasa_states(location)
         return self._robosuite_states(location)
 
     def embedded_scene(self, record: Document, where: str) -> MjcfScene:
@@ -96,15 +101,29 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
                 raise SimAssetsError(f"{location}: {error}") from None
             rows = demo.rows("states", spare=1)
             rate = robosuite.rate_of(demo, robosuite.settings_of(file["data"]))
+        # All of robosuite's arenas have that camera.
+        return self._flat_states(location, scene, rows, rate or _ROBOSUITE_FPS, ["agentview"])
+
+    def _robocasa_states(self, location: Location) -> States:
+        reading = lerobot.reading_of(location)
+        extras = reading.checked_extras()
+        scene = robosuite_scene(extras.model, str(location))
+        in_scene = scene.camera_names()
+        cameras = [camera for camera in reading.camera_names if camera in in_scene] or in_scene[:1] or ["agentview"]
+        return self._flat_states(location, scene, extras.states, reading.fps, cameras)
+
+    def _flat_states(
+        self, location: Location, scene: MjcfScene, rows: np.ndarray, fps: float, cameras: list[str]
+    ) -> States:
+        """With a profile that renders as robosuite does."""
         return States(
             where=str(location),
             backend=self,
             scene=scene,
             ids=list(range(len(rows))),
             snapshots=lambda ids: ({"flat": rows[at]} for at in ids),
-            fps=rate or _ROBOSUITE_FPS,
-            # How robosuite renders, from the camera that all its arenas have.
-            profile=MujocoProfile(name="robosuite", camera_keys=["agentview"], shadow_size=4096).model_dump(),
+            fps=fps,
+            profile=MujocoProfile(name="robosuite", camera_keys=cameras, shadow_size=4096).model_dump(),
         )
 
 
