@@ -27,6 +27,7 @@ from sim_assets.common.errors import SimAssetsError
 
 if TYPE_CHECKING:
     from sim_assets.deployment.runner import Report, Selection
+    from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
 
 _SHOWN_WARNINGS = 20
@@ -40,12 +41,17 @@ def _stay_stoppable() -> None:
 
 
 def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Report":
+    from sim_assets.home.context import Context
+
+    return _bring_up_to_date(Context(home), selection)
+
+
+def _bring_up_to_date(context: "Context", selection: "Selection | None" = None) -> "Report":
     _stay_stoppable()
     with progress_bar() as progress:
         from sim_assets.deployment import runner
-        from sim_assets.home.context import Context
 
-        context = Context(home, progress)
+        context.progress = progress
         done = runner.bring_up_to_date(context, selection or runner.Selection())
     absent = [
         f"{path}: holds no capture run. Mount it, or remove it from `captures`." for path in context.captures.absent
@@ -107,8 +113,9 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
+    from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
-    from sim_assets.home.sources import add_sources, check_captures, check_sources, watch_captures
+    from sim_assets.home.sources import add_sources, check_captures, check_sources, families_fed, watch_captures
     from sim_assets.stages.graph.assets import create_home
 
     located = Home.locate(home)
@@ -140,8 +147,10 @@ def run(
     if captures:
         watch_captures(located, captures)
 
-    families = fed if sources or captures else None
-    report(located, bring_up_to_date(located), as_json, families, captures=bool(captures or not sources))
+    context = Context(located)
+    done = _bring_up_to_date(context)
+    families = families_fed(fed, context.scan) if fed is not None and (sources or captures) else None
+    report(located, done, as_json, families, captures=bool(captures or not sources))
 
 
 def report(

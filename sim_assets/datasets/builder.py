@@ -174,7 +174,7 @@ def _select(
 ) -> Selection:
     # A dataset whose link is gone has no episodes left to lose.
     standing = [before for versions, before in zip(stores, previous, strict=True) if before and versions.pointed_at()]
-    members = Places([entry for before in standing for entry in before.entries])
+    members = Places([entry for before in standing for entry in before.entries], offer.candidates)
     contract = next((before.record.contract for before in previous if before), None)
     cached = cache.ContentsCache(stores[0].folder, empty=options.anew)
     selection = select(offer, Earlier(members, contract, cached, sound), options)
@@ -192,8 +192,8 @@ def _side(
     *,
     is_validation: bool,
 ) -> _Side:
-    places = Places(previous.entries if previous else [])
     chosen = [episode for episode in selection.chosen if (episode.candidate.key in held_out) == is_validation]
+    places = Places(previous.entries if previous else [], [episode.candidate for episode in chosen])
     chosen.sort(key=lambda episode: places.order(episode.candidate))
     left_out = {key: why for key, why in selection.left_out.items() if (key in held_out) == is_validation}
     omitted = Counter(offer.not_offered)
@@ -351,7 +351,7 @@ def _make_current(side: _Side, version: _Checked | None) -> Build:
 def _departures(side: _Side) -> list[str]:
     if side.previous is None:
         return []
-    places = Places(side.previous.entries)
+    places = Places(side.previous.entries, [chosen.candidate for chosen in side.chosen])
     kept = {places.of(chosen.candidate) for chosen in side.chosen} - {None}
     gone = len(side.previous.entries) - len(kept)
     if not gone:

@@ -1,6 +1,6 @@
 """What is offered to a dataset, and what it had before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,28 +70,53 @@ def newest(versions: Versions) -> Published | None:
     return None
 
 
+Mark = Callable[[Candidate | lineage.Entry], Hashable]
+
+
+def _fingerprint(episode: Candidate | lineage.Entry) -> str | None:
+    return episode.trajectory.fingerprint if isinstance(episode, Candidate) else episode.fingerprint
+
+
+# An id alone may not tell: a demo's follows its numbers, and a copy with other pictures shares it.
+_SUREST_FIRST: tuple[Mark, ...] = (
+    lambda episode: (episode.episode_id, episode.export),
+    lambda episode: (episode.episode_id, _fingerprint(episode)),
+    lambda episode: episode.episode_id,
+    lambda episode: episode.export,
+)
+
+
+def pair_up(entries: Sequence[lineage.Entry], episodes: Sequence[Candidate | lineage.Entry]) -> dict[int, int]:
+    """By position in `episodes`, the position of the same episode in the earlier `entries`. None is used twice."""
+    pairs: dict[int, int] = {}
+    for mark in _SUREST_FIRST:
+        used = set(pairs.values())
+        free: dict[Hashable, list[int]] = {}
+        for position, entry in enumerate(entries):
+            if position not in used:
+                free.setdefault(mark(entry), []).append(position)
+        for index, episode in enumerate(episodes):
+            if index not in pairs and (positions := free.get(mark(episode))):
+                pairs[index] = positions.pop(0)
+    return pairs
+
+
 class Places:
-    """Where candidates stood among earlier entries.
+    """Where candidates stood among earlier entries."""
 
-    An episode is known by its id or, since a demo's id follows its content, by its export's folder.
-    """
-
-    def __init__(self, entries: Sequence[lineage.Entry]) -> None:
+    def __init__(self, entries: Sequence[lineage.Entry], candidates: Sequence[Candidate]) -> None:
         self.entries = entries
-        self.by_id = {entry.episode_id: position for position, entry in enumerate(entries)}
         self.by_export = {entry.export: position for position, entry in enumerate(entries)}
+        self._by_key = {candidates[index].key: position for index, position in pair_up(entries, candidates).items()}
 
     def of(self, candidate: Candidate) -> int | None:
         """None for a new episode."""
-        return self.by_id.get(candidate.episode_id, self.by_export.get(candidate.export))
+        return self._by_key.get(candidate.key)
 
-    def order(self, candidate: Candidate) -> tuple[int, bool, bool]:
-        """A sort key that keeps the earlier order and puts new episodes last.
+    def order(self, candidate: Candidate) -> int:
+        """A sort key that keeps the earlier order and puts new episodes last."""
+        return self._by_key.get(candidate.key, len(self.entries))
 
-        Of two with one id, the one in the same folder as before comes first, or else the one with the same content.
-        """
+    def had_its_id(self, candidate: Candidate) -> bool:
         position = self.of(candidate)
-        if position is None:
-            return len(self.entries), False, False
-        entry = self.entries[position]
-        return position, entry.export != candidate.export, entry.fingerprint != candidate.trajectory.fingerprint
+        return position is not None and self.entries[position].episode_id == candidate.episode_id

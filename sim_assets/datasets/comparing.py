@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from sim_assets.datasets import lineage
+from sim_assets.datasets.candidates import pair_up
 from sim_assets.datasets.versions import Versions
 
 _SETTINGS = {"format": "format", "names": "names", "contract": "contract", "layout": "packed", "tracing": "tracing"}
@@ -69,16 +70,22 @@ def list_versions(versions: Versions) -> list[ListedVersion]:
 
 def compare_versions(old: Path, new: Path) -> Difference:
     """Episodes are matched by id."""
-    before = {entry.episode_id: entry for entry in lineage.read_entries(old)}
-    after = {entry.episode_id: entry for entry in lineage.read_entries(new)}
+    before = lineage.read_entries(old)
+    after = lineage.read_entries(new)
+    pairs = {
+        index: position
+        for index, position in sorted(pair_up(before, after).items())
+        if before[position].episode_id == after[index].episode_id
+    }
+    kept = set(pairs.values())
     old_record = lineage.read_record(old)
     new_record = lineage.read_record(new)
-    shared = [(before[episode_id], entry) for episode_id, entry in after.items() if episode_id in before]
+    shared = [(before[position], after[index]) for index, position in pairs.items()]
     return {
         "from": old.name,
         "to": new.name,
-        "added": [_named(entry) for entry in after.values() if entry.episode_id not in before],
-        "removed": [_named(entry) for entry in before.values() if entry.episode_id not in after],
+        "added": [_named(entry) for index, entry in enumerate(after) if index not in pairs],
+        "removed": [_named(entry) for position, entry in enumerate(before) if position not in kept],
         "changed": [_named(now) for was, now in shared if was.fingerprint != now.fingerprint],
         "renumbered": [
             {**_named(now), "was": was.episode_index} for was, now in shared if was.episode_index != now.episode_index

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SourceUnavailable
 from sim_assets.common.fingerprint import FileRecord
 from sim_assets.common.parallel import ordered_map
@@ -67,19 +69,23 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
     other_contracts = _other_contracts(sound, earlier, options)
     left_out |= other_contracts
 
-    chosen: dict[str, Chosen] = {}
-    for candidate in ordered:
+    by_id: dict[str, list[Chosen]] = {}
+    for candidate in sorted(ordered, key=earlier.members.had_its_id, reverse=True):
         if candidate.key in left_out:
             continue
         meta = candidate.trajectory.meta
         if too_long := timing_refusal(meta.n_steps, meta.fps, options.datasets.format):
             left_out[candidate.key] = LeftOut.because(Omission.MISFIT, too_long)
-        elif candidate.episode_id in chosen:
-            left_out[candidate.key] = _duplicate(candidate, chosen[candidate.episode_id].candidate)
+            continue
+        episode = Chosen(candidate, contents[candidate.key])
+        with_its_id = by_id.setdefault(candidate.episode_id, [])
+        if first := next((other for other in with_its_id if not _has_other_pictures(episode, other)), None):
+            left_out[candidate.key] = _duplicate(candidate, first.candidate)
         else:
-            chosen[candidate.episode_id] = Chosen(candidate, contents[candidate.key])
+            with_its_id.append(episode)
 
-    selection = Selection(list(chosen.values()), left_out)
+    chosen = [Chosen(candidate, contents[candidate.key]) for candidate in ordered if candidate.key not in left_out]
+    selection = Selection(chosen, left_out)
     _require_members_kept(offer, selection, earlier.members)
     if options.refuse_misfits and other_contracts:
         misfit = next(candidate for candidate in ordered if candidate.key in other_contracts)
@@ -164,6 +170,18 @@ def _other_contracts(candidates: Sequence[Candidate], earlier: Earlier, options:
         if reason is not None:
             left_out |= {candidate.key: LeftOut.because(Omission.MISFIT, reason) for candidate in group}
     return left_out
+
+
+def _has_other_pictures(episode: Chosen, other: Chosen) -> bool:
+    """Whether it is a copy of `other` that looks different. One that was merely encoded again does not."""
+    fingerprint = episode.candidate.trajectory.fingerprint
+    return (
+        episode.candidate.trajectory.provenance is not None
+        and other.candidate.trajectory.provenance is not None
+        and fingerprint != other.candidate.trajectory.fingerprint
+        and episode.contents.videos != other.contents.videos
+        and np.array_equal(episode.contents.columns["actions"], other.contents.columns["actions"])
+    )
 
 
 def _duplicate(candidate: Candidate, first: Candidate) -> LeftOut:

@@ -24,6 +24,7 @@ from sim_assets.common.publish import refuse_inside, withdraw
 from sim_assets.common.sections import Count, JqExpression, Section, Text, Whole
 from sim_assets.common.textfiles import validate
 from sim_assets.episodes.acceptance import rejection
+from sim_assets.episodes.copies import has_other_pictures
 from sim_assets.episodes.discovery import Found, require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
@@ -191,7 +192,7 @@ def _export_one(job: "_Job", source: Path, locations: list[Location], output: Pa
 
 def _export_collection(job: "_Job", locations: list[Location], output: Path, progress: Progress) -> list[ExportResult]:
     folders = destinations(locations, output)
-    prepared = (job.prepare(location, folders[location]) for location in locations)
+    prepared = (job.prepare(location, folder) for location, folder in folders.items())
     results = []
     for result in ordered_map(operator.call, prepared):
         results.append(result)
@@ -210,7 +211,7 @@ class _Job:
     keep_failed: bool
     update: bool
     unsuitable: list[UnsuitableOptions] = field(default_factory=list)
-    first_with_id: dict[tuple[str, str], Location] = field(default_factory=dict)
+    with_id: dict[tuple[str, str], list[Location]] = field(default_factory=dict)
 
     @property
     def is_collection(self) -> bool:
@@ -234,9 +235,11 @@ class _Job:
                 raise RejectedEpisode(reason)
         elif episode.metadata.get("status") == "failed":
             raise RejectedEpisode(episode.outcome.fault)
-        first = self.first_with_id.setdefault((location.family, episode.episode_id), location)
-        if first != location:
-            raise InvalidEpisode(f"{location}: its episode id is a duplicate of {first}. Remove one.")
+        earlier = self.with_id.setdefault((location.family, episode.episode_id), [])
+        for other in earlier:
+            if not has_other_pictures(episode, read_episode(other, self.reading)):
+                raise InvalidEpisode(f"{location}: its episode id is a duplicate of {other}. Remove one.")
+        earlier.append(location)
 
     def _finish(self, episode: Episode, stamp: str, folder: Path) -> ExportResult:
         try:

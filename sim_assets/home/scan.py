@@ -1,6 +1,7 @@
 """One look at the sources and at the watched folders of capture runs."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,9 @@ from sim_assets.common.names import safe_name, short_hash
 from sim_assets.common.paths import real_path
 from sim_assets.episodes.discovery import Attempts, locations_of, search
 from sim_assets.episodes.model import Location
+from sim_assets.episodes.namesakes import with_distinct_families
 from sim_assets.home.layout import Home
+from sim_assets.home.names import NamesInHome
 from sim_assets.home.partition import Partition
 from sim_assets.home.settings import Settings, Source
 from sim_assets.qa.options import WatchedCaptures
@@ -67,12 +70,11 @@ def scan_sources(home: Home, settings: Settings) -> Scan:
     scan = Scan([root for root, _ in roots])
     visited: set[str] = set()
     with_episodes: list[Path] = []
+    listed: list[Listed] = []
     for root, stated in roots:
         source = _inheriting(stated, [outer for path, outer in roots if root.is_relative_to(path)])
         found = search(root, visited, source.format)
-        for item in found.items:
-            named = replace(item, family=source.family) if source.family else item
-            scan.items[Partition(named.family, named.task)].append((named, source))
+        listed += [(item, source) for item in found.items]
         scan.unavailable += found.unreadable
         scan.damaged |= found.damaged
         scan.notes += found.notes()
@@ -83,7 +85,22 @@ def scan_sources(home: Home, settings: Settings) -> Scan:
             if not found.unreadable:  # an empty mount point looks just like this
                 scan.unavailable.append(root)
                 scan.notes.append(f"{root}: holds no episodes. Mount it, or remove it from `sources` to withdraw any.")
+    for item, source in _with_families(listed, NamesInHome(home, scan.unavailable)):
+        scan.items[Partition(item.family, item.task)].append((item, source))
     return scan
+
+
+def _with_families(listed: list[Listed], in_use: NamesInHome) -> Iterator[Listed]:
+    """Each under its source's family, or else one that no recording of the same name has."""
+    unnamed = [item for item, source in listed if isinstance(item, Location) and not source.family]
+    named = iter(with_distinct_families(unnamed, in_use))
+    for item, source in listed:
+        if source.family:
+            yield replace(item, family=source.family), source
+        elif isinstance(item, Location):
+            yield next(named), source
+        else:
+            yield item, source
 
 
 def _inheriting(source: Source, around: list[Source]) -> Source:

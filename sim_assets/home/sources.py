@@ -13,18 +13,19 @@ from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.home.layout import Home
+from sim_assets.home.scan import Scan
 from sim_assets.home.settings import Source, editing_settings, load_settings, read_options
 from sim_assets.qa.captures import read_capture
 
 
-def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> set[str] | None:
+def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> dict[Path, str] | None:
     """Refuses a path that cannot be a source with the `given` settings.
 
-    Returns the families that they feed, or None if a damaged file keeps that from being known.
+    Returns the usual family of each recording in them, or None if a damaged file keeps that from being known.
     """
     settings = load_settings(home.settings_path)
     known = {real_path(home.resolve(source.path)): source for source in settings.sources}
-    families = set()
+    families: dict[Path, str] = {}
     is_any_damaged = False
     for root in _roots(paths):
         if root == home.root:
@@ -41,8 +42,14 @@ def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -
         if "accept" in given:
             try_rule(given["accept"], locations, options)
         _require_usable(locations, options)
-        families |= {source.family or location.family for location in locations}
+        families |= {location.path: source.family or location.family for location in locations}
     return None if is_any_damaged else families
+
+
+def families_fed(usual: Mapping[Path, str], scan: Scan) -> set[str]:
+    """What `check_sources` returned, as the families that the home has given those recordings."""
+    given = {item.path: item.family for items in scan.items.values() for item, _ in items if isinstance(item, Location)}
+    return {given.get(path, family) for path, family in usual.items()}
 
 
 def add_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -> None:

@@ -12,8 +12,13 @@ from sim_assets.stages.base.step import Step
 from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
 
-def require_decided(step: Step, leaving: list[Entry], families: list[str], tasks: list[Partition]) -> None:
-    """Raises `SourceUnavailable` unless a deletion or a decision explains why each of those members has no export."""
+def require_decided(
+    step: Step, leaving: list[Entry], families: list[str], tasks: list[Partition], offered_ids: set[str]
+) -> None:
+    """Raises `SourceUnavailable` unless a deletion or a decision explains why each of those members has no export.
+
+    One whose id is among the `offered_ids` shares it with a copy that has other pictures.
+    """
     rules = exclusions(step.settings)
     unexplained = [
         entry for entry in leaving if entry.family in families and not any(rule.names(_named(entry)) for rule in rules)
@@ -22,7 +27,7 @@ def require_decided(step: Step, leaving: list[Entry], families: list[str], tasks
         return
     survey = _Survey(step, families, tasks)
     for entry in unexplained:
-        if survey.may_want(entry):
+        if survey.may_want(entry, by_id=entry.episode_id not in offered_ids):
             name = f"{entry.family}/{entry.task}/{entry.name}"
             raise SourceUnavailable(
                 f"{name} is in it, but has no export now. Materialize `source_episodes` and `accepted_exports` for "
@@ -57,9 +62,11 @@ class _Survey:
         # An episode may have moved to a task that has yet to be read, as when its folder is renamed.
         self._has_unread_task = any(task.family in families and task not in read for task in step.context.scan.items)
 
-    def may_want(self, entry: Entry) -> bool:
+    def may_want(self, entry: Entry, *, by_id: bool) -> bool:
         """Whether the episode is, or may be, still there and not turned down."""
-        identities = {entry.episode_id, (entry.source, entry.name)}
+        identities: set[object] = {(entry.source, entry.name)}
+        if by_id:
+            identities.add(entry.episode_id)
         if identities & self._wanted:
             return True
         if identities & self._turned_down:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
-from sim_assets.datasets.candidates import Candidate, Offer, newest
+from sim_assets.datasets.candidates import Candidate, Offer, newest, pair_up
 from sim_assets.datasets.lineage import Entry
 from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.versions import Versions
@@ -40,11 +40,10 @@ def gather_offer(step: Step, families: list[str], tasks: list[Partition], versio
                 omitted[_omission(row, source)] += 1
             else:
                 candidates.append(_candidate(step, task, row, source, row.key in held_out))
-    offered = {name for candidate in candidates for name in (candidate.episode_id, candidate.export)}
-    leaving = [
-        entry for entry in (*trained_on, *held_back) if not offered.intersection([entry.episode_id, entry.export])
-    ]
-    require_decided(step, leaving, families, tasks)
+    members = [*trained_on, *held_back]
+    staying = set(pair_up(members, candidates).values())
+    leaving = [entry for position, entry in enumerate(members) if position not in staying]
+    require_decided(step, leaving, families, tasks, {candidate.episode_id for candidate in candidates})
     return Offer(candidates, not_offered=omitted)
 
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 from sim_assets.common.fingerprint import digest
-from sim_assets.common.names import natural_key, safe_name, short_hash
+from sim_assets.common.names import natural_key, safe_name
 from sim_assets.episodes.discovery import locations_of, search
 from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Location
+from sim_assets.episodes.namesakes import name_episodes
 from sim_assets.home.decisions import Decisions
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.home.scan import Listed
@@ -30,19 +31,22 @@ def plan_partition(
 
     arrivals = {location.name for location in found if location not in known}
     plan = []
-    taken = set()
+    keys = {}
+    departed = {}
     for location, row in known.items():
         if location in found:
-            taken.add(row.key)
+            keys[location] = row.key
         elif standing := row_of_missing(step, location, row, has_namesake=location.name in arrivals):
-            taken.add(row.key)
+            keys[location] = row.key
             plan.append(Work(inspection.excluded_if_named(standing)))
+        else:
+            departed[location] = row.key
+    keys |= name_episodes([location for location in found if location not in known], keys, departed, safe_name)
 
     by_key = earlier.by_key()
     shared: dict[int, Recorded] = {}
     for location, source in found.items():
-        key = known[location].key if location in known else _free_key(location, taken)
-        taken.add(key)
+        key = keys[location]
         if id(source) not in shared:
             shared[id(source)] = _of_source(step, source)
         plan.append(_work(inspection, location, source, shared[id(source)], key, by_key.get(key)))
@@ -58,10 +62,10 @@ def _found(step: Step, listed: list[Listed]) -> dict[Location, Source]:
     return found
 
 
-def _free_key(location: Location, taken: set[str]) -> str:
-    """Two episodes can share a name, such as demo_0 of a file and of its `_failed` sibling."""
-    key = safe_name(location.name)
-    return f"{key}_{short_hash(str(location))}" if key in taken else key
+def _name(location: Location, key: str, earlier: Row[Recorded] | None) -> str:
+    if earlier:
+        return earlier.name
+    return location.name if key == safe_name(location.name) else key
 
 
 def _of_source(step: Step, source: Source) -> Recorded:
@@ -112,7 +116,7 @@ def _work(
     if earlier and not step.force:
         details.accepted_with = _accepted_with(earlier, details)
     # Until it has been read, its fingerprint is only where it lies: that is all a damaged episode ever has.
-    row = Row(key, location.name, details, fingerprint=digest(details.path, location.group))
+    row = Row(key, _name(location, key, earlier), details, fingerprint=digest(details.path, location.group))
     rule = source.accept or step.settings.accept
     row.trigger = inspection.trigger(row, rule)
     if earlier and earlier.cause == Cause.OWN_ERROR and inspection.is_excluded(row):
