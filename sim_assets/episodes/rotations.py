@@ -2,6 +2,9 @@
 
 import numpy as np
 
+OPENGL_TO_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
+"""Multiplied on the right, turns the pose of a camera that looks along -z, with y up, into OpenCV's."""
+
 
 def matrices_of(quaternions: np.ndarray) -> np.ndarray:
     """Rows × 3 × 3."""

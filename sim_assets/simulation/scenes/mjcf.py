@@ -1,6 +1,7 @@
 """MJCF scenes as recordings keep them: one file, with the path and hash of each mesh and texture that it needs."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -17,6 +18,8 @@ from sim_assets.simulation.worker.messages import MjcfMessage
 _FOLDER_SETTINGS = ("assetdir", "meshdir", "texturedir")
 _NAMED_BY_FILE = ("mesh", "texture", "hfield", "skin")
 _MAX_INCLUDE_DEPTH = 16
+_PUNCTUATION = str.maketrans("[](),", "     ")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -124,12 +127,22 @@ def load_scene(path: Path) -> MjcfScene:
 
 def robosuite_scene(xml: bytes | str, where: str) -> MjcfScene:
     """The model in a demo, whose paths are those of the machine that recorded it. Group 0 is for collisions."""
+    root = _parse(xml, where, InvalidEpisode)
+    _unbracket_numbers(root)
     scene = _with_assets_listed(
-        _parse(xml, where, InvalidEpisode),
-        where,
-        lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""},
+        root, where, lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""}
     )
     return replace(scene, hidden_groups=(0,))
+
+
+def _unbracket_numbers(root: Element) -> None:
+    """Old robosuite printed some lists as Python does, `[0, 0, 0.005]`, which the MuJoCo of its day let pass."""
+    names = {element.get("name") for element in root.iter()}
+    for element in root.iter():
+        for key, value in element.attrib.items():
+            numbers = value.translate(_PUNCTUATION).split()
+            if numbers != value.split() and value not in names and all(map(_NUMBER.fullmatch, numbers)):
+                element.set(key, " ".join(numbers))
 
 
 def _with_assets_listed(root: Element, where: str, find: Callable[[Element, str, str], dict[str, str]]) -> MjcfScene:

@@ -44,6 +44,8 @@ class Survey:
     """Whether that demo's `states` is a group, and no flat dataset."""
     initial_state: tuple[str, ...] | None
     """The names in that demo's `initial_state`; None unless it is a group."""
+    observations: tuple[str, ...]
+    """The names in that demo's `obs`."""
 
 
 class DemoFormat(Format):
@@ -130,6 +132,7 @@ def _survey_version(path: Path, version: tuple[int, int, int] | None) -> Survey 
         environment = env_args.get("env_name") or plain_attribute(data, "env_name") or plain_attribute(data, "env")
         first = _first_filled(data, demos)
         initial_state = hdf5.find(first, "initial_state")
+        observations = hdf5.find(first, "obs")
         return Survey(
             demos=tuple(demos),
             environment=str(environment or ""),
@@ -138,6 +141,7 @@ def _survey_version(path: Path, version: tuple[int, int, int] | None) -> Survey 
             members=tuple(first),
             has_state_group=isinstance(hdf5.find(first, "states"), h5py.Group),
             initial_state=tuple(initial_state) if isinstance(initial_state, h5py.Group) else None,
+            observations=tuple(map(str, observations)) if isinstance(observations, h5py.Group) else (),
         )
 
 

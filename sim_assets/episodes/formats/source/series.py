@@ -17,7 +17,7 @@ from sim_assets.episodes.formats.source import meanings
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.hdf5_series import holds_rows, series_of
-from sim_assets.episodes.rotations import transforms_of_poses
+from sim_assets.episodes.rotations import OPENGL_TO_OPENCV, transforms_of_poses
 from sim_assets.episodes.signals import POSE_NAMES, SOLE_ARM, Feature, Series, joined
 
 _GROUPS = ("time", "robot", "objects", "safety", "commands")
@@ -26,8 +26,6 @@ _RECORDS = "observation_metadata"
 _CAMERAS = f"{_RECORDS}/camera_metadata"
 _MAX_DEPTH = 8
 _IN_THE_WORLD = "in the world's frame"
-# The recorded cameras look along -z, with y up.
-_TO_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
 
 Keys = tuple[Any, ...]
 
@@ -152,8 +150,8 @@ class Contents:
         position = field("position_world_m", (3,))
         orientation = field("orientation_world_xyzw", (4,))
         if position and orientation:
-            extrinsics = joined(position, orientation).converted(lambda poses: transforms_of_poses(poses) @ _TO_OPENCV)
-            calibration[Feature.EXTRINSICS.of(camera)] = extrinsics
+            transforms = joined(position, orientation).converted(transforms_of_poses)
+            calibration[Feature.EXTRINSICS.of(camera)] = transforms.converted(lambda block: block @ OPENGL_TO_OPENCV)
         return calibration
 
     def _subtask(self) -> dict[str, Series]:

@@ -8,7 +8,6 @@ import numpy as np
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats import robosuite
-from sim_assets.episodes.formats.demos.alignment import Demo
 from sim_assets.episodes.formats.lerobot import format as lerobot
 from sim_assets.episodes.formats.source.manifest import MJCF_SCENE
 from sim_assets.episodes.formats.source.recording import Recording
@@ -94,7 +93,7 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
 
     def _robosuite_states(self, location: Location) -> States:
         with hdf5.opened(location.path) as file:
-            demo = Demo(file, location, ReadOptions())
+            demo = robosuite.open_demo(file, location, ReadOptions())
             try:
                 scene = robosuite_scene(robosuite.model_of(file, location), str(location))
             except robosuite.NoModel as error:
