@@ -1,5 +1,6 @@
 # Every target does its own set-up. Choose the interpreter with, say, `make test PYTHON=python3.12`.
 PYTHON ?= python3
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -28,7 +29,7 @@ lint: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
-test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/dagster-1.13.0/installed .envs/robosuite/installed .envs/released/installed
+test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/dagster-1.13.0/installed .envs/robosuite/installed .envs/released/installed .envs/seaweedfs/installed
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
@@ -42,6 +43,13 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
 
 .envs/released/installed: scripts/install-release | $(INSTALLED)
 	scripts/install-release $(@D)
+
+# The S3 server that publishing is tested against. Debian has no package of it.
+.envs/seaweedfs/installed: constraints/seaweedfs.txt
+	@test -n "$(CONDA)" || { echo "SeaweedFS comes from conda-forge. Install micromamba, mamba or conda." >&2; exit 1; }
+	rm -rf $(@D)
+	$(CONDA) create --quiet --yes --prefix $(abspath $(@D)) --override-channels --channel conda-forge --file $<
+	touch $@
 
 .envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)
 	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . pytest 'av==$*.*'

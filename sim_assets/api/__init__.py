@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sim_assets.episodes.signals import Series
     from sim_assets.exports.standalone import export
     from sim_assets.qa.standalone import diff_gifs, qa
+    from sim_assets.stages.graph.publishing import publish
     from sim_assets.stages.graph.tracing import trace
     from sim_assets.validation import validate
 
@@ -34,6 +35,7 @@ __all__ = [
     "drift",
     "export",
     "find_episodes",
+    "publish",
     "qa",
     "read_episode",
     "render",
@@ -56,6 +58,7 @@ _MODULES = {
     "drift": "sim_assets.api.simulation",
     "export": "sim_assets.exports.standalone",
     "find_episodes": "sim_assets.episodes.discovery",
+    "publish": "sim_assets.stages.graph.publishing",
     "qa": "sim_assets.qa.standalone",
     "read_episode": "sim_assets.episodes.formats",
     "render": "sim_assets.api.simulation",

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, doctor, goldens, home, operations, qa, simulation, steps
+from sim_assets.cli import datasets, doctor, goldens, home, operations, publishing, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.common.errors import SimAssetsError
 
@@ -31,6 +31,7 @@ _COMMANDS: list[Callable[..., None]] = [
     steps.export,
     datasets.to_lerobot,
     datasets.trace,
+    publishing.publish,
     steps.validate,
     simulation.collect,
     simulation.render,

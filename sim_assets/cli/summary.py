@@ -20,6 +20,7 @@ from sim_assets.stages import (
     capture_qa_reports,
     captures,
     diff_gifs,
+    published_datasets,
     qa_reports,
     state_renders,
 )
@@ -34,6 +35,7 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
     """`expected` tells the faults that were planted on purpose."""
     told = _print_episodes(status)
     _print_datasets(status)
+    _print_published(status)
     _print_qa(status)
     replays = status.tally(action_replays.STAGE).outcomes
     if replays.keys() - {Outcome.SKIPPED}:
@@ -86,6 +88,16 @@ def _print_datasets(status: Status) -> None:
     warnings = [f"{dataset.name}: {warning}" for dataset in datasets for warning in dataset.warnings]
     for warning in warnings[:_MAX_LINES]:
         say(f"  warning for {warning}")
+
+
+def _print_published(status: Status) -> None:
+    rows = [row for row in status.rows(published_datasets.STAGE) if row.details.path]
+    if not rows:
+        return
+    say("\nPublished:")
+    print_table([row.name, row.details.path, "an earlier version" if row.kept else ""] for row in rows)
+    for warning in [warning for row in rows for warning in row.warnings][:_MAX_LINES]:
+        say(f"  warning: {warning}")
 
 
 def _counts(outcomes: Counter[Outcome]) -> str:

@@ -11,6 +11,7 @@ from sim_assets.common.sections import Count, JqExpression, LocalPath, Section, 
 from sim_assets.datasets.options import Datasets, Validation
 from sim_assets.exports.options import EvenSize
 from sim_assets.media.codecs import Codec
+from sim_assets.publishing.targets import BadTarget, parse_target
 
 FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
 
@@ -48,6 +49,14 @@ def _camera_names(cameras: dict[str, str]) -> dict[str, str]:
 def _extra_names(extra: dict[str, str]) -> dict[str, str]:
     _require_feature_names(extra)
     return extra
+
+
+def _publishable(target: str) -> str:
+    try:
+        parse_target(target)
+    except BadTarget as error:
+        raise ValueError(error.fault) from None
+    return target
 
 
 Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1), AfterValidator(_each_once)]
@@ -88,7 +97,7 @@ class Recipe(Section):
     names: Literal["lerobot", "maniguard"] | None = None
     validation: Validation | None = None
     keep_versions: Count | None = None
-    publish: Text | None = None
+    publish: Annotated[Text, AfterValidator(_publishable)] | None = None
 
     def __contains__(self, family: object) -> bool:
         """Whether it takes episodes of that family."""

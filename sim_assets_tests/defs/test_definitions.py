@@ -22,6 +22,7 @@ def test_the_shape_of_the_graph():
         "action_replays": ["source_episodes"],
         "debug_views": ["source_episodes"],
         "qa_reports": ["accepted_exports", "action_replays", "golden_sets", "state_renders"],
+        "published_datasets": ["lerobot_datasets"],
         "golden_sets": [],
         "captures": [],
         "capture_qa_reports": ["captures", "golden_sets"],

@@ -21,6 +21,7 @@ _MODULES = (
     "source_episodes",
     "accepted_exports",
     "lerobot_datasets",
+    "published_datasets",
     "golden_sets",
     "state_renders",
     "action_replays",

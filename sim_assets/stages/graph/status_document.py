@@ -5,7 +5,14 @@ from typing import Any, TypedDict
 
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Outcome, Row
-from sim_assets.stages import action_replays, capture_qa_reports, captures, qa_reports, state_renders
+from sim_assets.stages import (
+    action_replays,
+    capture_qa_reports,
+    captures,
+    published_datasets,
+    qa_reports,
+    state_renders,
+)
 from sim_assets.stages.graph.status import Standing, Status
 
 
@@ -40,6 +47,14 @@ class DatasetEntry(TypedDict):
     warnings: list[str]
 
 
+class PublishedEntry(TypedDict):
+    name: str
+    version: str | None
+    path: str | None
+    current: bool
+    """False while the target has an earlier version than the home, or none."""
+
+
 class CaptureEntry(TypedDict):
     name: str
     path: str
@@ -62,6 +77,7 @@ class StatusDocument(TypedDict):
     home: str
     episodes: list[EpisodeEntry]
     datasets: list[DatasetEntry]
+    published: list[PublishedEntry]
     captures: list[CaptureEntry]
     failed_checks: list[FailedCheckEntry]
     unchecked: list[CheckEntry]
@@ -106,6 +122,7 @@ def status_document(status: Status) -> StatusDocument:
         home=str(root),
         episodes=_episodes(status),
         datasets=datasets,
+        published=_published(status),
         captures=_captures(status),
         failed_checks=failed_checks,
         unchecked=unchecked,
@@ -144,6 +161,15 @@ def _episode(
         replay=brief(home, replay),
         qa=brief(home, report),
     )
+
+
+def _published(status: Status) -> list[PublishedEntry]:
+    return [
+        PublishedEntry(
+            name=row.name, version=row.details.version, path=row.details.path, current=row.outcome == Outcome.WRITTEN
+        )
+        for row in status.rows(published_datasets.STAGE)
+    ]
 
 
 def _captures(status: Status) -> list[CaptureEntry]:
