@@ -9,13 +9,13 @@ import av
 import cv2
 import numpy as np
 
-from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.episodes.hdf5 import Breach, require
 from sim_assets.episodes.model import Camera, Frame
 from sim_assets.exports.layout import CRF, GOP
 from sim_assets.exports.measures import Measures, Meter
 from sim_assets.media import clips, jpeg
-from sim_assets.media.codecs import DEFAULT_CODEC, Clip, Codec
+from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, MIN_SIDES, Clip, Codec
 from sim_assets.media.probe import decode, rgb_of, samples_of
 
 PRESET = "superfast"
@@ -34,7 +34,7 @@ _LIMITED_RANGE = 1
 _BT601 = 5
 
 cv2.setNumThreads(0)  # cameras and episodes already fill the cores
-os.environ.setdefault("SVT_LOG", "1")  # errors only: the AV1 encoder has no option for that
+os.environ.setdefault("SVT_LOG", "0")  # quiet: the AV1 encoder has no option for that
 
 
 class _Converter:
@@ -98,6 +98,11 @@ def encode_video(
     codec_name: Codec = DEFAULT_CODEC,
 ) -> Measures:
     """Writes exactly `count` frames of `size` (height, width), frame i at time i / fps."""
+    if min(size) < MIN_SIDES[codec_name]:
+        raise UnsuitableOptions(
+            f"`{camera.name}` is {size[1]} × {size[0]} pixels, and {CODEC_TITLES[codec_name]} video needs "
+            f"{MIN_SIDES[codec_name]} on each side. Choose a larger size, or the codec `h264`."
+        )
     converter = _Converter(camera, *size)
     meter = Meter(count, *size)
     # The encoder copies each picture before `encode` returns, so one frame can serve throughout.

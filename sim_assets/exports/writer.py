@@ -21,7 +21,7 @@ from sim_assets.exports.layout import CRF, GOP, ExportRecord, Origin, VideoRecor
 from sim_assets.exports.measures import Measures
 from sim_assets.exports.options import Export
 from sim_assets.media import pictures, plots
-from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, Codec
+from sim_assets.media.codecs import DEFAULT_CODEC, MIN_SIDES, Codec
 
 # Raise when the same episode and options give a different export, so that old ones are redone.
 VERSION = 1
@@ -62,7 +62,9 @@ def _codec(episode: Episode, camera: Camera, size: tuple[int, int], options: Exp
     clip = offered_clip(episode, camera.name)
     if clip is None or size != (camera.height, camera.width):
         return DEFAULT_CODEC
-    return next((codec for codec in CODEC_TITLES if codec == clip.codec), DEFAULT_CODEC)
+    return next(
+        (codec for codec, side in MIN_SIDES.items() if codec == clip.codec and side <= min(size)), DEFAULT_CODEC
+    )
 
 
 def _write_video(
@@ -98,6 +100,7 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
     (folder / layout.PREVIEW).write_bytes(pictures.jpeg_bytes(preview))
 
     location = episode.location
+    copied = [name for name, (_, video) in zip(sizes, videos, strict=True) if video.copied]
     record = ExportRecord(
         format_version=1,
         fingerprint=fingerprint,
@@ -111,6 +114,7 @@ def write_export(episode: Episode, folder: Path, options: Export, fingerprint: s
         ),
         options=options.model_dump()
         | {"cameras": list(sizes), "fps": episode.fps, "crf": CRF, "gop": GOP}
+        | ({"copied": copied} if copied else {})
         | episode.provenance.get("lineage", {})
         | dict(episode.choices),
         accepted=accepted,

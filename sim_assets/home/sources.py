@@ -12,7 +12,7 @@ from sim_assets.episodes.acceptance import try_rule
 from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.home.layout import Home
+from sim_assets.home.layout import DATASETS, Home
 from sim_assets.home.scan import Scan
 from sim_assets.home.settings import Source, editing_settings, load_settings, read_options
 from sim_assets.qa.captures import read_capture
@@ -30,6 +30,11 @@ def check_sources(home: Home, paths: Sequence[Path], given: Mapping[str, Any]) -
     for root in _roots(paths):
         if root == home.root:
             raise SimAssetsError(f"{root}: is both the source and the home. Name another folder with --home.")
+        if root.is_relative_to(real_path(home.root / DATASETS)):
+            raise SimAssetsError(
+                f"{root}: was built by this home, which would read its own output. To reshape it, use a recipe; to "
+                "start from it, name another home with --home."
+            )
         stated = known.get(root) or Source(path=str(root))
         source = validate(Source, stated.model_dump() | dict(given), "run")
         around = (known[folder].format for folder in root.parents if folder in known)

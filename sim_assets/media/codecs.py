@@ -9,6 +9,8 @@ import numpy as np
 Codec = Literal["h264", "hevc", "av1"]
 DEFAULT_CODEC: Codec = "h264"
 CODEC_TITLES: dict[Codec, str] = {"h264": "H.264", "hevc": "HEVC", "av1": "AV1"}
+MIN_SIDES: dict[Codec, int] = {"h264": 2, "hevc": 16, "av1": 16}
+"""Below these, the HEVC encoder fails and the AV1 encoder crashes."""
 
 
 @dataclass(frozen=True, eq=False)

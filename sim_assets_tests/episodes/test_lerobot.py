@@ -99,6 +99,31 @@ def test_an_append_redoes_nothing(tmp_path, cli, version):
     assert readback.marks(exports.parents[2] / "datasets/cups") == [1, 2, 3]
 
 
+def test_a_home_does_not_read_its_own_dataset(tmp_path, cli):
+    assert cli("run", write_dataset(tmp_path / "cups", "v2.1", {1: 2}), "--home", "home").code == 0
+    result = cli("run", "home/datasets/cups", "--home", "home")
+    assert (result.code, "was built by this home" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("built_here", [True, False])
+def test_poses_are_features_only_where_their_convention_is_known(tmp_path, built_here):
+    source = write_dataset(tmp_path / "cups", "v2.1", {1: 2})
+    names = ["x", "y", "z", "qx", "qy", "qz", "qw"]
+    declared = {
+        "observation.eef_pose": {"dtype": "float64", "shape": [7], "names": names},
+        "object_pose.cup": {"dtype": "float64", "shape": [7], "names": names if built_here else None},
+        "camera.top.extrinsics": {"dtype": "float64", "shape": [4, 4], "names": None},
+    }
+    edit_json(source / "meta/info.json", features=readback.info(source)["features"] | declared)
+    for name, feature in declared.items():
+        edit_column(source / V2_DATA, name, lambda _, shape=feature["shape"]: np.ones((2, *shape)).tolist())
+    if built_here:
+        (source / "meta/sim_assets").mkdir()
+    shapes = {key: series.read().shape for key, series in read_all(source)[0].features.items()}
+    ours = {"object_pose/cup": (2, 7), "extrinsics/top": (2, 4, 4)} if built_here else {}
+    assert shapes == {"reward": (2,), "eef_pose/arm": (2, 7), **ours}
+
+
 def test_a_corrected_task_is_noticed(tmp_path):
     source = write_dataset(tmp_path / "cups", "v2.0", {1: 3})
     (location,) = find_episodes(source)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sim_assets.api import ReadOptions, find_episodes, read_episode, to_lerobot
-from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.episodes.adjusting import adjusted
 from sim_assets.episodes.model import instruction_fields
 from sim_assets.episodes.videos import EncodedFrames
@@ -73,6 +73,11 @@ def test_a_video_that_has_to_change_is_encoded(tmp_path, change):
     assert (record.codec, record.copied) == (None, None)
     frames = [frame[:, ::-1] if reading.mirror else frame for frame in video_frames(video)]
     assert [read_code(frame)[1] for frame in frames] == list(range(reading.skip_rows, 6))
+
+
+def test_a_size_that_would_crash_the_encoder_is_refused(tmp_path):
+    with pytest.raises(UnsuitableOptions, match="AV1 video needs 16 on each side"):
+        exported(tmp_path, recorded(tmp_path, 1, 3), codec="av1", resize=[8, 8])
 
 
 def test_a_span_past_the_end_names_the_source(tmp_path):

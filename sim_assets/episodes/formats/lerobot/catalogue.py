@@ -14,6 +14,7 @@ from sim_assets.episodes.formats.lerobot.info import INFO, Info, filled, read_in
 from sim_assets.episodes.hdf5 import require
 
 MODALITY = "meta/modality.json"
+BUILT_HERE = "meta/sim_assets"
 SUBTASKS = "meta/subtasks.parquet"
 _V2_TASKS = "meta/tasks.jsonl"
 _V3_TASKS = "meta/tasks.parquet"

@@ -11,6 +11,7 @@ from sim_assets.common.names import safe_name
 from sim_assets.episodes.formats import robosuite
 from sim_assets.episodes.formats.base import ENV_CONFIG, Format, OtherFormat
 from sim_assets.episodes.formats.lerobot.catalogue import (
+    BUILT_HERE,
     MODALITY,
     SUBTASKS,
     Entry,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from sim_assets.episodes.formats.lerobot.reader import Reading
 
 FORMAT = "lerobot"
-_BUILT_HERE = "meta/sim_assets"
 # Folders that say nothing of what is in them: RoboCasa's `<date>/lerobot`, the Hub's cache, and our own versions.
 _NO_NAME = re.compile(r"lerobot|[0-9]{8}|snapshots|[0-9a-f]{40}|v[0-9]{4,}")
 _HUB_PREFIX = re.compile(r"^datasets--.+?--")
@@ -47,7 +47,7 @@ class LeRobotFormat(Format):
         return "meta" in names and any(folder.joinpath(mark).exists() for mark in marks)
 
     def is_built_here(self, folder: Path) -> bool:
-        return (folder / _BUILT_HERE).exists()
+        return (folder / BUILT_HERE).exists()
 
     def locate_in_file(self, path: Path) -> list[Location]:
         family = _family_of(path)

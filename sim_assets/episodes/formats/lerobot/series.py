@@ -11,16 +11,18 @@ import numpy as np
 
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.formats.lerobot.catalogue import SUBTASKS, read_texts, score_files
+from sim_assets.episodes.formats.lerobot.catalogue import BUILT_HERE, SUBTASKS, read_texts, score_files
 from sim_assets.episodes.formats.lerobot.info import Declared, Info
 from sim_assets.episodes.formats.lerobot.pictures import Images, Kind, Video, depth_in_metres, kind_of, short_name
 from sim_assets.episodes.formats.lerobot.tables import Rows
-from sim_assets.episodes.signals import Feature, Series
+from sim_assets.episodes.signals import POSE_NAMES, SOLE_ARM, Feature, Series
 
 POSITIONS = ("index", "episode_index", "frame_index")
 _NUMBERS = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 _PICTURE_KIND = re.compile(r"[._]?(depths?|segmentation|masks?)[._]?")
 _INTRINSICS = re.compile(r"camera\.(.+)\.intrinsics")
+_EXTRINSICS = re.compile(r"camera\.(.+)\.extrinsics")
+_POSE = re.compile(r"(?:observation\.)?(eef_pose|object_pose)(?:\.(.+))?")
 
 
 def column_series(rows: Rows, name: str, declared: Declared | None) -> Series:
@@ -77,6 +79,10 @@ def column_features(root: Path, signals: Mapping[str, Series]) -> dict[str, Seri
     for name, series in signals.items():
         if (camera := _INTRINSICS.fullmatch(name)) and series.shape == (3, 3):
             found[Feature.INTRINSICS.of(camera[1])] = series
+        elif (camera := _EXTRINSICS.fullmatch(name)) and series.shape == (4, 4) and (root / BUILT_HERE).exists():
+            found[Feature.EXTRINSICS.of(camera[1])] = series  # other writers' axes are not known
+        elif (pose := _POSE.fullmatch(name)) and series.names == POSE_NAMES:
+            found[Feature(pose[1]).of(pose[2] or SOLE_ARM)] = series
     return found
 
 
