@@ -79,9 +79,13 @@ class PictureStack:
         return np.rint(scaled, out=scaled).clip(0, _WHITE).astype(np.uint8)
 
 
+def is_picture_shape(shape: tuple[int, ...]) -> bool:
+    """Two sides must be large enough for a picture, unlike those of a 4 × 4 pose."""
+    return len(shape) > 1 and sorted(shape)[-2] >= _MIN_SIDE
+
+
 def is_image_stack(node: h5py.Dataset) -> bool:
-    """Two sides of a row must be large enough for a picture, unlike those of a 4 × 4 pose."""
-    return node.ndim in (3, 4) and sorted(node.shape[1:])[-2] >= _MIN_SIDE
+    return node.ndim in (3, 4) and is_picture_shape(node.shape[1:])
 
 
 def picture_stack(file: Path, path: str, node: h5py.Dataset, *, upside_down: bool = False) -> PictureStack:

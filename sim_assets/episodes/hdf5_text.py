@@ -21,6 +21,9 @@ _HEADER = 16
 """The bytes before a heap's entries, and before each entry's data. The size starts at byte 8 of them."""
 _MESSAGE = 512
 """More than an attribute takes up to the end of its stated length."""
+_REFERENCE = 16
+"""The bytes that stand for one text in an attribute's value. They start with its length."""
+_MOST_TEXTS = 1024
 _LONGEST_ATTRIBUTE_HEADER = 9
 _VARIABLE_LENGTH = 9
 
@@ -42,7 +45,7 @@ class _WatchedFile(io.FileIO):
         self._blocks.append((start, len(buffer)))
         return super().readinto(buffer)
 
-    def check_length(self, name: str) -> None:
+    def check_length(self, name: str, count: int) -> None:
         """Of each such attribute in what has been read: a header of three sizes, the name, type, shape and value."""
         stored = name.encode() + b"\0"
         name_size = re.escape(struct.pack("<H", len(stored)))
@@ -51,7 +54,7 @@ class _WatchedFile(io.FileIO):
         )
         file_size = os.fstat(self.fileno()).st_size
         for start, size in self._blocks:
-            block = os.pread(self.fileno(), size + _MESSAGE, start)
+            block = os.pread(self.fileno(), size + _MESSAGE + count * _REFERENCE, start)
             for found in header.finditer(block, 0, size + len(stored) + _LONGEST_ATTRIBUTE_HEADER):
                 sizes = [len(stored), *struct.unpack("<HH", found["sizes"])]  # of the name, type and shape
                 if found["version"] == b"\x01":
@@ -59,7 +62,8 @@ class _WatchedFile(io.FileIO):
                 type_at = found.end() + sizes[0]
                 value_at = found.end() + sum(sizes)
                 is_variable = type_at < len(block) and block[type_at] & 15 == _VARIABLE_LENGTH
-                length = int.from_bytes(block[value_at : value_at + 4], "little")
+                places = range(value_at, value_at + count * _REFERENCE, _REFERENCE)
+                length = max(int.from_bytes(block[at : at + 4], "little") for at in places)
                 if is_variable and length > file_size:
                     raise OSError(f"the text of `{name}` has a wrong length")
 
@@ -88,11 +92,11 @@ def watched(file: h5py.File) -> Iterator[h5py.File]:
 
 
 def read_text_attribute(node: h5py.HLObject, name: str) -> Any:
-    """None unless it is a single text."""
+    """None unless it is a single text, or a short list of them."""
     with _WatchedFile(node.file) as stream, h5py.File(stream, "r") as file:
         attributes = file[node.name].attrs
         shape = attributes.get_id(name).shape
-        if shape is None or math.prod(shape) != 1:
+        if shape is None or not 1 <= math.prod(shape) <= _MOST_TEXTS:
             return None
-        stream.check_length(name)
+        stream.check_length(name, math.prod(shape))
         return attributes[name]

@@ -43,7 +43,7 @@ def offered_clip(episode: Episode, camera: str) -> Clip | None:
     return episode.frames.clips.get(camera) if isinstance(episode.frames, EncodedFrames) else None
 
 
-def size_of(path: Path, count: int) -> tuple[int, int]:
+def size_of(path: Path, count: int, *, may_lack_last: bool = False) -> tuple[int, int]:
     """Height and width of a video that must have `count` frames."""
     from sim_assets.media import probe
 
@@ -51,7 +51,8 @@ def size_of(path: Path, count: int) -> tuple[int, int]:
         facts = probe.probe(path)
     except InvalidEpisode as error:
         raise UnreadableVideo(str(error)) from None
-    if len(facts.times_s) != count or max(facts.height, facts.width) > MAX_IMAGE_SIDE:
+    counts = (count, count - 1) if may_lack_last else (count,)
+    if len(facts.times_s) not in counts or max(facts.height, facts.width) > MAX_IMAGE_SIDE:
         raise UnreadableVideo(
             f"{path}: has {len(facts.times_s)} frames of {facts.width} × {facts.height} for {count} steps, so they "
             "cannot be paired. Restore the video, or record the episode again."

@@ -11,6 +11,7 @@ import numpy as np
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import natural_key
 from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.isaaclab.timing import starting_row
 from sim_assets.episodes.formats.source.manifest import MANIFEST, SNAPSHOTS
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.formats.source.validation import check_structure
@@ -81,9 +82,9 @@ def read_motion(path: Path, number: int | None = None, flag: str = "--episode", 
         fields = _fields_under(file, f"{root}/states")
         start = _fields_under(file, f"{root}/initial_state")
         actions = hdf5.column(file, f"{root}/actions", 2) if hdf5.find(file, f"{root}/actions") is not None else None
-    return Motion(
-        f"{path} ({root.removeprefix('data/')})", fields, actions, {name: rows[0] for name, rows in start.items()}
-    )
+        row = starting_row(file, root)
+    first = {name: rows[min(row, len(rows) - 1)] for name, rows in start.items()}
+    return Motion(f"{path} ({root.removeprefix('data/')})", fields, actions, first)
 
 
 def _fields_under(file: h5py.File, group: str) -> dict[str, np.ndarray]:

@@ -8,7 +8,8 @@ import pytest
 from sim_assets.api import ReadOptions, find_episodes, read_episode
 from sim_assets.common.errors import IncompleteEpisode, InvalidEpisode
 from sim_assets.episodes.formats import episode_fingerprint
-from sim_assets_tests.factories import action_at, edit_json, joints_after, picture, read_code
+from sim_assets_tests.factories import action_at, edit_json, joints_after, picture, read_code, video_frames
+from sim_assets_tests.isaac_recordings import poses, transforms, write_robolab_terms
 from sim_assets_tests.recordings import write_robolab, write_video
 
 
@@ -152,10 +153,11 @@ def test_only_a_demos_own_content_changes_its_fingerprint():
 
 
 @pytest.mark.parametrize(("success", "problem"), [(None, IncompleteEpisode), (True, InvalidEpisode)])
-def test_a_video_that_does_not_fit_is_never_paired(success, problem):
+@pytest.mark.parametrize("count", [3, 6])
+def test_a_video_that_does_not_fit_is_never_paired(success, problem, count):
     folder = write_robolab("run", {0: (5, success)})
-    write_video(folder / "Fill_the_bowl_0_env0.mp4", [np.zeros((64, 192, 3), np.uint8)] * 4)
-    with pytest.raises(problem, match="4 frames of 192 × 64 for 5 steps"):
+    write_video(folder / "Fill_the_bowl_0_env0.mp4", [np.zeros((64, 192, 3), np.uint8)] * count)
+    with pytest.raises(problem, match=f"{count} frames of 192 × 64 for 5 steps"):
         only(folder)
 
 
@@ -198,3 +200,85 @@ def test_the_sample_files(samples):
     for episode in (isaac, robolab[0]):
         state = read_episode(episode.location, ReadOptions(state=["states/articulation/robot/root_pose"])).state
         assert state.values[3, 3:].tolist() == [0, 0, 0, 1] and state.names[-1] == "robot_root_pose_qw"
+
+
+def test_an_evaluation_whose_videos_lack_the_last_frame_is_exported(cli):
+    """RoboLab's `eval/episode.py` writes no frame for an environment that its step has just ended."""
+    folder = write_robolab("run", {0: (5, True)})
+    for name, cameras in (("", (0, 1, 1)), ("_viewport", (2,))):
+        filmed = [np.hstack([picture(0, step + 1, camera) for camera in cameras]) for step in range(4)]
+        write_video(folder / f"Fill_the_bowl_0_env0{name}.mp4", filmed)
+    assert cli("export", folder / "run_0.hdf5", "out", "--cameras", "wrist", "viewport").code == 0
+    for name, index in (("wrist", 0), ("viewport", 2)):
+        assert [read_code(frame)[1:3] for frame in video_frames(f"out/{name}.mp4")] == [(n, index) for n in range(1, 5)]
+    with h5py.File("out/traj.hdf5") as table:
+        assert np.array_equal(table["state"], [joints_after(0, step) for step in range(1, 5)])
+
+
+def test_a_demo_without_a_result_line_has_the_rate_of_its_neighbours():
+    folder = write_robolab("run", {1: (5, None)})
+    (folder / "env_cfg.json").unlink()
+    line = {"env_name": "Bowl", "run": 0, "env_id": 0, "dt": 0.1, "success": True}
+    lines = [line, line | {"run": 1, "dt": 0.05}, line | {"env_name": "Other", "dt": 0.5}]
+    (folder.parent / "episode_results.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    episode = only(folder, cameras=[])
+    assert (episode.fps, episode.outcome.success) == (10, None)
+
+
+def test_a_result_line_that_contradicts_the_demo_is_a_warning():
+    episode = only(write_results(False, OWN, b""))
+    assert episode.outcome.success is False and "says the opposite" in episode.warnings[0]
+
+
+def test_a_configuration_with_sorted_keys_never_swaps_cameras(cli):
+    config = write_robolab("run", {0: (5, True)}) / "env_cfg.json"
+    config.write_text(json.dumps(json.loads(config.read_text()), sort_keys=True))
+    refused = cli("export", config.with_name("run_0.hdf5"), "out")
+    assert refused.code and "sorted keys" in refused.err and "--camera-order" in refused.err
+    assert "each camera once" in cli("export", config.with_name("run_0.hdf5"), "out", "--camera-order", "wrist").err
+    assert cli("export", config.with_name("run_0.hdf5"), "out", "--camera-order", "wrist", "front").code == 0
+    assert [read_code(video_frames(f"out/{name}.mp4")[0])[2] for name in ("wrist", "front")] == [0, 1]
+
+
+def test_only_the_observations_that_robolab_films_share_the_video():
+    folder = write_robolab("run", {0: (5, True)})
+    terms = {f"{name}_cam": {"params": {"sensor_cfg": {"name": name}}} for name in ("wrist", "front")}
+    edit_json(folder / "env_cfg.json", observations={"image_obs": {"wrist_depth": {}, **terms}})
+    episode = only(folder)
+    assert [codes(episode, name)[0] for name in terms] == [(0, 1, 0), (0, 1, 1)]
+    assert "`wrist_depth`" in episode.warnings[0]
+
+
+def test_a_file_that_does_not_show_it_is_robolabs_names_the_flag(cli):
+    folder = write_robolab("run", {0: (5, True)})
+    with h5py.File(folder / "run_0.hdf5", "r+") as file:
+        del file["data"].attrs["recorded_at"]
+    assert "--format robolab" in cli("export", folder / "run_0.hdf5", "blind", "--fps", 15).err
+    assert cli("export", folder / "run_0.hdf5", "out", "--format", "robolab").code == 0 and Path("out/wrist.mp4").exists()
+
+
+def test_poses_subtasks_and_calibration():
+    folder = write_robolab_terms(write_robolab("run", {0: (5, True)}))
+    episode = only(folder)
+    features = {key: series.read() for key, series in episode.features.items()}
+    assert episode.provenance["robot_asset"] == "franka" and all(len(rows) == 4 for rows in features.values())
+    assert np.allclose(features["eef_pose/arm"], poses(2)[1:5])
+    assert episode.signals["subtask/completed"].read().tolist() == [0, 1, 1, 1]
+    assert features["subtask"].tolist() == ["pick", "place", "place", "place"]
+    assert np.allclose(features["intrinsics/front"], [[64, 0, 64], [0, 64, 32], [0, 0, 1]])
+    assert np.allclose(features["extrinsics/front"], transforms(3)[0], atol=1e-6)
+    mount = [[1, 0, 0, 0], [0, -1, 0, 0.1], [0, 0, -1, 0], [0, 0, 0, 1]]
+    assert np.allclose(features["extrinsics/wrist"], transforms(2)[1:5] @ mount, atol=1e-6)
+    blind = only(folder, cameras=[]).features
+    assert (blind["eef_pose/arm"].first, blind["subtask"].read()[0], len(blind["subtask"].read())) == (1, "pick", 5)
+
+
+def test_the_features_of_the_sample_run(samples):
+    episode = read_episode(find_episodes(samples / "demo-hdf5/robolab_output")[0])
+    assert all(len(series.read()) == 29 for series in (*episode.signals.values(), *episode.features.values()))
+    assert {key.partition("/")[2] for key in episode.features if key.startswith("extrinsics")} == {
+        "over_shoulder_left_camera",
+        "wrist_cam",
+    }
+    assert set(episode.features["subtask"].read()) == {"pick_and_place"}
+    assert episode.provenance["robot_asset"] == "franka_robotiq_2f_85_flattened"

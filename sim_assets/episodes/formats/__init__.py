@@ -19,7 +19,7 @@ REGISTERED: tuple[str, ...] = (
     "sim_assets.episodes.formats.raw:RawFormat",
     "sim_assets.episodes.formats.robolab.reader:RoboLabFormat",
     "sim_assets.episodes.formats.teleop:TeleopFormat",
-    "sim_assets.episodes.formats.isaaclab:IsaacLabFormat",
+    "sim_assets.episodes.formats.isaaclab.reader:IsaacLabFormat",
     "sim_assets.episodes.formats.robosuite:LiberoFormat",
     "sim_assets.episodes.formats.robosuite:RobomimicFormat",
     "sim_assets.episodes.formats.robosuite:RobosuiteFormat",

@@ -55,6 +55,8 @@ class Numbers:
     """From row `first` on."""
     names: Sequence[str]
     first: int = 0
+    recorded_names: Sequence[str] = ()
+    """The recording's own, where it has them."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Pictures:
     frames: Callable[[int, int], Iterator[Frame]]
     """From and up to a frame number."""
     digest: Callable[[], str]
+    dataset: str = ""
+    """Its path in the demo, unless it is a video."""
 
 
 @dataclass
@@ -98,6 +102,8 @@ class Demo:
         self.root = f"data/{self.location.group}"
         self.group = hdf5.find(self.file, self.root)
         require(isinstance(self.group, h5py.Group), f"`{self.root}` is not a group")
+        self.members = hdf5.members(self.file, self.root)
+        self._datasets: dict[str, dict[str, h5py.Dataset]] = {}
         self._take_export_choices()
         self.has_own_actions = self.has(self.actions_name)
         self.actions = self._own_actions() if self.has_own_actions else self._first_chosen_action()
@@ -132,7 +138,7 @@ class Demo:
 
     def _first_chosen_action(self) -> np.ndarray:
         """It tells the number of steps of a demo that lacks the format's own actions."""
-        if not self._choosable():
+        if all(len(hdf5.dataset(self.group, name)) == 1 for name in self.choosable()):
             raise RejectedEpisode("Empty: the demo holds no actions.")
         values = self._whole((self.options.action or [self.actions_name])[0], _ACTION_SETTING)
         if not len(values):
@@ -150,7 +156,14 @@ class Demo:
     def has(self, name: str) -> bool:
         return hdf5.find(self.file, f"{self.root}/{name}") is not None
 
-    def _choosable(self) -> list[str]:
+    def datasets(self, group: str) -> dict[str, h5py.Dataset]:
+        """Those at or below `group`, by their paths in the demo. Each group is walked once."""
+        if group not in self._datasets:
+            found = hdf5.datasets_under(self.file, f"{self.root}/{group}")
+            self._datasets[group] = {path.removeprefix(f"{self.root}/"): node for path, node in found}
+        return self._datasets[group]
+
+    def choosable(self) -> list[str]:
         """The datasets that could be a state or an action."""
         names = [
             path.removeprefix(f"{self.root}/")
@@ -164,7 +177,7 @@ class Demo:
         if not isinstance(node, h5py.Dataset):
             raise UnsuitableOptions(
                 f"{self.location}: has no dataset `{name}`. For {setting}, choose among: "
-                f"{', '.join(self._choosable()[:60])}."
+                f"{', '.join(self.choosable()[:60])}."
             )
         return hdf5.column(self.file, f"{self.root}/{name}", node.ndim)
 
@@ -233,6 +246,7 @@ class Demo:
         first = self._first_whole_row(state, chosen.values())
         values = np.hstack([part.values[first - part.first :] for part in state.parts])
         names = tuple(name for part in state.parts for name in part.names)
+        recorded = tuple(name for part in state.parts for name in part.recorded_names)
         metadata = self.attributes | dict(metadata) | {"success": self.success}
         identity = hashlib.sha256(self._action_bytes())
         identity.update(self._start_bytes())
@@ -249,7 +263,7 @@ class Demo:
             fps=fps,
             instruction=choose_instruction(instruction, self.location, self.options, self.warnings),
             outcome=outcome_of(self.success, why_unknown),
-            state=Signal(values, names, state.meaning, state.source),
+            state=Signal(values, names, state.meaning, state.source, recorded if len(recorded) == len(names) else None),
             action=replace(action, values=action.values[first:]),
             cameras=tuple(view.camera for view in chosen.values()),
             frames=partial(_frames, chosen, range(first, self.steps)),
@@ -293,7 +307,7 @@ class Demo:
         """The format's own actions or, without them, every dataset named like one. No option changes this."""
         if self.has_own_actions:
             return self.actions.tobytes()
-        alike = [name for name in self._choosable() if "action" in name]
+        alike = [name for name in self.choosable() if "action" in name]
         return b"".join(self._whole(name, _ACTION_SETTING).tobytes() for name in alike) + str(self.steps).encode()
 
     def _start_bytes(self) -> bytes:

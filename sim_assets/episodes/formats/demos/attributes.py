@@ -26,6 +26,19 @@ def plain_attribute(node: h5py.HLObject, name: str, default: Any = None) -> Any:
     return plain(hdf5.attribute(node, name, default))
 
 
+def names_attribute(node: h5py.HLObject, name: str) -> list[str]:
+    """A list of texts, stored as an array or as JSON; empty if it is absent or anything else."""
+    value = hdf5.attribute(node, name)
+    if isinstance(value, np.ndarray) and value.ndim == 1 and len(value) > 1:
+        value = [plain(item) for item in value]
+    else:
+        try:
+            value = parse_json(str(plain(value) or "[]"), name)
+        except UnreadableText:
+            return []
+    return value if isinstance(value, list) and all(isinstance(item, str) for item in value) else []
+
+
 def json_attribute(group: h5py.Group, name: str) -> dict[str, Any]:
     """The JSON object that an attribute holds as text. One that is absent or blank is empty."""
     text = str(plain_attribute(group, name, "")).removeprefix("\ufeff")

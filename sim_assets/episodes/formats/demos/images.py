@@ -1,19 +1,30 @@
 """Finding the pictures that are stored inside a demo."""
 
+import math
 import re
 from collections import Counter
 from posixpath import basename
+
+import h5py
+import numpy as np
 
 from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
 from sim_assets.episodes.hdf5 import require
-from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_stack, picture_stack
+from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_stack, is_picture_shape, picture_stack
 from sim_assets.episodes.model import Camera
 
 # These hold the simulator's state, or the pictures of `obs` at another moment.
 _NO_CAMERAS = re.compile(r"states|initial_state|bbox|actions|(?:next|prev|previous|goal)_.*|.*_next")
 _OBSERVATIONS = re.compile(r"(?:.*_)?obs(?:ervations?)?")
+_CAMERA_NAME = re.compile(r"(?:^|[_/])(?:rgb|images?|img|cam|camera|jpe?g|png)(?:[_/]|$)")
+_SHORTEST_JPEG = 128
+
+
+def is_observation(group: str) -> bool:
+    """Whether that member of a demo holds what the policy saw when it chose each action."""
+    return bool(_OBSERVATIONS.fullmatch(group)) and not _NO_CAMERAS.fullmatch(group)
 
 
 def find_images(demo: Demo, *, after: bool = False, upside_down: bool = False, spare: int = 0) -> list[Pictures]:
@@ -21,13 +32,13 @@ def find_images(demo: Demo, *, after: bool = False, upside_down: bool = False, s
 
     `after` says that frame t is taken after action t. Other images, such as depth, are left out with a warning.
     """
-    groups = [name for name in hdf5.members(demo.file, demo.root) if not _NO_CAMERAS.fullmatch(name)]
+    groups = [name for name in demo.members if not _NO_CAMERAS.fullmatch(name)]
     stacks: dict[str, PictureStack] = {}
     for group in sorted(groups, key=lambda name: name != "obs"):
         stacks |= _stacks_under(demo, group, upside_down, spare)
     return [
-        Pictures(Camera(name, stack.height, stack.width), 1 if after else 0, stack.frames, stack.digest)
-        for name, stack in zip(_camera_names(stacks), stacks.values(), strict=True)
+        Pictures(Camera(name, stack.height, stack.width), 1 if after else 0, stack.frames, stack.digest, path)
+        for name, (path, stack) in zip(_camera_names(stacks), stacks.items(), strict=True)
     ]
 
 
@@ -35,12 +46,14 @@ def _stacks_under(demo: Demo, group: str, upside_down: bool, spare: int) -> dict
     """By their paths in the demo."""
     if group != "obs" and hdf5.is_link(demo.group, group):
         return {}
-    is_observed = _OBSERVATIONS.fullmatch(group)
+    is_observed = is_observation(group)
     stacks = {}
-    for path, node in hdf5.datasets_under(demo.file, f"{demo.root}/{group}"):
+    for name, node in demo.datasets(group).items():
+        path = f"{demo.root}/{name}"
         if not is_image_stack(node):
+            if _holds_pictures_otherwise(name, node):
+                demo.warnings.append(f"`{name}` is left out of the cameras: it is no array of one picture per step.")
             continue
-        name = path.removeprefix(f"{demo.root}/")
         try:
             stack = picture_stack(demo.location.path, path, node, upside_down=upside_down)
         except NoColour as reason:
@@ -56,6 +69,18 @@ def _stacks_under(demo: Demo, group: str, upside_down: bool, spare: int) -> dict
             require(not is_observed, f"`{path}` has {len(node)} frames for {demo.steps} actions")
             demo.warnings.append(f"`{name}` is left out of the cameras: it does not have a frame for each action.")
     return stacks
+
+
+def _holds_pictures_otherwise(name: str, node: h5py.Dataset) -> bool:
+    """Several to a row, as with an observation's history; or encoded or flattened."""
+    if node.ndim > 4:
+        return is_picture_shape(node.shape[1:])
+    if not node.ndim or not _CAMERA_NAME.search(name):
+        return False
+    row_bytes = math.prod(node.shape[1:]) * node.dtype.itemsize
+    if node.dtype.kind in "SV" or node.dtype == np.uint8:
+        return row_bytes >= _SHORTEST_JPEG
+    return h5py.check_vlen_dtype(node.dtype) == np.uint8
 
 
 def _camera_names(stacks: dict[str, PictureStack]) -> list[str]:

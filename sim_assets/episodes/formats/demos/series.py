@@ -9,7 +9,7 @@ import numpy as np
 
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.hdf5_series import holds_rows, series_after, series_of
-from sim_assets.episodes.signals import LazySeries, Series
+from sim_assets.episodes.signals import Feature, LazySeries, Series
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,15 @@ def features_of(path: Path, root: str, signals: Mapping[str, Series], rule: Feat
             return rule(hdf5.find(file, root), signals)
 
     return LazySeries(list_all)
+
+
+def reward_among(signals: Mapping[str, Series]) -> dict[str, Series]:
+    """The feature `reward`, if the demo has a number per step under one of the usual names."""
+    for name in ("rewards", "reward"):
+        series = signals.get(name)
+        if series and series.shape in ((), (1,)) and series.dtype.kind in hdf5.NUMBER_KINDS:
+            return {Feature.REWARD: series.converted(lambda block: block.reshape(-1))}
+    return {}
 
 
 def initial_row(file: h5py.File, root: str, timing: Timing, width: int) -> np.ndarray | None:

@@ -1,4 +1,7 @@
-"""The videos beside a RoboLab demo. Frame t of one is taken after action t."""
+"""The videos beside a RoboLab demo. Frame t of one is taken after action t.
+
+An evaluation writes no frame after its last action, and a playback does. No row shows that frame.
+"""
 
 import os
 import re
@@ -7,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.errors import InvalidEpisode, UnsuitableOptions
 from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5, videos
 from sim_assets.episodes.formats.base import ENV_CONFIG
@@ -25,6 +28,8 @@ _NAME_FORMS = [
     )
 ]
 _MAX_ASPECT_ERROR = 0.1
+# RoboLab films only the observations whose names end so.
+_FILMED = ("_camera", "_cam", "_img", "_image")
 
 
 @dataclass(frozen=True)
@@ -118,14 +123,9 @@ def _policy_pictures(demo: Demo, clips: list[Clip], configuration: Configuration
 def _split(demo: Demo, clip: Clip, configuration: Configuration) -> list[Pictures]:
     """Each camera takes the share of the width that its aspect ratio gives it; equal shares if those are unknown."""
     path = _path_of(demo, clip)
-    names = configuration.cameras("image_obs")
-    if not names:
-        raise InvalidEpisode(
-            f"{path}: holds cameras side by side, but no {ENV_CONFIG} beside it names them. "
-            "Restore that file, or set `cameras: []` for this source to do without pictures."
-        )
+    names = _cameras_from_the_left(demo, path, configuration)
     ratios = configuration.aspect_ratios(names)
-    height, width = videos.size_of(path, demo.steps)
+    height, width = videos.size_of(path, demo.steps, may_lack_last=True)
     if ratios and abs(width / height / sum(ratios) - 1) > _MAX_ASPECT_ERROR:
         raise InvalidEpisode(
             f"{path}: at {width} × {height} it cannot hold the cameras {', '.join(names)} "
@@ -136,9 +136,33 @@ def _split(demo: Demo, clip: Clip, configuration: Configuration) -> list[Picture
     return [_strip(name, path, height, slice(edges[at], edges[at + 1])) for at, name in enumerate(names)]
 
 
+def _cameras_from_the_left(demo: Demo, path: Path, configuration: Configuration) -> list[str]:
+    """Only the order of the configuration's keys tells it, so a file that has lost that order is not believed."""
+    observed = configuration.cameras("image_obs")
+    names = [name for name in observed if name.endswith(_FILMED)] or observed
+    if others := [f"`{name}`" for name in observed if name not in names]:
+        demo.warnings.append(f"RoboLab's video does not show {', '.join(others)}, so there are no such pictures.")
+    if stated := list(demo.options.camera_order or ()):
+        if len(set(stated)) < len(stated) or (names and set(stated) != set(names)):
+            raise UnsuitableOptions(f"{path}: `camera_order` must name each camera once: {', '.join(names or stated)}.")
+        return stated
+    if not names:
+        raise InvalidEpisode(
+            f"{path}: holds cameras side by side, but no {ENV_CONFIG} beside it names them. Restore that file, name "
+            "them in `camera_order` (--camera-order), or set `cameras: []` for this source to do without pictures."
+        )
+    if len(names) > 1 and configuration.has_sorted_keys:
+        raise UnsuitableOptions(
+            f"{path.with_name(ENV_CONFIG)}: was saved with sorted keys, so it no longer tells the order of the cameras "
+            f"in the videos. Restore it, or look at one and name {', '.join(names)} from the left in `camera_order` "
+            "(--camera-order)."
+        )
+    return names
+
+
 def _pictures(demo: Demo, name: str, clip: Clip) -> Pictures:
     path = _path_of(demo, clip)
-    height, width = videos.size_of(path, demo.steps)
+    height, width = videos.size_of(path, demo.steps, may_lack_last=True)
     return _strip(name, path, height, slice(0, width))
 
 

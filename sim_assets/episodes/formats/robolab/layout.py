@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from sim_assets.common.fingerprint import stamp
@@ -48,10 +48,31 @@ class Configuration:
             return []
         return [name for name, term in terms.items() if isinstance(term, dict)]
 
+    def sensor_of(self, camera: str) -> str:
+        """The name in `scene` of the camera that an observation shows. Usually the two are the same."""
+        for group in ("image_obs", "viewport_cam"):
+            sensor = self.at("observations", group, camera, "params", "sensor_cfg", "name")
+            if isinstance(sensor, str):
+                return sensor
+        return camera
+
+    @property
+    def has_sorted_keys(self) -> bool:
+        """Whether a tool saved it again with its keys in order: by the alphabet or, as PostgreSQL does, by length."""
+        tables = [list(table) for table in (self.document, self.at("observations", "image_obs") or ())]
+        orders = (str, str.casefold, lambda key: (len(key), key))
+        return any(all(keys == sorted(keys, key=order) for keys in tables) for order in orders)
+
+    @property
+    def robot_asset(self) -> str | None:
+        """The name of the robot's USD file, without its ending."""
+        path = self.at("scene", "robot", "spawn", "usd_path")
+        return PurePosixPath(path).stem if isinstance(path, str) else None
+
     def aspect_ratios(self, cameras: list[str]) -> list[float] | None:
         """Each camera's width over its height; None unless all are stated."""
         ratios = []
-        for camera in cameras:
+        for camera in map(self.sensor_of, cameras):
             width = self.at("scene", camera, "width")
             height = self.at("scene", camera, "height")
             if not all(type(side) is int and 0 < side < 1 << 31 for side in (width, height)):

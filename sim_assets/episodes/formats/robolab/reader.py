@@ -1,6 +1,5 @@
 """A RoboLab demo as an `Episode`."""
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,11 +11,18 @@ from sim_assets.episodes import hdf5, videos
 from sim_assets.episodes.formats.demos.alignment import Demo
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
-from sim_assets.episodes.formats.demos.images import find_images
-from sim_assets.episodes.formats.isaaclab import ISAACLAB, rate_from, rate_of, read_state
+from sim_assets.episodes.formats.isaaclab.reader import (
+    ISAACLAB,
+    ROBOLAB_STEM,
+    rate_from,
+    rate_of,
+    schedule_and_pictures,
+)
+from sim_assets.episodes.formats.isaaclab.state import read_state
 from sim_assets.episodes.formats.robolab.clips import clips_of, filmed_pictures
+from sim_assets.episodes.formats.robolab.features import RoboLabFeatures
 from sim_assets.episodes.formats.robolab.layout import Configuration, read_configuration
-from sim_assets.episodes.formats.robolab.results import Result, result_files, result_of
+from sim_assets.episodes.formats.robolab.results import Result, result_files, result_of, step_seconds_of_neighbours
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 
 ROBOLAB = "robolab"
@@ -37,7 +43,7 @@ class RoboLabFormat(DemoFormat):
 
     def family_and_task(self, path: Path, survey: Survey) -> tuple[str, str]:
         """In RoboLab's own layout, `<run>/<environment>/run_0.hdf5`, the two folders."""
-        if not re.fullmatch(r"data|run_[0-9]+", path.stem):
+        if not ROBOLAB_STEM.fullmatch(path.stem):
             return super().family_and_task(path, survey)
         folder = path.parent
         return safe_name(folder.parent.name or folder.name), safe_name(folder.name)
@@ -52,8 +58,14 @@ class RoboLabFormat(DemoFormat):
         configuration = read_configuration(self.env_config(location))
         demo = Demo(file, location, options)
         result = result_of(demo)
-        if demo.success is None and isinstance(result.get("success"), bool):
-            demo.success = result["success"]
+        reported = result.get("success")
+        if isinstance(reported, bool) and demo.success is None:
+            demo.success = reported
+        elif isinstance(reported, bool) and reported != demo.success:
+            demo.warnings.append(
+                "The demo's `success` is taken, although its result line says the opposite. "
+                "To go by that, set `accept` (--accept) to `.result.success == true`."
+            )
         try:
             return _episode(demo, configuration, result)
         except (hdf5.Breach, videos.UnreadableVideo) as fault:
@@ -67,22 +79,29 @@ def _episode(demo: Demo, configuration: Configuration, result: Result) -> Episod
     data = demo.file["data"]
     instruction = _instruction(configuration, result)
     spectators = set(configuration.cameras("viewport_cam")) - set(demo.options.cameras or ())
-    stored = [pictures for pictures in find_images(demo) if pictures.camera.name not in spectators]
+    schedule, images = schedule_and_pictures(demo)
+    stored = [view for view in images if view.camera.name not in spectators]
     rate = (
         rate_from(configuration.at("sim", "dt"), configuration.at("decimation"))
         or rate_from(result.get("dt"), 1)
         or rate_of(json_attribute(data, "env_args"))
+        or rate_from(step_seconds_of_neighbours(demo.location), 1)
     )
     versions = {name: plain_attribute(data, name) for name in ("isaaclab_version", "isaacsim_version")}
+    fps = choose_rate(rate or None, demo.location.path, demo.options, demo.warnings)
+    state = read_state(demo, schedule)
+    pictures = stored + filmed_pictures(demo, configuration, instruction, with_policy_cameras=not stored)
     return demo.episode(
-        fps=choose_rate(rate or None, demo.location.path, demo.options, demo.warnings),
-        state=read_state(demo),
+        fps=fps,
+        state=state,
         action=demo.own_actions("robolab"),
-        pictures=stored + filmed_pictures(demo, configuration, instruction, with_policy_cameras=not stored),
+        pictures=pictures,
         instruction=instruction,
         why_unknown="the demo has no `success` and no result line, so it may have been interrupted",
         metadata={"result": {key: value for key, value in result.items() if key != "timing"}},
-        provenance={"simulator": "robolab", "runtime": versions},
+        provenance={"simulator": "robolab", "runtime": versions, "robot_asset": configuration.robot_asset},
+        timing=schedule,
+        features=RoboLabFeatures(configuration, pictures, demo.steps, schedule.start_row),
     )
 
 

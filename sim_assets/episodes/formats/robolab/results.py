@@ -81,6 +81,18 @@ def result_of(demo: Demo) -> Result:
     return {}
 
 
+def step_seconds_of_neighbours(location: Location) -> float | None:
+    """The `dt` on which the lines of the same file's other demos agree, or else those of its environment's."""
+    run = Place.of(location).run
+    for path in filter(os.path.lexists, result_files(location)):
+        lines = _read_results(path, stamp([path])).by_environment.get(location.path.parent.name, [])
+        timed = [line.result for line in lines if type(line.result.get("dt")) is float]
+        stated = {result["dt"] for result in [result for result in timed if result.get("run") == run] or timed}
+        if len(stated) == 1:
+            return float(stated.pop())
+    return None
+
+
 def _last_line_of(demo: Demo, results: _Results) -> _Line | None:
     """A rerun appends its lines, so the last one counts."""
     place = Place.of(demo.location)

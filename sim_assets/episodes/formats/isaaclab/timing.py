@@ -1,0 +1,157 @@
+"""When each dataset of an Isaac Lab demo was taken.
+
+Isaac Lab's recorder takes observations before an action and everything else after it. Converters and custom recorders
+do not all keep to that, so it is checked wherever the demo holds a quantity twice.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+
+from sim_assets.episodes import hdf5
+from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.demos.images import is_observation
+from sim_assets.episodes.formats.demos.lags import leading_rows, shift_between
+from sim_assets.episodes.formats.demos.series import AFTER, BEFORE, OF_ACTION, Timing
+
+_USUAL_SHIFT = -1
+_OF_ACTION = re.compile(r"(?:\w+_)?(?:actions?|rewards?|dones?|terminated|truncated|next_obs)(?:_\w+)?")
+_POSITION = re.compile(r"pos|joint_state")
+_JOINTS = re.compile(r"joint|qpos")
+_NOT_MEASURED = re.compile(r"target|action|cmd|command|desired|goal|last|prev|next")
+_PLACES = ("/joint_position", "/root_pose")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The `TimingRule` of one demo."""
+
+    start_row: int = 0
+    """The row of `initial_state` that the first action was chosen in."""
+    states_before: bool = False
+    observations_after: bool = False
+    camera_groups: frozenset[str] = frozenset()
+    """The members of the demo that hold cameras. All that is in them is taken with the observations."""
+
+    def __call__(self, name: str) -> Timing | None:
+        group, _, inner = name.partition("/")
+        if group.startswith("initial_"):
+            return None
+        if name.startswith("obs/datagen_info/target_eef_pose"):
+            return OF_ACTION
+        if is_observation(group) or group in self.camera_groups:
+            return AFTER if self.observations_after else BEFORE
+        if _OF_ACTION.fullmatch(group):
+            return OF_ACTION
+        if group != "states":
+            return AFTER
+        if self.states_before:
+            return BEFORE
+        return Timing(after=True, start=f"initial_state/{inner}", start_row=self.start_row)
+
+
+def schedule_of(demo: Demo) -> Schedule:
+    """Anything but the recorder's own order becomes a warning of `demo`."""
+    start_row = starting_row(demo.file, demo.root)
+    name, shift = _shift_of_observations(demo)
+    if shift == 0 and _starts_a_step_earlier(demo, start_row):
+        demo.warnings.append(
+            f"`{name}` is in step with `states`, which begin a step after `initial_state`. "
+            "So observations and pictures are read as taken after each action."
+        )
+        return Schedule(start_row, observations_after=True)
+    if shift == 0:
+        demo.warnings.append(
+            f"`states` is not one step after `{name}`, as Isaac Lab records it, but in step with it. "
+            "So both are read as taken before each action."
+        )
+        return Schedule(start_row, states_before=True)
+    if shift not in (None, _USUAL_SHIFT):
+        demo.warnings.append(
+            f"`{name}` at row t equals `states` at row t{shift:+d}, where Isaac Lab records t-1, so the state may be "
+            f"out of step with the pictures. To take it from the observations, set `state: [{name}]`."
+        )
+    elif _observes_own_action(demo):
+        demo.warnings.append(
+            "`obs/actions` holds each row's own action, where Isaac Lab records the one before, so observations and "
+            "pictures may have been taken after each action. They are read as taken before it."
+        )
+    return Schedule(start_row)
+
+
+def starting_row(file: h5py.File, root: str) -> int:
+    """Each reset adds a row to `initial_state`. The one nearest to `states[0]` led to it; of equals, the last."""
+    if not _was_reset_again(file, root):
+        return 0
+    distances = []
+    for path, node in hdf5.datasets_under(file, f"{root}/initial_state"):
+        later = hdf5.find(file, path.replace("/initial_state/", "/states/", 1))
+        if path.endswith(_PLACES) and isinstance(later, h5py.Dataset):
+            starts, states = leading_rows(node), leading_rows(later)
+            if starts.size and states.size and starts.shape[1] == states.shape[1]:
+                distances.append(np.nan_to_num(np.abs(starts - states[0]), posinf=0).sum(axis=1))
+    resets = min(map(len, distances), default=1)
+    total = sum((distance[:resets] for distance in distances), np.zeros(resets))
+    return resets - 1 - int(total[::-1].argmin())
+
+
+def _was_reset_again(file: h5py.File, root: str) -> bool:
+    for _, node in hdf5.datasets_under(file, f"{root}/initial_state"):
+        return node.ndim > 1 and len(node) > 1
+    return False
+
+
+def _shift_of_observations(demo: Demo) -> tuple[str, int | None]:
+    """An observation that `states` holds too, and which row of `states` its row 0 equals. The usual shift prevails."""
+    observed = {
+        name: node
+        for group in filter(is_observation, demo.members)
+        for name, node in demo.datasets(group).items()
+        if node.ndim == 2 and _POSITION.search(name) and not _NOT_MEASURED.search(name)
+    }
+    unusual: tuple[str, int | None] = ("", None)
+    for name in sorted(observed, key=lambda name: not _JOINTS.search(name)):
+        twins = [node for state, node in demo.datasets("states").items() if _may_be_the_same(name, state)]
+        shift = shift_between(leading_rows(observed[name]), _side_by_side(twins)) if twins else None
+        if shift == _USUAL_SHIFT:
+            return name, shift
+        if unusual[1] is None:
+            unusual = (name, shift)
+    return unusual
+
+
+def _may_be_the_same(observation: str, state: str) -> bool:
+    """Joints go with joints, and `obs/cube_positions` with the pose of `cube_1`."""
+    if _JOINTS.search(observation):
+        return state.endswith("/joint_position")
+    return state.endswith("/root_pose") and state.split("/")[-2].rstrip("_0123456789") in observation
+
+
+def _side_by_side(nodes: Iterable[h5py.Dataset]) -> np.ndarray:
+    tables = [table for table in map(leading_rows, nodes) if table.size]
+    rows = min(map(len, tables), default=0)
+    return np.hstack([np.empty((rows, 0)), *(table[:rows] for table in tables)])
+
+
+def _starts_a_step_earlier(demo: Demo, start_row: int) -> bool:
+    """Whether the joints move from `initial_state` to `states[0]`, and no further than they do in a later step."""
+    moves = []
+    for name, node in demo.datasets("states").items():
+        initial = hdf5.find(demo.group, f"initial_state/{name.removeprefix('states/')}")
+        if name.endswith("/joint_position") and isinstance(initial, h5py.Dataset):
+            start, states = leading_rows(initial)[start_row : start_row + 1], leading_rows(node)
+            if start.size and len(states) > 1 and start.shape[1] == states.shape[1]:
+                moves.append(np.abs(np.diff(np.vstack([start, states]), axis=0)).max(axis=1))
+    return any(1e-6 < move[0] <= 2 * move[1:].max() for move in moves)
+
+
+def _observes_own_action(demo: Demo) -> bool:
+    node = demo.datasets("obs").get("obs/actions")
+    if node is None or node.shape != demo.actions.shape:
+        return False
+    observed = leading_rows(node)
+    actions = demo.actions[: len(observed)]
+    return np.array_equal(observed, actions) and not np.array_equal(observed[1:], actions[:-1])
