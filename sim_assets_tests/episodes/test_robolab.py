@@ -254,7 +254,9 @@ def test_a_file_that_does_not_show_it_is_robolabs_names_the_flag(cli):
     with h5py.File(folder / "run_0.hdf5", "r+") as file:
         del file["data"].attrs["recorded_at"]
     assert "--format robolab" in cli("export", folder / "run_0.hdf5", "blind", "--fps", 15).err
-    assert cli("export", folder / "run_0.hdf5", "out", "--format", "robolab").code == 0 and Path("out/wrist.mp4").exists()
+    assert (
+        cli("export", folder / "run_0.hdf5", "out", "--format", "robolab").code == 0 and Path("out/wrist.mp4").exists()
+    )
 
 
 def test_poses_subtasks_and_calibration():

@@ -74,9 +74,13 @@ class DemoFormat(Format):
             raise OtherFormat(_UNSIGNED)
         return self._locations(path, survey)
 
+    def could_be(self, survey: Survey) -> bool:
+        """Whether the file is taken if the user names this format. By default, one that shows no format is."""
+        return _SIGNATURES.isdisjoint(survey.attributes)
+
     def locate_as_told(self, path: Path) -> list[Location]:
         survey = _survey_of_demos(path)
-        return self._locations(path, survey) if _SIGNATURES.isdisjoint(survey.attributes) else []
+        return self._locations(path, survey) if self.could_be(survey) else []
 
     def _locations(self, path: Path, survey: Survey) -> list[Location]:
         family, task = self.family_and_task(path, survey)

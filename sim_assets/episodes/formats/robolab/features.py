@@ -90,7 +90,7 @@ class RoboLabFeatures:
             if rows.shape[1] != width or len(rows) <= self.start_row:
                 return None
             parts.append(rows[self.start_row].tolist())
-        pose = _transform(*parts, "ros")
+        pose = _transform(parts[0], parts[1], "ros")
         return None if pose is None else self._constant(pose, _FROM_ORIGIN)
 
     def _carried_pose(self, sensor: str, hand: Series | None) -> Series | None:

@@ -41,6 +41,10 @@ class RoboLabFormat(DemoFormat):
         has_own_terms = "ee_pose" in survey.members or "bbox" in survey.members
         return survey.has_state_group and (has_own_terms or "cameras" in (survey.initial_state or ()))
 
+    def could_be(self, survey: Survey) -> bool:
+        """Without RoboLab's own marks, its file looks like any of Isaac Lab's."""
+        return survey.has_state_group or super().could_be(survey)
+
     def family_and_task(self, path: Path, survey: Survey) -> tuple[str, str]:
         """In RoboLab's own layout, `<run>/<environment>/run_0.hdf5`, the two folders."""
         if not ROBOLAB_STEM.fullmatch(path.stem):
