@@ -9,7 +9,7 @@ from pathlib import Path
 
 import av
 
-from benchmarks import comparison, conversion, faults, footage, partitions, rendering, scale, visual
+from benchmarks import comparison, conversion, faults, footage, growing_file, partitions, rendering, scale, visual
 from benchmarks.measuring import ALL_CORES, RELEASE, TODAY, Figure
 from benchmarks.sizes import FULL, SMALL
 
@@ -32,6 +32,7 @@ _OF_ANY_SIZE = {
     "files": partitions.files,
     "tasks": partitions.tasks,
     "idle": partitions.idle,
+    "one_more_demo": growing_file.one_more_demo,
 }
 
 

@@ -16,6 +16,7 @@ class Sizes:
     dataset_episodes: int
     episode_rows: int
     demo_rows: int
+    demos_in_file: int
     observations: int
     pairs: int
     cases: int
@@ -35,6 +36,7 @@ FULL = Sizes(
     dataset_episodes=2000,
     episode_rows=4500,
     demo_rows=3000,
+    demos_in_file=2000,
     observations=120,
     pairs=60,
     cases=240,
@@ -53,6 +55,7 @@ SMALL = Sizes(
     dataset_episodes=200,
     episode_rows=150,
     demo_rows=300,
+    demos_in_file=100,
     observations=12,
     pairs=12,
     cases=7,

@@ -21,7 +21,7 @@ MAX_COLUMN_BYTES = 1 << 30
 MAX_BLOB_BYTES = 512 << 20
 RESTORE = "Restore the file from a good copy, or record the episode again."
 NUMBER_KINDS = "biuf"
-_MAX_DEPTH = 8
+MAX_DEPTH = 8
 _FEW_ITEMS = 4
 _PLAIN_TYPES = (h5py.h5t.STRING, h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM)
 _TRANSIENT = (
@@ -142,7 +142,7 @@ def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
 
 def datasets_under(file: h5py.File, path: str, depth: int = 0) -> Iterator[tuple[str, h5py.Dataset]]:
     """Every dataset at or below `path`, with its own path."""
-    require(depth <= _MAX_DEPTH, f"`{path}` is nested too deeply")
+    require(depth <= MAX_DEPTH, f"`{path}` is nested too deeply")
     node = find(file, path)
     if isinstance(node, h5py.Dataset):
         yield path, node

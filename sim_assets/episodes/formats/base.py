@@ -110,6 +110,13 @@ class Format(ABC):
     def read(self, location: Location, options: ReadOptions) -> Episode:
         """The validated episode. Bad input raises an `EpisodeProblem`, and passing trouble `SourceUnavailable`."""
 
+    def stored_digests(self, locations: Sequence[Location]) -> dict[Location, str]:
+        """For episodes of one file, cheap digests that change whenever what `read` gives might have.
+
+        When the file changes, an episode whose digest is the same is not read again. One that has none is.
+        """
+        return {}
+
     def env_config(self, location: Location) -> Path:
         """Where the environment's configuration is, if one was saved with the episode."""
         if location.group:

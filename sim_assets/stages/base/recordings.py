@@ -48,6 +48,8 @@ class Recorded:
 
     # What it holds, if it can be read.
     content: str | None = None
+    stored: str | None = None
+    """Its format's `stored_digests`, if that gives one."""
     success: bool | None = None
     fault: str | None = None
     """A sentence on how it failed."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sim_assets.common.errors import SimAssetsError
@@ -89,6 +90,13 @@ class SourceEpisodes(EpisodeStage[Recorded]):
             return super().update(step)
         finally:
             self._remember(step)
+
+    def was_redone(self, earlier: Row[Recorded], row: Row[Recorded]) -> bool:
+        """Not if its file has changed only around it."""
+        before = earlier.details
+        if before.stored is None or before.stamp == row.details.stamp:
+            return True
+        return replace(row.details, stamp=before.stamp) != before or row.outcome != earlier.outcome
 
     def decisions(self, step: Step) -> Decisions:
         return Decisions(step.home, step.settings, lambda: self._episodes(step.home, self.stored_partitions(step.home)))

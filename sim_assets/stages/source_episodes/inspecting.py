@@ -14,6 +14,7 @@ from sim_assets.stages import collected_episodes
 from sim_assets.stages.base.recordings import Recorded, named, unchanged_location
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.source_episodes.missing import inner_mount
+from sim_assets.stages.source_episodes.untouched import Untouched
 
 _PLANNED_DETAILS = ("format", "path", "group", "stamp", "source", "options", "keep_failed", "rerender", "stage")
 
@@ -25,6 +26,7 @@ class Inspection:
         self.step = step
         self._decisions = decisions
         self._exclusions = exclusions(step.settings)
+        self.untouched = Untouched()
 
     def trigger(self, row: Row[Recorded], rule: str | None) -> str:
         planned = {name: getattr(row.details, name) for name in _PLANNED_DETAILS}
@@ -39,6 +41,24 @@ class Inspection:
         if exclusion is None:
             return row
         return replace(self._excluded(row, exclusion), trigger=digest(Cause.EXCLUDED))
+
+    def can_stand(self, earlier: Row[Recorded], row: Row[Recorded], rule: str | None) -> bool:
+        """Whether a verdict was reached, and the times of its files are all that has changed since."""
+        before = earlier.details
+        if self.step.force or earlier.retry or earlier.is_undecided or not (before.stored and before.content):
+            return False
+        if before.stamp == row.details.stamp:
+            return False
+        return self.trigger(replace(row, details=replace(row.details, stamp=before.stamp)), rule) == earlier.trigger
+
+    def inspect_if_touched(
+        self, location: Location, rule: str | None, earlier: Row[Recorded], row: Row[Recorded]
+    ) -> Row[Recorded]:
+        """For an `earlier` row that `can_stand`."""
+        if self.untouched.stored_digest(location) != earlier.details.stored:
+            return self.inspect(location, rule, None, row)
+        unchanged_location(self.step, row)
+        return replace(earlier, trigger=row.trigger, details=replace(earlier.details, stamp=row.details.stamp))
 
     def inspect(self, location: Location, rule: str | None, content: str | None, row: Row[Recorded]) -> Row[Recorded]:
         """`content` is the recording's digest, if its files have not been touched since that was taken."""
@@ -78,6 +98,7 @@ class Inspection:
             inherited=self._inherited(row.details, episode.episode_id),
             mount=inner_mount(self.step, location, row.details.source),
             content=content,
+            stored=recording_format.stored_digests([location]).get(location),
             success=episode.outcome.success,
             fault=episode.outcome.fault,
             steps=episode.length,

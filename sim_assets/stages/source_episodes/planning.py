@@ -121,6 +121,9 @@ def _work(
     row.trigger = inspection.trigger(row, rule)
     if earlier and earlier.cause == Cause.OWN_ERROR and inspection.is_excluded(row):
         return Work(replace(inspection.excluded_if_named(row), trigger=row.trigger))
+    if earlier and inspection.can_stand(earlier, row, rule):
+        inspection.untouched.expect(location)
+        return Work(row, partial(inspection.inspect_if_touched, location, rule, earlier))
     is_same_file = (before.path, before.stamp, before.options) == (details.path, details.stamp, details.options)
     known_content = before.content if is_same_file and not step.force else None
     return Work(row, partial(inspection.inspect, location, rule, known_content))

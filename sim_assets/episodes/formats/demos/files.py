@@ -12,10 +12,12 @@ from typing import Any
 import h5py
 
 from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.common.names import natural_key, safe_name
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import Format, OtherFormat
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
+from sim_assets.episodes.formats.demos.stored import stored_digests
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 
 # The format under which a file is recorded that is too damaged to say whose it is.
@@ -92,6 +94,15 @@ class DemoFormat(Format):
 
     def files(self, location: Location) -> Sequence[Path]:
         return [location.path]
+
+    def stored_digests(self, locations: Sequence[Location]) -> dict[Location, str]:
+        demos = {location.group: location for location in locations if location.group}
+        digests = {}
+        for demo, stored in stored_digests(locations[0].path, list(demos)).items():
+            location = demos[demo]
+            beside = stamp(path for path in self.files(location) if path != location.path)
+            digests[location] = digest(stored, beside)
+        return digests
 
     def read(self, location: Location, options: ReadOptions) -> Episode:
         if location.group is None:  # discovery found the file damaged; looking again raises the reason
