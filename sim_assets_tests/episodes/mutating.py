@@ -9,9 +9,12 @@ import tempfile
 import traceback
 from pathlib import Path
 
+import numpy as np
+
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes.acceptance import rejection
 from sim_assets_tests.factories import record_episode, write_demos
+from sim_assets_tests.isaac_recordings import everything, write_demo, write_robolab_terms
 from sim_assets_tests.lerobot_sources import write_dataset, write_robocasa
 from sim_assets_tests.recordings import write_raw, write_robolab, write_robosuite, write_teleop
 
@@ -26,7 +29,8 @@ def recordings(root):
         folder.mkdir()
     record_episode(folders[0] / "episode", steps=3, cameras=["front"], size=(16, 16), boundaries=[1])
     write_demos(folders[1] / "a.hdf5", {0: (3, True)}, camera=True)
-    write_robolab(folders[2], {0: (3, True)})
+    folders.append(write_demo(root / "arena/a.hdf5", everything(), version=1).parent)
+    write_robolab_terms(write_robolab(folders[2], {0: (3, True)}), steps=3)
     (folders[2] / "episode_results.jsonl").write_text('{"env_name": "Bowl", "run": 0, "success": true, "dt": 0.1}\n')
     write_robosuite(folders[3] / "a.hdf5", "libero", {0: 1}, 3)
     write_robosuite(folders[4] / "a.hdf5", "robosuite", {0: 1}, 3)
@@ -68,6 +72,9 @@ def read_mutated(files, seed):
             for camera in episode.cameras:
                 for _ in episode.frames(camera.name):
                     pass
+            for series in (*episode.signals.values(), *episode.features.values()):
+                shapes = [np.shape(row) for row in series.rows()]
+                assert shapes == [series.shape] * (episode.length - series.first)
         return True
     except SimAssetsError:
         return False
