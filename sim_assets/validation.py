@@ -21,6 +21,7 @@ from sim_assets.datasets.validating.findings import Finding, Severity, has_error
 from sim_assets.episodes.discovery import require_episodes, search
 from sim_assets.episodes.formats import format_named, read_episode
 from sim_assets.episodes.model import Location, ReadOptions
+from sim_assets.episodes.unread import describe
 from sim_assets.exports import layout
 from sim_assets.exports.contents import read_contents
 from sim_assets.exports.reader import open_trajectory
@@ -89,6 +90,7 @@ def _validate_folder(root: Path, format: str | None, progress: Progress) -> Vali
         episodes = require_episodes(root, format).locations
     subjects: list[Path | Location] = [*exports, *episodes]
     findings = [Finding.of(Severity.ERROR, "unreadable", reason) for reason in found.unreadable.values()]
+    findings += [Finding.of(Severity.WARNING, "unread_format", message) for message in describe(found.unread)]
     checked = 0
     for done, result in enumerate(ordered_map(_check, subjects), 1):
         if result.was_checked:

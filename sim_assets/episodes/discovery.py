@@ -13,8 +13,9 @@ from sim_assets.common.names import natural_key
 from sim_assets.common.paths import link_loop_message, resolve
 from sim_assets.common.stored import MARKER
 from sim_assets.episodes.formats import all_formats, format_named
-from sim_assets.episodes.formats.base import Format, OtherFormat
+from sim_assets.episodes.formats.base import Format, OtherFormat, UnreadFormat
 from sim_assets.episodes.model import Location
+from sim_assets.episodes.unread import Unread, describe, unread_file, unread_folder
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Found:
     """Files that are there, but too damaged to list their episodes, with the reason. Each is also one of `items`."""
     ignored: dict[Path, str] = field(default_factory=dict)
     """What might be taken for a recording but is none, with the reason."""
+    unread: dict[Path, Unread] = field(default_factory=dict)
+    """Recordings in a format that we know and do not read."""
     exports: list[Path] = field(default_factory=list)
     contradicting: dict[Path, str] = field(default_factory=dict)
     """Files that show another format than the user named, and are read as that, with a sentence which says so."""
@@ -70,9 +73,9 @@ class Found:
         return [location for item in self.items for location in locations_of(item)]
 
     def notes(self) -> list[str]:
-        """A sentence for each path that was unreadable, ignored or not of the format named."""
+        """A sentence for each path that was unreadable, unread, ignored or not of the format named."""
         ignored = [f"{path} is ignored: {why}." for path, why in self.ignored.items()]
-        return [*self.unreadable.values(), *ignored, *self.contradicting.values()]
+        return [*self.unreadable.values(), *describe(self.unread), *ignored, *self.contradicting.values()]
 
 
 def search(root: Path, visited: set[str] | None = None, format: str | None = None) -> Found:
@@ -108,6 +111,8 @@ def require_episodes(root: Path, format: str | None = None) -> Found:
     if not resolve(root).exists():
         raise SimAssetsError(f"{root}: no such file or folder. Check the path.")
     found = search(root, format=format)
+    if not found.items and found.unread:
+        raise SimAssetsError(" ".join([*describe(found.unread), *list(found.unreadable.values())[:3]]))
     if not found.items:
         *kinds, last_kind = dict.fromkeys(known.described_as for known in all_formats().values())
         remedy = f"Name a folder that holds {', '.join(kinds)} or {last_kind}."
@@ -144,7 +149,7 @@ class _Walk:
             path = self._links.popleft()
             if not os.path.isfile(path):
                 self._visit_folder(path, os.path.realpath(path))
-            elif path == root or path.name.lower().endswith(self._suffixes):
+            elif path == root or path.name.lower().endswith(self._suffixes) or unread_file(path.name):
                 self._visit_file(path, os.path.realpath(path))
         return self._found
 
@@ -176,6 +181,8 @@ class _Walk:
         if _is_export(names):
             self._found.exports.append(folder)
             self._found.ignored[folder] = "it is an export, which `sim-assets to-lerobot` converts"
+        elif kind := unread_folder(folder, names):
+            self._found.unread[folder] = kind
         elif MARKER not in names:
             self._visit_entries(folder, real_path.rstrip("/"), entries)
 
@@ -200,7 +207,7 @@ class _Walk:
                     self._visit_folder(folder / name, real_path)
                 elif self._is_new(real_path):
                     self._add_attempt(format, folder, name)
-            elif name.lower().endswith(self._suffixes):
+            elif name.lower().endswith(self._suffixes) or unread_file(name):
                 self._visit_file(folder / name, real_path)
 
     def _format_marked_in(self, folder: str) -> Format | None:
@@ -222,6 +229,9 @@ class _Walk:
         if not self._is_new(real_path):
             return
         name = path.name
+        if kind := unread_file(name):
+            self._found.unread[path] = kind
+            return
         why_ignored = None
         offers = [(format, format.locate_in_file) for format in self._formats]
         if self._told:
@@ -243,6 +253,9 @@ class _Walk:
             locations = locate(path)
         except (SourceUnavailable, IncompleteEpisode) as error:
             self._found.unreadable[path] = str(error)
+            return True
+        except UnreadFormat as other:
+            self._found.unread[path] = other.kind
             return True
         except InvalidEpisode as error:
             # The whole file becomes one invalid episode, so that it shows in the graph with its reason.

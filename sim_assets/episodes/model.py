@@ -103,6 +103,8 @@ class Signal:
     """The field of the recording that it was read from."""
     recorded_names: tuple[str, ...] | None = None
     """The recording's own names of the dimensions, such as its joints', where it has them and `names` are others."""
+    absolute: bool | None = None
+    """Of an action: whether every dimension is a target, and no step or velocity. None where that is not known."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Episode:
         outcome: `success` (None if unknown), `unsafe`, and the `fault` for which its format would turn it down.
         state: `values` (a row per step), their `names`, their declared `meaning`, and the `source` field.
             `recorded_names` are the recording's own, such as its joints', where `names` are generic; else None.
-        action: As `state`.
+        action: As `state`. `absolute` says whether it is all targets, with no step or velocity; None if unknown.
         cameras: Each with its `name`, `height` and `width`.
         frames: Given a camera's name, streams a picture per row: JPEG bytes or an H × W × 3 uint8 RGB array, as
             recorded. Each call opens the recording anew, on any thread. Damage raises an `EpisodeProblem`.

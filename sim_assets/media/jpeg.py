@@ -1,5 +1,7 @@
 """Strict JPEG coding. libjpeg-turbo reports damage that FFmpeg's decoder would conceal."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import simplejpeg
 
@@ -10,6 +12,7 @@ _MARKER = 0xFF
 _JFIF = 0xE0
 _ADOBE = 0xEE
 _SCAN = 0xDA
+_COMMENT = 0xFE
 
 
 class DamagedJpeg(ValueError):
@@ -38,7 +41,16 @@ def decode_ycbcr(data: bytes, out: np.ndarray) -> np.ndarray:
 
 
 def _without_colour_transform(data: bytes) -> bytes:
-    segments = [_UNTRANSFORMED]
+    return b"".join([_UNTRANSFORMED, *(segment for code, segment in _segments(data) if code not in (_JFIF, _ADOBE))])
+
+
+def comments(data: bytes) -> list[bytes]:
+    """The text of each comment segment."""
+    return [segment[4:] for code, segment in _segments(data) if code == _COMMENT]
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each segment of the header with its code, and then all the rest as the scan."""
     position = 2  # after the start of the image
     while position + 4 <= len(data) and data[position] == _MARKER and data[position + 1] != _SCAN:
         code = data[position + 1]
@@ -46,20 +58,29 @@ def _without_colour_transform(data: bytes) -> bytes:
             position += 1
             continue
         end = position + 2 + int.from_bytes(data[position + 2 : position + 4], "big")
-        if code not in (_JFIF, _ADOBE):
-            segments.append(data[position:end])
+        yield code, data[position:end]
         position = end
-    return b"".join([*segments, data[position:]])
+    yield _SCAN, data[position:]
+
+
+def size_of(data: bytes) -> tuple[int, int]:
+    """The height and width that the header states."""
+    return _header(data)[:2]
+
+
+def _header(data: bytes) -> tuple[int, int, str]:
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError) as error:
+        raise DamagedJpeg(f"is a damaged JPEG: {error}") from None
+    return height, width, colours
 
 
 def check(data: bytes, size: tuple[int, int]) -> None:
     """Raises DamagedJpeg unless the file is a whole colour JPEG of this height and width. Decodes nothing."""
     if not data.endswith(_END_OF_IMAGE):
         raise DamagedJpeg("is a damaged JPEG: its end marker is missing")
-    try:
-        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
-    except (ValueError, KeyError) as error:
-        raise DamagedJpeg(f"is a damaged JPEG: {error}") from None
+    height, width, colours = _header(data)
     if (height, width) != size:
         raise DamagedJpeg(f"is {width} × {height} pixels, not the declared {size[1]} × {size[0]}")
     if colours != "YCbCr":

@@ -17,6 +17,7 @@ from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.isaac_recordings import everything, write_demo, write_robolab_terms
 from sim_assets_tests.lerobot_sources import write_dataset, write_robocasa
 from sim_assets_tests.recordings import write_raw, write_robolab, write_robosuite, write_teleop
+from sim_assets_tests.trajectories import write_aloha, write_maniskill, write_robotwin
 
 _MAX_CPU_S, _MAX_MB = 20, 600
 _JSON = [b"null", b"[]", b"{}", b'"x"', b"-1", b"0", b"1e999", b"true", b"[[1]]", b"99999999999999999999", b'"\\ud800"']
@@ -38,6 +39,11 @@ def recordings(root):
     write_raw(folders[6], 0, 3)
     folders.append(write_dataset(root / "lerobot_v3", "v3.0", {1: 3, 2: 2}, images=True))
     folders.append(write_robocasa(root / "lerobot_v2", {1: 3}))
+    folders += [root / name for name in ("maniskill", "robotwin", "xpolicylab", "aloha")]
+    write_maniskill(root / "maniskill/trajectory.h5", {0: True}, 3)
+    write_robotwin(root / "robotwin", 0, 3)
+    write_robotwin(root / "xpolicylab", 0, 3, new=True)
+    write_aloha(root / "aloha/episode_0.hdf5", 0, 3, compress=True, mobile=True)
     files = [(folder, path) for folder in folders for path in sorted(folder.rglob("*.*")) if path.is_file()]
     return [
         (folder, path) for folder, path in files if not path.stem.startswith("image") and "viewport" not in path.stem

@@ -17,6 +17,9 @@ VERSION = 1
 REGISTERED: tuple[str, ...] = (
     "sim_assets.episodes.formats.source.reader:SourceFormat",
     "sim_assets.episodes.formats.raw:RawFormat",
+    "sim_assets.episodes.formats.maniskill.reader:ManiSkillFormat",
+    "sim_assets.episodes.formats.robotwin.reader:RoboTwinFormat",
+    "sim_assets.episodes.formats.aloha:AlohaFormat",
     "sim_assets.episodes.formats.robolab.reader:RoboLabFormat",
     "sim_assets.episodes.formats.teleop:TeleopFormat",
     "sim_assets.episodes.formats.isaaclab.reader:IsaacLabFormat",

@@ -7,12 +7,20 @@ from pathlib import Path
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.names import safe_name
 from sim_assets.episodes.model import Episode, Location, ReadOptions
+from sim_assets.episodes.unread import Unread
 
 ENV_CONFIG = "env_cfg.json"
 
 
 class OtherFormat(Exception):
     """A sound file that holds no episodes of the format that was asked. The message says what it is instead."""
+
+
+class UnreadFormat(Exception):
+    """A sound file of a format that we know and do not read."""
+
+    def __init__(self, kind: Unread) -> None:
+        self.kind = kind
 
 
 class Format(ABC):
@@ -84,6 +92,7 @@ class Format(ABC):
 
         Raises:
             OtherFormat: In place of returning none, to tell the user what the file is if no other format takes it.
+            UnreadFormat: The file is of a format that has no reader.
             InvalidEpisode: The file is damaged.
             IncompleteEpisode, SourceUnavailable: It cannot be looked into just now.
         """

@@ -18,6 +18,7 @@ from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import Format, OtherFormat
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.stored import stored_digests
+from sim_assets.episodes.formats.trajectories.outline import Outline, outline_of
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 
 # The format under which a file is recorded that is too damaged to say whose it is.
@@ -106,7 +107,7 @@ class DemoFormat(Format):
 
     def read(self, location: Location, options: ReadOptions) -> Episode:
         if location.group is None:  # discovery found the file damaged; looking again raises the reason
-            _survey(location.path)
+            survey_of(location.path)
             raise InvalidEpisode(f"{location.path}: changed while it was being read. Run again.")
         with hdf5.opened(location.path) as file:
             return self.read_demo(file, location, options)
@@ -117,14 +118,20 @@ def _family_of(path: Path) -> str:
 
 
 def _survey_of_demos(path: Path) -> Survey:
-    survey = _survey(path)
+    survey = survey_of(path)
+    if isinstance(survey, Outline):
+        raise OtherFormat("it is an HDF5 file of some other kind: it has no `data` group of demos, nor the datasets of ManiSkill, RoboTwin or "
+            "ALOHA. If it derives from one of those, name that with --format")
     if isinstance(survey, str):
         raise OtherFormat(survey)
     return survey
 
 
-def _survey(path: Path) -> Survey | str:
-    """The survey or, for a sound file with no demos, what it is. A file is opened again only once it has changed."""
+def survey_of(path: Path) -> Survey | Outline | str:
+    """The one look into an HDF5 file. It is opened again only once it has changed.
+
+    A file with no `data` group has an outline instead, and for one that no format can take, this says what it is.
+    """
     try:
         status = os.stat(path)
     except OSError:  # opening it says why
@@ -133,13 +140,13 @@ def _survey(path: Path) -> Survey | str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _survey_version(path: Path, version: tuple[int, int, int] | None) -> Survey | str:
+def _survey_version(path: Path, version: tuple[int, int, int] | None) -> Survey | Outline | str:
     with hdf5.opened(path) as file:
         data = hdf5.find(file, "data")
         if not isinstance(data, h5py.Group):
             if "episodes" in file and "manifest" in file:
                 return "it is from Isaac Sim's episode recorder, for which there is no reader"
-            return "it is an HDF5 file of some other kind: it has no `data` group of demos"
+            return outline_of(file)
         demos = sorted((name for name in data if _DEMO_NAME.fullmatch(str(name))), key=natural_key)
         if not demos:
             return "it holds no demos"

@@ -1,0 +1,1 @@
+"""The recordings of RoboTwin 2.0 and its relatives."""

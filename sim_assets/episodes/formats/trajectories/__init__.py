@@ -1,0 +1,1 @@
+"""What the HDF5 formats without a `data` group of demos share: ManiSkill, RoboTwin and ALOHA."""
