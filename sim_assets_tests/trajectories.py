@@ -109,7 +109,7 @@ def write_maniskill(path, outcomes, steps=5, obs_mode="rgb+depth+segmentation", 
 
 
 def opencv_jpeg(rgb, marked=False):
-    """OpenCV takes its input for BGR. XPolicyLab's `encode_image_bit` swaps first, and marks the JPEG with a comment."""
+    """OpenCV takes its input for BGR. XPolicyLab's `encode_image_bit` swaps first, and adds a comment."""
     data = cv2.imencode(".jpg", rgb[..., ::-1] if marked else rgb)[1].tobytes()
     return data[:2] + b"\xff\xfe\x00\x0aXPL-RGB1" + data[2:] if marked else data
 

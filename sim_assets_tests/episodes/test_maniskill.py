@@ -48,6 +48,20 @@ def test_features_are_in_the_common_units(path):
     assert features["reward"].tolist() == [0, 1, 2, 3, 4]
 
 
+def test_the_shaders_own_textures(tmp_path):
+    """As `obs_mode="sensor_data"` records them."""
+    path = write_maniskill(tmp_path / "a.h5", {1: True}, obs_mode="rgb+depth")
+    with h5py.File(path, "r+") as file:
+        camera = file["traj_0/obs/sensor_data/base_camera"]
+        rgb, depth = camera.pop("rgb")[()], camera.pop("depth")[()]
+        camera["Color"] = np.concatenate([rgb, np.full_like(rgb[..., :1], 255)], axis=3)
+        camera["PositionSegmentation"] = np.concatenate([0 * depth, 0 * depth, -depth, 0 * depth + 17], axis=3)
+    episode = read_one(path)
+    assert np.array_equal(frames_of(episode), rgb[:5])
+    assert np.allclose(episode.features["depth/base_camera"].read()[2, 1:], 1.002)
+    assert (episode.features["segmentation/base_camera"].read() == 17).all()
+
+
 def test_the_real_recording(samples):
     """Depth, masks, calibration and poses must all agree on where the cube is."""
     path = samples / "maniskill/rgb_depth_segmentation.h5"
@@ -127,7 +141,11 @@ def test_the_json_of_another_recording(path, wrong):
     [
         ("obs/agent/qpos", lambda values: np.roll(values, -1, axis=0), "one step off"),
         ("obs/agent/qpos", lambda values: np.vstack([values[:1], values[:-1]]), "one step off"),
-        ("obs/sensor_data/base_camera/rgb", lambda values: values[1:], "5 rows for 5 actions, where ManiSkill writes 6"),
+        (
+            "obs/sensor_data/base_camera/rgb",
+            lambda values: values[1:],
+            "5 rows for 5 actions, where ManiSkill writes 6",
+        ),
         ("actions", lambda values: values * np.nan, "NaN"),
     ],
 )

@@ -75,9 +75,9 @@ def test_the_preview_confirms_the_colours(tmp_path, is_swapped):
 @pytest.mark.parametrize(
     ("folder", "names"),
     [
-        ("lift_pot/demo_clean", ("demo_clean", "lift_pot")),
-        ("lift_pot/aloha-agilex_randomized_500", ("aloha-agilex_randomized_500", "lift_pot")),
-        ("demo_clean/lift_pot/aloha_agilex", ("demo_clean_aloha_agilex", "lift_pot")),
+        ("lift_pot/demo_clean", ("lift_pot_demo_clean", "lift_pot")),
+        ("lift_pot/aloha-agilex_randomized_500", ("lift_pot_aloha-agilex_randomized_500", "lift_pot")),
+        ("demo_clean/lift_pot/aloha_agilex", ("lift_pot_demo_clean_aloha_agilex", "lift_pot")),
         ("mine", ("mine", "mine")),
     ],
 )

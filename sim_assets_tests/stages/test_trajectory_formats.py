@@ -21,8 +21,8 @@ def test_with_no_settings_each_folder_becomes_a_dataset(platform):
     assert platform.failed_checks() == set()
     expected = {
         "pick": (20, -numbers(1, 5, 8)),
-        "demo_clean": (17, numbers(2, 6, 14)[1:]),
-        "aloha_agilex": (17, numbers(3, 6, 14)[1:]),
+        "lift_pot_demo_clean": (17, numbers(2, 6, 14)[1:]),
+        "lift_pot_aloha_agilex": (17, numbers(3, 6, 14)[1:]),
         "insertion": (50, -numbers(4, 5, 14)),
         "wipe": (50, np.hstack([-numbers(5, 5, 14), numbers(75, 5, 2)])),
     }

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +108,7 @@ def _action(trajectory: Trajectory, datasets: list[str]) -> Signal:
     names += _BASE if base.shape[1] == len(_BASE) else numbered("base", base.shape[1])
     if not base.any():
         trajectory.warnings.append(
-            "The action ends with `base_action`, which is all 0. To leave it out, set the source's `action` to [action]."
+            "The action ends with `base_action`, which is all 0. To drop it, set the source's `action` to [action]."
         )
     meaning = "aloha:joint_position+base_velocity"
     return Signal(np.hstack([arms, base]), tuple(names), meaning, "action+base_action", absolute=False)

@@ -120,8 +120,10 @@ def _family_of(path: Path) -> str:
 def _survey_of_demos(path: Path) -> Survey:
     survey = survey_of(path)
     if isinstance(survey, Outline):
-        raise OtherFormat("it is an HDF5 file of some other kind: it has no `data` group of demos, nor the datasets of ManiSkill, RoboTwin or "
-            "ALOHA. If it derives from one of those, name that with --format")
+        raise OtherFormat(
+            "it is an HDF5 file of some other kind: it has no `data` group of demos, nor the datasets of ManiSkill, "
+            "RoboTwin or ALOHA. If it derives from one of those, name that with --format"
+        )
     if isinstance(survey, str):
         raise OtherFormat(survey)
     return survey
@@ -146,7 +148,7 @@ def _survey_version(path: Path, version: tuple[int, int, int] | None) -> Survey 
         if not isinstance(data, h5py.Group):
             if "episodes" in file and "manifest" in file:
                 return "it is from Isaac Sim's episode recorder, for which there is no reader"
-            return outline_of(file)
+            return outline_of(file) if len(file) else "it holds no demos"
         demos = sorted((name for name in data if _DEMO_NAME.fullmatch(str(name))), key=natural_key)
         if not demos:
             return "it holds no demos"

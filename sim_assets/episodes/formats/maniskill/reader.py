@@ -32,9 +32,9 @@ _OTHER_RATES = {
 """By the start of the id: the environments of ManiSkill 3.0.1 that set their own."""
 _USUAL_NAME = "trajectory"
 _SOURCE_FOLDERS = ("motionplanning", "rl", "teleop")
-_CAMERA = re.compile(r"obs/(?:sensor_data|image)/([^/]+)/(rgb|Color|depth|segmentation)")
+_CAMERA = re.compile(r"obs/(?:sensor_data|image)/([^/]+)/(rgb|Color|depth|segmentation|PositionSegmentation)")
 _CALIBRATION = re.compile(r"(obs/(?:sensor|camera)_param/([^/]+))/intrinsic_cv")
-_HAND = re.compile(r"obs/extra/(?:tcp_pose|(.+)_tcp(?:_pose)?)")
+_HAND = re.compile(r"obs/extra/(?:tcp_pose|(.+?)(?:_arm)?_tcp(?:_pose)?)")
 _OBJECT = re.compile(r"env_states/(?:actors|articulations)/(.+)")
 _CONTROL_MODE = re.compile(r"pd_[a-z_]+")
 
@@ -118,7 +118,9 @@ def _count_actions(trajectory: Trajectory) -> list[str]:
     trajectory.count_steps(datasets[0], spare=1)
     for name in datasets:
         rows = len(trajectory.whole(name))
-        require(rows == trajectory.steps, f"`{trajectory.path_of(name)}` has {rows} rows for {trajectory.steps} actions")
+        require(
+            rows == trajectory.steps, f"`{trajectory.path_of(name)}` has {rows} rows for {trajectory.steps} actions"
+        )
     return datasets
 
 
@@ -210,6 +212,10 @@ def _features(signals: Mapping[str, Series], robots: set[str | None]) -> dict[st
                 found[Feature.DEPTH.of(match[1])] = features.depth(series, 1 if series.dtype.kind == "f" else 1000)
             elif match[2] == "segmentation":
                 found[Feature.SEGMENTATION.of(match[1])] = features.segmentation(series)
+            elif match[2] == "PositionSegmentation" and series.shape[2:] == (4,) and series.dtype.kind == "i":
+                # The shader's own texture: x, y and z in millimetres along OpenGL's axes, and then the id.
+                found[Feature.DEPTH.of(match[1])] = features.depth(series.converted(lambda block: -block[..., 2]), 1000)
+                found[Feature.SEGMENTATION.of(match[1])] = series.converted(lambda block: block[..., 3])
         elif match := _CALIBRATION.fullmatch(name):
             found |= features.sapien_calibration(signals, match[1], match[2])
         elif match := _HAND.fullmatch(name):

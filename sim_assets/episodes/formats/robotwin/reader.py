@@ -44,13 +44,14 @@ class RoboTwinFormat(EpisodeFileFormat):
 
     def family_and_task(self, folder: Path) -> tuple[str, str]:
         """For `<task>/<configuration>`, `<task>/<robot>` and `<configuration>/<task>/<robot>`."""
-        if _ROBOT.fullmatch(folder.name):
-            above = folder.parent.parent.name
-            family = f"{above}_{folder.name}" if _CONFIGURATION.fullmatch(above) else folder.name
-            return family, folder.parent.name
-        if _CONFIGURATION.fullmatch(folder.name):
-            return folder.name, folder.parent.name
-        return folder.name, folder.name
+        is_robot = _ROBOT.fullmatch(folder.name)
+        if not is_robot and not _CONFIGURATION.fullmatch(folder.name):
+            return folder.name, folder.name
+        task = folder.parent
+        parts = [task.name, folder.name]
+        if is_robot and _CONFIGURATION.fullmatch(task.parent.name):
+            parts.insert(1, task.parent.name)
+        return "_".join(parts), task.name
 
     def files(self, location: Location) -> Sequence[Path]:
         return [location.path, *_instruction_files(location.path)]
