@@ -42,14 +42,35 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class Darkest(_Stored):
+    """A camera's darkest stretch of frames that is long enough to be an outage."""
+
+    level: int
+    first: int
+    black_frames: int
+    """In the whole episode, by the default limit."""
+
+
+class Stall(_Stored):
+    """Frames that repeat one picture while the robot moves on."""
+
+    first: int
+    last: int
+    motion: float
+    """The widest range of any state value over them."""
+
+
 class VideoRecord(_Stored, Sparse):
-    sparse = ("codec", "copied")
+    sparse = ("darkest", "stall", "codec", "copied")
 
     height: int
     width: int
     brightest: int
     change: int
     stale_first_frame: bool = False
+    darkest: Darkest | None = None
+    """None in an export of the first release, which is screened by `brightest` and `change` alone."""
+    stall: Stall | None = None
     histogram: Annotated[str, Field(min_length=4096, max_length=4096)]
     """Base64 of 3 × 256 little-endian uint32."""
     codec: Codec | None = None

@@ -2,12 +2,41 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 _SAMPLED_PIXELS = 200_000
 _GRID = (32, 32)
+_INNER = np.s_[4:-4, 4:-4]
+_STRAY_CELLS = 10
+"""A hundredth of the grid. So few bright cells are a speck, and no picture."""
+_BLANK_SPREAD = 3
+_BLANK_LEVEL = 20
+"""A flat picture up to this level is black too: limited-range video has its black at 16."""
+_STILL_LEVEL = 2
+
+
+class Step(NamedTuple):
+    """How the cells' brightness changed from one frame to the next."""
+
+    mean: float
+    inner_largest: float
+    """Away from the picture's edges."""
+    changed_share: float
+
+
+@dataclass(frozen=True)
+class Course:
+    """How the picture went, frame by frame."""
+
+    levels: np.ndarray
+    """How far each frame is from black."""
+    steps: list[Step]
+    """What led to each frame. The first has no step, and so holds zeros."""
+    changes: list[int]
+    """The frames that differ from the last one listed. Between them, the picture stands still."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +51,7 @@ class Measures:
     """Whether frame 0 differs from frame 1 far more than any later frame does from the next."""
     picture: np.ndarray
     """The middle frame, in RGB."""
+    course: Course
 
 
 def rgb_histogram(rgb: np.ndarray) -> np.ndarray:
@@ -35,8 +65,21 @@ def _to_rgb(ycbcr: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(np.ascontiguousarray(ycbcr[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
 
 
+def _level(cells: np.ndarray) -> int:
+    ordered = np.sort(cells, axis=None, kind="stable")
+    low = int(ordered[_STRAY_CELLS])
+    high = int(ordered[-1 - _STRAY_CELLS])
+    is_blank = high <= _BLANK_LEVEL and high - low <= _BLANK_SPREAD
+    return high - low if is_blank else high
+
+
+def _step(before: np.ndarray, cells: np.ndarray) -> Step:
+    change = cv2.absdiff(cells, before)
+    return Step(cv2.mean(change)[0], float(change[_INNER].max()), cv2.countNonZero(change) / change.size)
+
+
 class Meter:
-    """Takes each frame as full-range YCbCr. Its memory does not grow with the episode."""
+    """Takes each frame as full-range YCbCr, and keeps only a few numbers of it."""
 
     def __init__(self, frames: int, height: int, width: int) -> None:
         self._stride = max(1, min(height, width, math.isqrt(frames * height * width // _SAMPLED_PIXELS)))
@@ -46,8 +89,10 @@ class Meter:
         self._darkest = np.full(_GRID, 255, np.uint8)
         self._brightest = np.zeros(_GRID, np.uint8)
         self._last_cells: np.ndarray = self._darkest
-        self._first_step = 0.0
-        self._largest_later_step = 0.0
+        self._held_cells: np.ndarray = self._darkest
+        self._levels: list[int] = []
+        self._steps: list[Step] = []
+        self._changes: list[int] = []
         self._middle = frames // 2
         self._picture = np.empty((0, 0, 3), np.uint8)
 
@@ -55,12 +100,11 @@ class Meter:
         top, left = self._shifts[index]
         self._samples.append(ycbcr[top :: self._stride, left :: self._stride].copy().reshape(-1, 3))
         cells = cv2.resize(luma, _GRID, interpolation=cv2.INTER_AREA)
-        if index > 0:
-            step = cv2.norm(cells, self._last_cells, cv2.NORM_L1) / cells.size
-            if index == 1:
-                self._first_step = step
-            else:
-                self._largest_later_step = max(self._largest_later_step, step)
+        self._levels.append(_level(cells))
+        self._steps.append(_step(self._last_cells, cells) if index else Step(0, 0, 0))
+        if index == 0 or cv2.norm(cells, self._held_cells, cv2.NORM_INF) > _STILL_LEVEL:
+            self._changes.append(index)
+            self._held_cells = cells
         self._last_cells = cells
         np.minimum(self._darkest, cells, out=self._darkest)
         np.maximum(self._brightest, cells, out=self._brightest)
@@ -69,10 +113,12 @@ class Meter:
             self._picture = _to_rgb(cv2.resize(ycbcr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
 
     def result(self) -> Measures:
+        means = [step.mean for step in self._steps]
         return Measures(
             histogram=rgb_histogram(_to_rgb(np.concatenate(self._samples)[None])),
             brightest=int(self._brightest.max()),
             change=int((self._brightest - self._darkest).max()),
-            stale_first_frame=len(self._samples) > 3 and self._first_step > max(1, 3 * self._largest_later_step),
+            stale_first_frame=len(means) > 3 and means[1] > max(1, 3 * max(means[2:])),
             picture=self._picture,
+            course=Course(np.array(self._levels), self._steps, self._changes),
         )

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import FileRecord, digest, file_sha256
+from sim_assets.common.lfs import pointer_message
 from sim_assets.common.sections import Sparse
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.stored import require_version
@@ -162,7 +163,8 @@ def require_intact(folder: Path, files: Mapping[str, FileRecord], sound: SoundFi
     with hdf5.blaming(folder):
         changed = sound.changed_file(folder, files)
     if changed:
-        raise InvalidEpisode(f"{changed}: is missing, damaged or changed since it was exported. {EXPORT_AGAIN}")
+        damage = f"{changed}: is missing, damaged or changed since it was exported. {EXPORT_AGAIN}"
+        raise InvalidEpisode(pointer_message(changed) or damage)
 
 
 def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory:

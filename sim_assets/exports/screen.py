@@ -1,8 +1,8 @@
-"""The frame screen: it holds out an episode with a camera that is black or frozen throughout."""
+"""The frame screen: it holds out an episode with a camera that is black or frozen, throughout or for a stretch."""
 
 from sim_assets.common.errors import RejectedEpisode
-from sim_assets.exports.layout import ExportRecord
-from sim_assets.exports.options import Screen
+from sim_assets.exports.layout import ExportRecord, VideoRecord
+from sim_assets.exports.options import CameraScreen, Screen
 
 
 class HeldOut(RejectedEpisode):
@@ -14,22 +14,47 @@ def _findings(record: ExportRecord, screen: Screen) -> list[str]:
     found = []
     for camera, video in record.videos.items():
         limits = screen.of(camera)
-        if video.brightest <= limits.black_level:
+        if black := _black(video, limits, record.length):
             if limits.black:
-                found.append(f"`{camera}` is black throughout")
-        elif limits.frozen and video.change <= limits.frozen_level and record.motion > limits.min_motion:
-            found.append(f"`{camera}` is frozen although the robot moves")
+                found.append(f"`{camera}` {black}")
+        elif limits.frozen and (frozen := _frozen(video, limits, record.motion)):
+            found.append(f"`{camera}` {frozen} although the robot moves")
     return found
+
+
+def _black(video: VideoRecord, limits: CameraScreen, frames: int) -> str | None:
+    darkest = video.darkest
+    if video.brightest <= limits.black_level:
+        return "is black throughout"
+    if darkest is None or darkest.level > limits.black_level:
+        return None
+    if darkest.black_frames == frames:
+        return "is nearly black throughout"
+    return f"goes black at frame {darkest.first}"
+
+
+def _frozen(video: VideoRecord, limits: CameraScreen, motion: float) -> str | None:
+    if video.change <= limits.frozen_level and motion > limits.min_motion:
+        return "is frozen"
+    if video.stall and video.stall.motion > limits.min_motion:
+        return f"is frozen from frame {video.stall.first} to {video.stall.last}"
+    return None
 
 
 def flags(record: ExportRecord) -> list[str]:
     """What is worth a warning, but does not hold the episode out."""
-    return [
-        f"The first frame of `{camera}` looks left over from the episode before: it is unlike the next. "
-        "To drop that row, set `skip_rows: 1` (--skip-rows 1)."
-        for camera, video in record.videos.items()
-        if video.stale_first_frame
-    ]
+    found = []
+    for camera, video in record.videos.items():
+        if video.stale_first_frame:
+            found.append(
+                f"The first frame of `{camera}` looks left over from the episode before: it is unlike the next. "
+                "To drop that row, set `skip_rows: 1` (--skip-rows 1)."
+            )
+        darkest = video.darkest
+        is_brief = darkest is not None and darkest.level > CameraScreen().black_level
+        if darkest and is_brief and darkest.black_frames > int(video.stale_first_frame):
+            found.append(f"`{camera}` is black in {darkest.black_frames} of {record.length} frames.")
+    return found
 
 
 def require_passing(record: ExportRecord, screen: Screen | None) -> None:

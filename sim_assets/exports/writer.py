@@ -20,6 +20,7 @@ from sim_assets.exports.encoder import copy_video, encode_video
 from sim_assets.exports.layout import CRF, GOP, ExportRecord, Origin, VideoRecord
 from sim_assets.exports.measures import Measures
 from sim_assets.exports.options import Export
+from sim_assets.exports.outages import darkest_stretch, stall
 from sim_assets.media import pictures, plots
 from sim_assets.media.codecs import DEFAULT_CODEC, MIN_SIDES, Codec
 
@@ -76,12 +77,12 @@ def _write_video(
     if clip is not None and (clip.codec, clip.height, clip.width) == (codec, *size):
         measures = copy_video(clip, camera, episode.fps, path)
         if measures is not None:
-            return measures, _video_record(size, measures, codec, copied=True)
+            return measures, _video_record(episode, size, measures, codec, copied=True)
     try:
         measures = encode_video(episode.frames(camera.name), camera, episode.length, episode.fps, size, path, codec)
     except Breach as breach:
         raise InvalidEpisode(f"{episode.pictures_file}: {breach}. {RESTORE}") from None
-    return measures, _video_record(size, measures, codec, copied=False)
+    return measures, _video_record(episode, size, measures, codec, copied=False)
 
 
 def write_export(episode: Episode, folder: Path, options: Export, fingerprint: str, accepted: bool) -> ExportRecord:
@@ -161,13 +162,17 @@ def meta_document(episode: Episode, sizes: dict[str, tuple[int, int]]) -> dict[s
     }
 
 
-def _video_record(size: tuple[int, int], measures: Measures, codec: Codec, *, copied: bool) -> VideoRecord:
+def _video_record(
+    episode: Episode, size: tuple[int, int], measures: Measures, codec: Codec, *, copied: bool
+) -> VideoRecord:
     return VideoRecord(
         height=size[0],
         width=size[1],
         brightest=measures.brightest,
         change=measures.change,
         stale_first_frame=measures.stale_first_frame,
+        darkest=darkest_stretch(measures.course, episode.fps),
+        stall=stall(measures.course, episode.state.values, episode.fps),
         histogram=base64.b64encode(measures.histogram.astype("<u4").tobytes()).decode(),
         codec=None if codec == DEFAULT_CODEC else codec,
         copied=True if copied else None,

@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.video.plane import VideoPlane
 
 from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.lfs import pointer_message
 
 # Before version 19, av refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -47,7 +48,8 @@ def opened(path: Path, options: dict[str, str] | None = None) -> Iterator[InputC
         # FFmpeg also reports a header that declares absurd sizes as a lack of memory. Later, it really is one.
         if is_open and isinstance(error, MemoryError):
             raise
-        raise InvalidEpisode(f"{path}: is not a readable MP4 ({error.strerror}). Make the file again.") from None
+        damage = f"{path}: is not a readable MP4 ({error.strerror}). Make the file again."
+        raise InvalidEpisode(pointer_message(path) or damage) from None
 
 
 def samples_of(plane: VideoPlane) -> np.ndarray:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import FileRecord, changed_file, digest, stamp
+from sim_assets.common.lfs import pointer_message
 from sim_assets.common.names import natural_key, safe_name
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import staged_directory, write_file
@@ -76,7 +77,8 @@ class Golden:
         """Hashes every file, which costs little beside decoding it, and refuses one that is missing or changed."""
         if changed := changed_file(self.path, self.record.files):
             raise SimAssetsError(
-                f"{changed}: is missing or has changed since it was promoted. Restore it, or promote or roll back "
+                pointer_message(changed)
+                or f"{changed}: is missing or has changed since it was promoted. Restore it, or promote or roll back "
                 f"`{self.record.name}`."
             )
 

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
+from sim_assets.common.lfs import pointer_message
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.media.sizes import TooLarge, require_size
 from sim_assets.qa.kinds import FAMILY_OF, RGB, Family
@@ -72,7 +73,8 @@ def load(path: Path, kind: str) -> Loaded:
             case Family.BOXES:
                 return _boxes(path, kind)
     except _BadFile as fault:
-        message = f"{path} cannot be read as {kind} ({fault}); capture it again"
+        damage = f"{path} cannot be read as {kind} ({fault}); capture it again"
+        message = (pointer_message(path) or damage).removesuffix(".")
     except TooLarge as fault:
         message = f"{path} {fault}; capture a smaller one"
     raise NotComparable(Finding.UNREADABLE, message)

@@ -66,7 +66,7 @@ class AcceptedExports(EpisodeStage[Export]):
         ),
         Check(
             "frame_screen",
-            "No camera is black or frozen throughout.",
+            "No camera is black or frozen, throughout or for a stretch.",
             rows_that_are(Outcome.REJECTED),
             examines=_was_screened,
             warning=True,

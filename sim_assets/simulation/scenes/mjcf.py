@@ -11,7 +11,9 @@ from xml.etree.ElementTree import Element
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
 from sim_assets.common.fingerprint import digest, file_sha256
+from sim_assets.common.lfs import pointer_message
 from sim_assets.common.paths import resolve
+from sim_assets.common.textfiles import read_bytes
 from sim_assets.simulation.scenes.base import StoredScene
 from sim_assets.simulation.worker.messages import MjcfMessage
 
@@ -55,8 +57,10 @@ class MjcfScene(StoredScene):
         recorded = Path(asset["path"])
         present = [path for path in (recorded, *_under(asset_dirs, asset["path"])) if os.path.isfile(path)]
         for path in present:
-            if not asset["sha256"] or file_sha256(path) == asset["sha256"]:
+            if not pointer_message(path) and (not asset["sha256"] or file_sha256(path) == asset["sha256"]):
                 return path
+        if pointer := next(filter(None, map(pointer_message, present)), None):
+            raise SimulationFailed(pointer)
         fault = f"{present[0]} has changed since it was recorded" if present else f"{recorded} is missing"
         raise SimulationFailed(
             f"{self.where}: its asset {fault}. Restore it, or name a folder that holds the recorded one with "
@@ -120,6 +124,8 @@ def load_scene(path: Path) -> MjcfScene:
         file = _first_file(candidates)
         if file is None:
             raise SimAssetsError(f"{path}: its asset {candidates[0]} is missing. Restore it, or correct the scene.")
+        if pointer := pointer_message(file):
+            raise SimAssetsError(pointer)
         return {"path": os.path.abspath(file), "sha256": file_sha256(file)}
 
     return _with_assets_listed(root, str(path), find)
@@ -166,7 +172,7 @@ def _with_assets_listed(root: Element, where: str, find: Callable[[Element, str,
 def _included(path: Path, main_folder: Path, origins: dict[Element, Path], depth: int) -> Element:
     if depth > _MAX_INCLUDE_DEPTH:
         raise SimAssetsError(f"{path}: includes itself. Remove that <include>.")
-    root = _parse(path.read_bytes(), path, SimAssetsError)
+    root = _parse(read_bytes(path), path, SimAssetsError)
     origins.update(dict.fromkeys(root.iter(), path.parent))
     for parent in list(root.iter()):
         for include in parent.findall("include"):

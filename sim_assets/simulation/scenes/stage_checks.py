@@ -8,6 +8,7 @@ from typing import Any
 from pxr import Sdf, Tf, Usd, UsdGeom, UsdPhysics
 
 from sim_assets.common.errors import SimAssetsError, SimulationFailed
+from sim_assets.common.lfs import pointer_message
 from sim_assets.simulation.options import Stage
 
 
@@ -16,8 +17,13 @@ def check_stage(path: Path, described: Stage, where: str) -> None:
     try:
         stage = Usd.Stage.Open(str(path))
     except Tf.ErrorException:
-        raise SimulationFailed(f"{path}: is missing, or is not a USD stage. Restore it, or correct `usd`.") from None
+        damage = f"{path}: is missing, or is not a USD stage. Restore it, or correct `usd`."
+        raise SimulationFailed(pointer_message(path) or damage) from None
     if errors := stage.GetCompositionErrors():
+        for layer in stage.GetUsedLayers():
+            for named in layer.GetCompositionAssetDependencies():
+                if pointer := pointer_message(layer.ComputeAbsolutePath(named)):
+                    raise SimulationFailed(pointer)
         cause = " ".join(str(errors[0]).split())
         raise SimulationFailed(
             f"{path}: refers to something that is missing ({cause}). Restore it, or flatten the stage."

@@ -6,7 +6,9 @@ from itertools import chain
 import h5py
 import numpy as np
 
+from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import file_sha256
+from sim_assets.common.lfs import pointer_message
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.source.manifest import EVENTS, MANIFEST, SourceManifest, is_plain_name
 from sim_assets.episodes.formats.source.recording import Recording
@@ -129,6 +131,8 @@ def _check_task_files(recording: Recording) -> None:
         path = recording.folder / event["path"]
         with hdf5.blaming(path):
             if file_sha256(path) != event.get("sha256"):
+                if pointer := pointer_message(path):
+                    raise InvalidEpisode(pointer)
                 # A checkout or an editor on Windows changes the bytes, but not the task.
                 plain = path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
                 require(

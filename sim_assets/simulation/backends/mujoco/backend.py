@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.textfiles import read_bytes
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats import robosuite
 from sim_assets.episodes.formats.lerobot import format as lerobot
@@ -133,4 +134,4 @@ def _preview_profile() -> MujocoProfile:
 def _scene_of(recording: Recording) -> MjcfScene:
     path = recording.folder / MJCF_SCENE
     with hdf5.blaming(path):
-        return recorded_scene(path.read_bytes(), recording.document.get("scene_assets"), path)
+        return recorded_scene(read_bytes(path), recording.document.get("scene_assets"), path)

@@ -1,0 +1,78 @@
+"""Finding the stretch of an episode in which a camera has died: it has gone black, or repeats one picture."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sim_assets.exports.layout import Darkest, Stall
+from sim_assets.exports.measures import Course
+from sim_assets.exports.options import CameraScreen
+
+_CLEAR_CHANGE = 8
+"""Of a cell's brightness, well above what noise and compression cause."""
+_LEAST_RANGE = 0.01
+"""A state value that varies less over the episode does not move."""
+
+
+def shortest_outage(frames: int, fps: int) -> int:
+    """In frames: a fifth of the episode or a second, whichever is less, but at least 3."""
+    return min(frames, max(3, min(fps, frames // 5)))
+
+
+def darkest_stretch(course: Course, fps: int) -> Darkest:
+    levels = course.levels
+    held = sliding_window_view(levels, shortest_outage(len(levels), fps)).max(axis=1)
+    black = np.flatnonzero(levels <= CameraScreen().black_level)
+    level = int(held.min())
+    first = int(np.argmax(held <= max(level, CameraScreen().black_level)))
+    return Darkest(level=level, first=first, black_frames=len(black))
+
+
+def stall(course: Course, state: np.ndarray, fps: int) -> Stall | None:
+    """Of the stretches in which the picture stands still although the robot does not, that with the most motion.
+
+    A sound camera does that too while the robot is out of its view, so the picture must also stop or resume abruptly.
+    """
+    frames = len(course.levels)
+    stalls = [
+        Stall(first=first, last=stop - 1, motion=float(np.ptp(state[first:stop].astype(np.float64), axis=0).max()))
+        for first, stop in pairwise([*course.changes, frames])
+        if stop - first >= shortest_outage(frames, fps)
+        and (_stops_dead(course, first, stop) or _resumes_with_a_jump(course, stop))
+        and _robot_moves(state.astype(np.float64), first, stop)
+    ]
+    return max(stalls, key=lambda found: found.motion, default=None)
+
+
+def _stops_dead(course: Course, first: int, stop: int) -> bool:
+    """What leaves the view fades out at the picture's edge. Noise, or a camera in motion, never gives equal frames."""
+    if first == 0:
+        return False
+    step = course.steps[first]
+    if step.changed_share >= 0.25 and all(later.mean == 0 for later in course.steps[first + 1 : stop]):
+        return True
+    before = [earlier.mean for earlier in course.steps[max(1, first - 5) : first + 1]]
+    return step.inner_largest > _CLEAR_CHANGE and step.mean >= 0.5 * float(np.median(before))
+
+
+def _resumes_with_a_jump(course: Course, stop: int) -> bool:
+    after = [later.mean for later in course.steps[stop + 1 : stop + 6]]
+    if not after:
+        return False
+    step = course.steps[stop]
+    return step.inner_largest > _CLEAR_CHANGE and step.mean > 3 * max(after) > 0
+
+
+def _robot_moves(state: np.ndarray, first: int, stop: int) -> bool:
+    """Whether a third of the moving values keep changing. A hidden gripper alone, or an angle that flips, does not."""
+    whole_range = np.ptp(state, axis=0)
+    settled = first + 1 if stop - first > 3 else first  # a velocity still falls to 0 after the last step
+    rows = state[settled:stop]
+    if len(rows) < 2:
+        return False
+    steady = np.percentile(np.abs(np.diff(rows, axis=0)), 75, axis=0, method="lower") * len(rows)
+    moving = whole_range > _LEAST_RANGE
+    moving_now = moving & (np.minimum(steady, np.ptp(rows, axis=0)) >= 0.05 * whole_range)
+    return bool(moving_now.any() and moving_now.sum() >= math.ceil(moving.sum() / 3))
