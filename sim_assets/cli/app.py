@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, doctor, goldens, home, operations, publishing, qa, simulation, steps
+from sim_assets.cli import datasets, doctor, editing, goldens, home, operations, publishing, qa, simulation, steps
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.common.errors import SimAssetsError
 
@@ -25,6 +25,7 @@ _COMMANDS: list[Callable[..., None]] = [
     home.run,
     home.ui,
     home.status,
+    editing.edit,
     operations.backfill,
     operations.verify,
     operations.worker,

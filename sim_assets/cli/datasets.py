@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sim_assets.cli.console import AsJson, finish, print_json, print_table, say
+from sim_assets.cli.editing import edit_in_words
 from sim_assets.common.names import counted
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ def trace(
     verdict = "no result at hand"
     if found["qa"] is not None:
         verdict = " ".join(str(part) for part in found["qa"].values() if part)
-    print_table({**found, "options": options, "qa": verdict}.items(), indent="")
+    shown = {**found, "options": options, "qa": verdict, "edits": edit_in_words(found["edits"])}
+    print_table([item for item in shown.items() if item[1] is not None], indent="")
 
 
 @versions.command("list")
@@ -114,18 +116,24 @@ def list_versions(dataset: DatasetPath, as_json: AsJson = False) -> None:
 
 @versions.command()
 def diff(dataset: DatasetPath, old: Version, new: Version, as_json: AsJson = False) -> None:
-    """Show which episodes were added, removed, changed or renumbered."""
-    from sim_assets.datasets import comparing
+    """Show which episodes were added, removed, changed, edited or renumbered."""
     from sim_assets.datasets.versions import Versions
+    from sim_assets.stages.graph import tracing
 
     store = Versions.holding(dataset)
-    difference = comparing.compare_versions(store.named(old), store.named(new))
+    difference = tracing.difference(store.named(old), store.named(new))
     if as_json:
         print_json(difference)
         return
     changes = {"added": difference["added"], "removed": difference["removed"], "changed": difference["changed"]}
+    edits = {episode["episode_id"]: f"edits: {edit_in_words(episode['edits'])}" for episode in difference["edited"]}
     lines = [
-        [change, episode["episode_index"], f"{episode['family']}/{episode['task']}/{episode['name']}"]
+        [
+            change,
+            episode["episode_index"],
+            "{family}/{task}/{name}".format(**episode),
+            edits.get(episode["episode_id"], ""),
+        ]
         for change, episodes in changes.items()
         for episode in episodes
     ]

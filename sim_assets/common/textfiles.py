@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import gc
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from ruamel.yaml.reader import ReaderError
 
 from sim_assets.common import lfs
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.publish import write_file
 
 MAX_TEXT_BYTES = 256 << 20
 MAX_JSON_DEPTH = 128
@@ -129,6 +131,16 @@ def read_yaml(path: Path) -> Any:
     with _blaming_yaml(path, data):
         document = yaml.constructor.construct_document(root)
     return {} if document is None else document
+
+
+def write_yaml(path: Path, document: Any) -> None:
+    """Stores what `read_yaml` returned, with its comments."""
+    yaml = YAML()
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.width = 4096
+    text = io.StringIO()
+    yaml.dump(document, text)
+    write_file(path, text.getvalue().replace("\r\n", "\n").encode())  # comments keep the line ends they had
 
 
 @contextmanager

@@ -92,6 +92,8 @@ class _Side:
     chosen: list[Chosen]
     left_out: dict[str, LeftOut]
     omitted: Mapping[str, int]
+    recorded_names: tuple[tuple[str, ...] | None, ...] | None = None
+    """As `Features` has them. None for a dataset that keeps its generic names."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,8 @@ def build_datasets(link: Path, offer: Offer, options: BuildOptions) -> list[Buil
                 _side(versions, before, selection, held_out, offer, is_validation=versions is not training)
                 for versions, before in zip(stores, previous, strict=True)
             ]
+            if all(before is None or before.record.recorded_names for before in previous):
+                sides = [replace(side, recorded_names=_recorded_names(selection, options)) for side in sides]
             builds = _publish(sides, options, sound)
             complete = True
         finally:
@@ -181,6 +185,15 @@ def _select(
     if selection.chosen:
         cached.store({cache.cache_key(candidate.trajectory): contents for candidate, contents in selection.chosen})
     return selection
+
+
+def _recorded_names(selection: Selection, options: BuildOptions) -> tuple[tuple[str, ...] | None, ...]:
+    """Of the state and of the action, each only if all the episodes that have such names agree on them."""
+    agreed = []
+    for vector in range(2):
+        names = {chosen.candidate.trajectory.recorded_names[vector] for chosen in selection.chosen} - {None}
+        agreed.append(names.pop() if len(names) == 1 and options.datasets.names == "lerobot" else None)
+    return tuple(agreed)
 
 
 def _side(
@@ -270,14 +283,19 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
     settings = options.datasets
     candidates = [chosen.candidate for chosen in side.chosen]
     with_success = any(candidate.keeps_failed or candidate.trajectory.meta.success is False for candidate in candidates)
+    if options.like.keys() & {"success", "next.success"}:
+        with_success = "success" in options.like
     has_copied_video = any(candidate.trajectory.has_copied_video for candidate in candidates)
     contract = Contract.of(candidates[0].trajectory)
     features = Features(contract, settings.names, with_success, has_copied_video, options.tracing)
+    features = replace(features, recorded_names=side.recorded_names or (None, None), like=options.like)
     entries = [lineage_entry(index, chosen) for index, chosen in enumerate(side.chosen)]
     layout = digest(VERSION, settings.format, settings.names, features.contract.key, with_success)
     is_packed = options.layout == "packed"
     if is_packed or not options.tracing:
         layout = digest(layout, is_packed, options.tracing)
+    if any(features.recorded_names) or options.like:
+        layout = digest(layout, features.recorded_names, options.like)
     episodes = [
         (entry.fingerprint, entry.source, entry.export, sorted(chosen.contents.videos.items()))
         for entry, chosen in zip(entries, side.chosen, strict=True)
@@ -298,6 +316,7 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
         code_version=f"{__version__}+dataset.{VERSION}",
         packed=is_packed,
         tracing=options.tracing,
+        recorded_names=side.recorded_names is not None,
     )
     return Draft(record, features, side.chosen, entries, side.omitted)
 

@@ -39,8 +39,8 @@ def _meaning(space: str | None) -> str:
 def _features_table(features: Features) -> str:
     contract = features.contract
     rows = [
-        (features.state, _meaning(contract.state_space), ", ".join(contract.state_names)),
-        (features.action, _meaning(contract.action_space), ", ".join(contract.action_names)),
+        (features.state, _meaning(contract.state_space), ", ".join(features.state_names)),
+        (features.action, _meaning(contract.action_space), ", ".join(features.action_names)),
     ]
     for key, camera in features.videos.items():
         height, width = contract.cameras[camera]

@@ -1,12 +1,14 @@
 """What `versions list` and `versions diff` show."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from sim_assets.datasets import lineage
 from sim_assets.datasets.candidates import pair_up
 from sim_assets.datasets.versions import Versions
+from sim_assets.episodes.edits import EDITS
 
 _SETTINGS = {"format": "format", "names": "names", "contract": "contract", "layout": "packed", "tracing": "tracing"}
 """What a difference is called, and the field of the record that shows it."""
@@ -38,6 +40,11 @@ class RenumberedEpisode(NamedEpisode):
     was: int
 
 
+class EditedEpisode(NamedEpisode):
+    edits: dict[str, Any]
+    """As they are in the newer version. Empty if they were undone."""
+
+
 Difference = TypedDict(
     "Difference",
     {
@@ -47,6 +54,7 @@ Difference = TypedDict(
         "removed": list[NamedEpisode],
         "changed": list[NamedEpisode],
         "renumbered": list[RenumberedEpisode],
+        "edited": list[EditedEpisode],
         "settings": list[str],
     },
 )
@@ -90,8 +98,17 @@ def compare_versions(old: Path, new: Path) -> Difference:
         "renumbered": [
             {**_named(now), "was": was.episode_index} for was, now in shared if was.episode_index != now.episode_index
         ],
+        "edited": [
+            {**_named(entry), "edits": _edits(entry)}
+            for index, entry in enumerate(after)
+            if _edits(entry) != (_edits(before[pairs[index]]) if index in pairs else {})
+        ],
         "settings": [key for key, name in _SETTINGS.items() if getattr(old_record, name) != getattr(new_record, name)],
     }
+
+
+def _edits(entry: lineage.Entry) -> dict[str, Any]:
+    return json.loads(entry.options).get(EDITS, {})
 
 
 def _named(entry: lineage.Entry) -> NamedEpisode:

@@ -1,14 +1,17 @@
 """A dataset's features under either naming scheme, and what each scheme refuses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from sim_assets.datasets.contract import Contract
+from sim_assets.datasets.likeness import declared_like
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.formats.source.meanings import NEXT_ACHIEVED, action_names
+from sim_assets.exports.extras import Declared
 
+CAMERA_PREFIX = "observation.images."
 INDEX_COLUMNS = {
     "timestamp": "float32",
     "frame_index": "int64",
@@ -47,6 +50,18 @@ class Features:
     has_copied_video: bool = False
     """Whether another program encoded some of the videos, with settings that are not known."""
     tracing: bool = True
+    recorded_names: tuple[tuple[str, ...] | None, ...] = (None, None)
+    """Of the state's and the action's dimensions, where they replace the contract's."""
+    like: Declared = field(default_factory=dict)
+    """The features of a dataset that this one is to merge with."""
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.recorded_names[0] or self.contract.state_names
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self.recorded_names[1] or self.contract.action_names
 
     @property
     def state(self) -> str:
@@ -61,13 +76,19 @@ class Features:
         """Feature name to camera."""
         if self.naming == "maniguard":
             return {camera: camera for camera in _MANIGUARD_CAMERAS}
-        return {f"observation.images.{camera}": camera for camera in self.contract.cameras}
+        return {self._video_feature(camera): camera for camera in self.contract.cameras}
+
+    def _video_feature(self, camera: str) -> str:
+        return camera if camera in self.like else CAMERA_PREFIX + camera
+
+    def _float_type(self, name: str) -> str:
+        return "float64" if self.like.get(name, {}).get("dtype") == "float64" else "float32"
 
     @property
     def columns(self) -> list[Column]:
         vectors = [
-            (self.state, "state", self.contract.state_names),
-            (self.action, "actions", self.contract.action_names),
+            (self.state, "state", self.state_names),
+            (self.action, "actions", self.action_names),
         ]
         # LeRobot's policies predict every feature named `action*`, so only ManiGuard's scheme has this one.
         if self.naming == "maniguard":
@@ -77,7 +98,10 @@ class Features:
         if self.with_success:
             scalars["success"] = "bool"
         return [
-            *(Column(name, source, "float32", names, vector=len(names) > 1) for name, source, names in vectors),
+            *(
+                Column(name, source, self._float_type(name), names, vector=len(names) > 1)
+                for name, source, names in vectors
+            ),
             *(Column(name, name, dtype, (name,)) for name, dtype in scalars.items()),
             *(Column(name, name, dtype, None) for name, dtype in INDEX_COLUMNS.items()),
         ]
@@ -105,7 +129,7 @@ class Features:
         for column in self.columns:
             names = None if column.names is None else list(column.names)
             described[column.name] = {"dtype": column.dtype, "shape": [len(names) if names else 1], "names": names}
-        return described
+        return declared_like(described, self.like)
 
 
 def naming_refusal(contract: Contract, naming: str) -> str | None:

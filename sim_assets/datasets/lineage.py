@@ -63,6 +63,8 @@ class Record:
     code_version: str
     packed: bool = False
     tracing: bool = True
+    recorded_names: bool = False
+    """Whether dimensions take their recorded names. A dataset whose first version had generic ones keeps those."""
 
 
 _DEFAULTS = {field.name: field.default for field in fields(Record) if field.default is not MISSING}

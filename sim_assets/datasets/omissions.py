@@ -13,6 +13,9 @@ class Omission(StrEnum):
     UNSUCCESSFUL = "Unsuccessful"
     NOT_ACCEPTED = "Turned down by the acceptance rule"
     EXCLUDED = "Excluded by `exclude` in the settings"
+    EDITED_OUT = "Excluded by an edit"
+    NOT_IN_RECIPE = "Turned down by the recipe's `where`"
+    SAME_CONTENT = "Same content as another episode"
     SCREENED = "Held out by the frame screen"
     # Decided by the build.
     DAMAGED = "Damaged export"

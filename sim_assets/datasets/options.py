@@ -1,8 +1,9 @@
 """What users can set of datasets: the `datasets` section of the settings."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -53,6 +54,8 @@ class BuildOptions:
     """This one counts, since a recipe has another default than `datasets.layout`."""
     tracing: bool = True
     """False leaves out the columns that lead from a row to its source's. The lineage stays."""
+    like: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """The features of a dataset that this one is to merge with, as its `meta/info.json` declares them."""
 
     def __post_init__(self) -> None:
         if self.layout == "packed" and self.datasets.format == "v2.1":

@@ -47,7 +47,7 @@ def rejection(episode: Episode, rule: str | None = None, keep_failed: bool = Fal
     if keep_failed and episode.outcome.success is False:
         document = _as_if_successful(document)
     expression = rule or format_named(episode.location.format).accept
-    if _verdict(expression, document, episode.location, is_users=bool(rule)):
+    if verdict(expression, document, episode.location, is_users=bool(rule)):
         return None
     if not rule and episode.outcome.fault:
         return episode.outcome.fault
@@ -81,19 +81,23 @@ def _as_if_successful(document: dict[str, Any]) -> dict[str, Any]:
     return document | succeeded | {"result": result | succeeded, "episode": document["episode"] | succeeded}
 
 
-def _verdict(expression: str, document: dict[str, Any], location: Location, *, is_users: bool) -> bool:
+def verdict(
+    expression: str, document: dict[str, Any], location: Location, *, is_users: bool, setting: str = "`accept`"
+) -> bool:
+    """Raises `BrokenRule`, which tells the user to correct `setting`, unless the rule gives one true or false."""
+    rule = f"The {'acceptance rule' if setting == '`accept`' else 'rule'} `{expression}`"
     evaluator = evaluate if is_users else evaluate_own
     try:
         results = evaluator(expression, document, max_results=2)
     except ExpressionRanAway as cause:
-        raise RunawayRule(f"The acceptance rule `{expression}` was stopped: {cause}. Correct `accept`.") from None
+        raise RunawayRule(f"{rule} was stopped: {cause}. Correct {setting}.") from None
     except ExpressionFailed as cause:
         if str(cause).startswith("parse error"):  # such as half of a surrogate pair
             raise InvalidEpisode(f"{location}: its metadata cannot be read ({cause}). Correct it.") from None
-        raise BrokenRule(f"The acceptance rule `{expression}` failed: {cause}. Correct `accept`.") from None
+        raise BrokenRule(f"{rule} failed: {cause}. Correct {setting}.") from None
     if len(results) != 1 or not isinstance(results[0], bool):
         raise BrokenRule(
-            f"The acceptance rule `{expression}` must give one true or false, but gave {str(results)[:80]}. "
-            "Correct `accept`, for example by comparing with `== true`."
+            f"{rule} must give one true or false, but gave {str(results)[:80]}. "
+            f"Correct {setting}, for example by comparing with `== true`."
         )
     return results[0]

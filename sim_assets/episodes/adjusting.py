@@ -25,7 +25,7 @@ def adjusted(episode: Episode, options: ReadOptions) -> Episode:
         episode = _without_first_rows(episode, options.skip_rows)
     if options.mirror:
         features = LazySeries(partial(_mirrored_features, episode.features))
-        episode = replace(_noting(with_mirrored_frames(episode), mirror=True), features=features)
+        episode = replace(noting(with_mirrored_frames(episode), mirror=True), features=features)
     return episode
 
 
@@ -34,21 +34,29 @@ def with_mirrored_frames(episode: Episode) -> Episode:
 
 
 def with_red_and_blue_swapped(episode: Episode) -> Episode:
-    return _noting(_with_changed_frames(episode, lambda picture: picture[..., ::-1]), colour_order="bgr")
+    return noting(_with_changed_frames(episode, lambda picture: picture[..., ::-1]), colour_order="bgr")
 
 
 def _without_first_rows(episode: Episode, count: int) -> Episode:
     if count >= episode.length:
         raise RejectedEpisode(f"Empty: `skip_rows` drops {count} rows, and it has {episode.length}.")
+    return with_rows(noting(episode, skip_rows=count), range(count, episode.length))
+
+
+def with_rows(episode: Episode, rows: range) -> Episode:
+    """Those rows of everything that the episode has. There must be at least one."""
+    if len(rows) == episode.length:
+        return episode
+    chosen = slice(rows.start, rows.stop, rows.step)
     return replace(
-        _noting(episode, skip_rows=count),
-        state=replace(episode.state, values=episode.state.values[count:]),
-        action=replace(episode.action, values=episode.action.values[count:]),
-        frames=lambda camera: islice(episode.frames(camera), count, None),
-        columns={name: values[count:] for name, values in episode.columns.items()},
-        signals=changed(episode.signals, lambda _, series: series.from_row(count)),
-        features=changed(episode.features, lambda _, series: series.from_row(count)),
-        **instruction_fields(episode.row_instructions[count:] or [episode.instruction]),
+        episode,
+        state=replace(episode.state, values=episode.state.values[chosen]),
+        action=replace(episode.action, values=episode.action.values[chosen]),
+        frames=lambda camera: islice(episode.frames(camera), rows.start, rows.stop, rows.step),
+        columns={name: values[chosen] for name, values in episode.columns.items()},
+        signals=changed(episode.signals, lambda _, series: series.at(rows)),
+        features=changed(episode.features, lambda _, series: series.at(rows)),
+        **instruction_fields(episode.row_instructions[chosen] or [episode.instruction]),
     )
 
 
@@ -81,5 +89,6 @@ def _mirrored_features(features: Mapping[str, Series]) -> dict[str, Series]:
     return mirrored
 
 
-def _noting(episode: Episode, **choice: Any) -> Episode:
+def noting(episode: Episode, **choice: Any) -> Episode:
+    """With that choice among those that go into the lineage."""
     return replace(episode, choices={**episode.choices, **choice})

@@ -85,10 +85,26 @@ class Series:
         empty = convert(np.empty((0, *self.shape), self.dtype))
         return replace(self, shape=empty.shape[1:], dtype=empty.dtype, blocks=lambda: map(convert, self.blocks()))
 
+    def at(self, rows: range) -> "Series":
+        """For the episode that is left when only those rows are kept."""
+        without_value = len(range(rows.start, min(self.first, rows.stop), rows.step))
+        wanted = np.array(rows[without_value:], np.int64) - self.first
+        return replace(self, blocks=partial(_picked, self.blocks, wanted), first=without_value)
+
     def from_row(self, row: int) -> "Series":
         """For the episode that is left when the rows before `row` are dropped."""
         dropped = max(0, row - self.first)
         return replace(self, blocks=partial(_after, self.blocks, dropped), first=max(0, self.first - row))
+
+
+def _picked(blocks: Callable[[], Iterator[np.ndarray]], wanted: np.ndarray) -> Iterator[np.ndarray]:
+    for block in blocks():
+        count = np.searchsorted(wanted, len(block))
+        if count:
+            yield block[wanted[:count]]
+        wanted = wanted[count:] - len(block)
+        if not len(wanted):
+            return
 
 
 def _after(blocks: Callable[[], Iterator[np.ndarray]], dropped: int) -> Iterator[np.ndarray]:

@@ -17,7 +17,8 @@ from sim_assets.exports.options import ExportOptions
 from sim_assets.exports.outcomes import ExportOutcome
 from sim_assets.exports.publishing import reuse_export
 from sim_assets.exports.reader import Meta, open_trajectory, read_record
-from sim_assets.exports.writer import meta_document, video_sizes
+from sim_assets.exports.videos import wanted_videos
+from sim_assets.exports.writer import meta_document
 
 _UPDATE = "It is left as it is; --update replaces it."
 
@@ -29,7 +30,7 @@ class Verdict(NamedTuple):
 
 def judge_existing(folder: Path, episode: Episode, fingerprint: str, options: ExportOptions) -> Verdict:
     """`KEPT`, `DAMAGED`, `OUTDATED` or `CONFLICT`. Raises `HeldOut` for an export that the frame screen now stops."""
-    wanted = Meta.model_validate(meta_document(episode, video_sizes(episode, options.export)))
+    wanted = Meta.model_validate(meta_document(episode, wanted_videos(episode, options.export)))
     if not is_export_of(folder, episode):
         reason = f"{folder} exists and is no export of this episode. Move it, or choose another OUTPUT."
         return Verdict(ExportOutcome.CONFLICT, reason)

@@ -61,7 +61,7 @@ class Stall(_Stored):
 
 
 class VideoRecord(_Stored, Sparse):
-    sparse = ("darkest", "stall", "codec", "copied")
+    sparse = ("darkest", "stall", "codec", "copied", "key")
 
     height: int
     width: int
@@ -77,6 +77,8 @@ class VideoRecord(_Stored, Sparse):
     """None for the default."""
     copied: Literal[True] | None = None
     """Whether it is the recording's own encoding, so that `CRF` and `GOP` do not describe it."""
+    key: str | None = None
+    """In a home, stands for its frames and their encoding, so that another export can link it."""
 
 
 class Origin(_Stored):
@@ -104,12 +106,17 @@ class ExportRecord(_Stored):
     state_names: list[str]
     action_space: str | None
     action_names: list[str]
+    recorded_state_names: list[str] | None = None
+    recorded_action_names: list[str] | None = None
+    """The recording's own, where the names above are generic."""
     motion: float
     """The widest range of any state value over the episode."""
     videos: dict[str, VideoRecord]
     files: dict[str, FileRecord]
     extras: dict[str, dict[str, Any]] = {}
     """The further features of an export that a recipe has shaped, as `meta/info.json` declares them: see `extras`."""
+    extra_keys: dict[str, str] = {}
+    """For those that are videos, as `VideoRecord.key`."""
 
     @model_validator(mode="after")
     def _names_its_own_files(self) -> "ExportRecord":

@@ -1,6 +1,7 @@
 """Bringing one episode's export up to date. The command and the asset both come here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.common.publish import staged_directory
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.textfiles import UnreadableText
+from sim_assets.episodes.editing import edited, paraphrased
+from sim_assets.episodes.edits import NO_EDIT, Edit
 from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Episode
 from sim_assets.exports import layout
@@ -17,7 +20,8 @@ from sim_assets.exports.outcomes import ExportOutcome
 from sim_assets.exports.reader import read_record, require_intact
 from sim_assets.exports.screen import flags, require_passing
 from sim_assets.exports.seals import seal_export
-from sim_assets.exports.writer import video_sizes, write_export
+from sim_assets.exports.videos import Stock, wanted_videos
+from sim_assets.exports.writer import Plan, write_export
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,10 @@ class ExportSource:
     stamp: str
     """The recording's `source_stamp`, from before it was read."""
     read: Callable[[], Episode]
-    """Called only if the episode has to be encoded."""
+    """Called only if the export has to be written."""
+    edit: Edit = NO_EDIT
+    stock: Callable[[Episode], Stock] | None = None
+    """Given what `read` returned, tells where its videos may be found ready."""
 
 
 @dataclass(frozen=True)
@@ -78,19 +85,31 @@ def reuse_export(
 
 
 def publish_export(folder: Path, source: ExportSource, options: ExportOptions) -> Exported:
-    """Encodes the episode and replaces `folder`, or raises and leaves it as it was."""
-    episode = source.read()
-    video_sizes(episode, options.export)  # refuses before any folder is made
+    """Writes the export and replaces `folder`, or raises and leaves it as it was."""
+    recorded = source.read()
+    plan = Plan(
+        episode=paraphrased(edited(recorded, source.edit), source.edit),
+        videos=wanted_videos(recorded, options.export),
+        options=options.export.model_dump(),
+        stock=source.stock(recorded) if source.stock else None,
+    )
     with staged_directory(folder) as staging:
-        try:
-            record = write_export(episode, staging, options.export, source.fingerprint, options.accepted)
-        except InvalidEpisode:
-            _require_unchanged(episode, source.stamp)
-            raise
-        _require_unchanged(episode, source.stamp)
+        with staying_unchanged(recorded, source.stamp):
+            record = write_export(plan, staging, source.fingerprint, options.accepted)
         require_passing(record, options.screen)
         seal = seal_export(staging)
     return Exported(ExportOutcome.EXPORTED, record, seal)
+
+
+@contextmanager
+def staying_unchanged(episode: Episode, stamp: str) -> Iterator[None]:
+    """Raises `SourceUnavailable` if the recording changed while it was read, which may also look like damage."""
+    try:
+        yield
+    except InvalidEpisode:
+        _require_unchanged(episode, stamp)
+        raise
+    _require_unchanged(episode, stamp)
 
 
 def has_its_hashes(folder: Path) -> bool:

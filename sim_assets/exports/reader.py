@@ -129,6 +129,8 @@ class Trajectory:
     """By camera, where that is not H.264."""
     has_copied_video: bool = False
     """Whether a video is as another program encoded it. Its parameter sets then differ from those of other exports."""
+    recorded_names: tuple[tuple[str, ...] | None, ...] = (None, None)
+    """The recording's own names of the state's and the action's dimensions, where it has such."""
 
 
 def open_trajectory(folder: Path) -> Trajectory:
@@ -192,12 +194,17 @@ def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory
         files_stamp=digest(record.files),
         sizes=sizes,
         state_names=state_names,
+        recorded_names=(_shared(record.recorded_state_names), _shared(record.recorded_action_names)),
         action_names=action_names,
         # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead of hashed.
         files={name: file for name, file in record.files.items() if name != layout.META},
         codecs={camera: video.codec for camera, video in record.videos.items() if video.codec},
         has_copied_video=any(video.copied for video in record.videos.values()),
     )
+
+
+def _shared(names: list[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else tuple(map(sys.intern, names))
 
 
 def _open_foreign(folder: Path, meta: Meta) -> Trajectory:

@@ -1,10 +1,12 @@
 """A home with its settings and one look at its sources: all that a stage needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from sim_assets.common.progress import Progress, silent
+from sim_assets.episodes.edits import NO_EDIT, Edit
+from sim_assets.home.edits import load_edits
 from sim_assets.home.layout import GOLDENS, Home
 from sim_assets.home.partition import Partition
 from sim_assets.home.scan import CaptureScan, Scan, scan_captures, scan_sources
@@ -26,6 +28,13 @@ class Context:
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.home.settings_path)
+
+    @cached_property
+    def edits(self) -> Mapping[str, Edit]:
+        return load_edits(self.home)
+
+    def edit_of(self, episode_id: str | None) -> Edit:
+        return self.edits.get(episode_id or "", NO_EDIT)
 
     @cached_property
     def scan(self) -> Scan:

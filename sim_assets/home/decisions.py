@@ -16,6 +16,7 @@ from sim_assets.common.names import names_episode, names_task
 from sim_assets.common.publish import write_file
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_object
+from sim_assets.datasets.options import Validation
 from sim_assets.datasets.split import is_drawn_for_validation
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
@@ -23,6 +24,7 @@ from sim_assets.home.settings import Settings
 
 FORMAT_VERSION = 1
 FILE = "decisions.json"
+GENERAL_SPLIT = "datasets.validation"
 _EXCLUDE = "exclude"
 
 
@@ -76,23 +78,24 @@ def exclusions(settings: Settings) -> list[Rule]:
     return [Rule(_EXCLUDE, entry, partial(_names_episode, entry)) for entry in settings.exclude]
 
 
-def held_out_tasks(settings: Settings) -> list[Rule]:
-    entries = settings.datasets.validation.tasks
-    return [Rule("datasets.validation.tasks", entry, partial(_names_task, entry)) for entry in entries]
+def splits(settings: Settings) -> dict[str, Validation]:
+    """Every validation split, by its setting."""
+    own = {name: recipe.validation for name, recipe in settings.recipes.items()}
+    of_recipes = {f"recipes.{name}.validation": split for name, split in own.items() if split is not None}
+    return {GENERAL_SPLIT: settings.datasets.validation, **of_recipes}
 
 
-def hold_outs(settings: Settings) -> list[Rule]:
-    """The rules of the validation split that go by names. Those that go by id or mask need no memory."""
-    validation = settings.datasets.validation
-    rules = held_out_tasks(settings)
+def held_out_tasks(setting: str, validation: Validation) -> list[Rule]:
+    return [Rule(f"{setting}.tasks", entry, partial(_names_task, entry)) for entry in validation.tasks]
+
+
+def hold_outs(setting: str, validation: Validation) -> list[Rule]:
+    """The rules of a validation split that go by names. Those that go by id or mask need no memory."""
+    rules = held_out_tasks(setting, validation)
     if validation.by == "task" and validation.fraction:
         share = str(validation.fraction)
         rules.append(
-            Rule(
-                "datasets.validation.fraction",
-                share,
-                lambda episode: is_drawn_for_validation(*episode.partition, validation),
-            )
+            Rule(f"{setting}.fraction", share, lambda episode: is_drawn_for_validation(*episode.partition, validation))
         )
     return rules
 
@@ -106,7 +109,7 @@ class Decisions:
         """`known` lists every episode of the home. It is called only if the settings have a rule that is new."""
         self._home = home
         self._path = home.root / FILE
-        self._rules = [*exclusions(settings), *hold_outs(settings)]
+        self._rules = exclusions(settings) + [rule for split in splits(settings).items() for rule in hold_outs(*split)]
         self._memory = self._load()
         if self._memory.keys() != {rule.key for rule in self._rules}:
             is_any_new = any(rule.key not in self._memory for rule in self._rules)

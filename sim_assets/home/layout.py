@@ -68,6 +68,10 @@ class Home:
         return self.root / "sim_assets.yaml"
 
     @property
+    def edits_path(self) -> Path:
+        return self.root / "edits.yaml"
+
+    @property
     def dagster(self) -> Path:
         return self.root / "dagster"
 

@@ -1,17 +1,14 @@
 """Everything a user can set, as read from a home's `sim_assets.yaml`. docs/settings.md describes each key."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
-from ruamel.yaml import YAML
 
-from sim_assets.common.publish import write_file
 from sim_assets.common.sections import Count, FolderName, JqExpression, LocalPath, Section, Text, Whole, distinct
-from sim_assets.common.textfiles import read_yaml, validate
+from sim_assets.common.textfiles import read_yaml, validate, write_yaml
 from sim_assets.datasets.options import Datasets
 from sim_assets.exports.options import Export, Screen
 from sim_assets.home.options import Automation, Cluster
@@ -98,8 +95,4 @@ def editing_settings(path: Path) -> Iterator[Any]:
     before = validate(Settings, document, path)
     yield document
     if validate(Settings, document, path) != before:
-        yaml, text = YAML(), io.StringIO()
-        yaml.indent(mapping=2, sequence=4, offset=2)
-        yaml.width = 4096
-        yaml.dump(document, text)
-        write_file(path, text.getvalue().replace("\r\n", "\n").encode())  # comments keep the line ends they had
+        write_yaml(path, document)

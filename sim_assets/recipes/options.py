@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -14,8 +14,13 @@ from sim_assets.media.codecs import Codec
 from sim_assets.publishing.targets import BadTarget, parse_target
 
 FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
+FEATURE_GROUPS: tuple[FeatureGroup, ...] = get_args(FeatureGroup)
 
 _FEATURE_NAME = re.compile(r"\w[\w.-]{0,119}")
+
+
+def is_family(pattern: str, family: str) -> bool:
+    return family == pattern or fnmatchcase(family, pattern)
 
 
 def _listed(value: Any) -> Any:
@@ -42,7 +47,7 @@ def _keeping_their_names(value: Any) -> Any:
 
 
 def _camera_names(cameras: dict[str, str]) -> dict[str, str]:
-    _require_feature_names(_each_once(list(cameras.values())))
+    _require_feature_names(cameras.values())
     return cameras
 
 
@@ -64,7 +69,7 @@ Cameras = Annotated[dict[Text, Text], BeforeValidator(_keeping_their_names), Aft
 
 
 class State(Section):
-    signals: Texts | None = Field(None, alias="from")
+    signals: Texts | None = Field(default=None, alias="from")
     names: Texts | None = None
 
 
@@ -101,7 +106,11 @@ class Recipe(Section):
 
     def __contains__(self, family: object) -> bool:
         """Whether it takes episodes of that family."""
-        return any(family == pattern or fnmatchcase(str(family), pattern) for pattern in self.families)
+        return any(is_family(pattern, str(family)) for pattern in self.families)
+
+    def reads_score(self, name: str) -> bool:
+        """Whether `where` may read that score. Those that depend on more than the episode are worked out only then."""
+        return name in (self.where or "")
 
     def datasets(self, general: Datasets) -> Datasets:
         """The `datasets` section with the recipe's own keys in place of the general ones."""

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from sim_assets.episodes.model import Episode
+    from sim_assets.exports.videos import Stock
+
+_NOT_OF_PICTURES = ("prompt", "cameras", "viewport", "state", "state_field", "action", "action_source")
+"""The `ReadOptions` that leave each camera's pictures as they are."""
 
 
 @dataclass
@@ -40,6 +44,8 @@ class Export:
     written_ns: int | None = None
     seal: str | None = None
     """Shows that nothing has written to the folder since its files were last hashed."""
+    scores: dict[str, Any] | None = None
+    """Its `OwnScores`."""
 
 
 def _was_screened(row: Row[Export]) -> bool:
@@ -83,8 +89,6 @@ class AcceptedExports(EpisodeStage[Export]):
         return [(stage, step.partition) for stage in reads]
 
     def plan(self, step: Step, earlier: Manifest[Export]) -> list[Work[Export]]:
-        from sim_assets.exports.writer import export_fingerprint
-
         earlier_rows = earlier.by_key()
         screen = step.settings.screen.model_dump()
         plan = []
@@ -93,7 +97,7 @@ class AcceptedExports(EpisodeStage[Export]):
             if source.outcome != Outcome.ACCEPTED:
                 plan.append(self.passed_over(source, before))
                 continue
-            fingerprint = export_fingerprint(source.fingerprint, step.settings.export)
+            fingerprint = fingerprint_for(step, source)
             row = Row(source.key, source.name, Export(), fingerprint=fingerprint, trigger=digest(fingerprint, screen))
             anew = step.force or (before is not None and before.cause == Cause.DAMAGED_OUTPUT)
             plan.append(Work(row, partial(self._export, step, source, anew)))
@@ -105,19 +109,25 @@ class AcceptedExports(EpisodeStage[Export]):
 
     def _export(self, step: Step, source: Row[Recorded], anew: bool, row: Row[Export]) -> Row[Export]:
         from sim_assets.exports.publishing import ExportSource, update_export
+        from sim_assets.exports.scores import score_export
 
         folder = self.folder_for(step, row.key)
-        exported = update_export(
-            folder,
-            ExportSource(row.fingerprint, source.details.stamp, partial(_episode, step, source)),
-            ExportOptions(step.settings.export, step.settings.screen, anew=anew),
+        export_source = ExportSource(
+            fingerprint=row.fingerprint,
+            stamp=source.details.stamp,
+            read=partial(episode_of, step, source),
+            edit=step.context.edit_of(source.details.episode_id),
+            stock=partial(stock_of, step, source, [] if anew else [folder]),
         )
+        options = ExportOptions(step.settings.export, step.settings.screen, anew=anew)
+        exported = update_export(folder, export_source, options)
         details = Export(
             steps=exported.record.length,
             cameras=len(exported.record.videos),
-            prompt=source.details.prompt,
+            prompt=export_source.edit.instruction or source.details.prompt,
             written_ns=(folder / layout.RECORD).stat().st_mtime_ns,
             seal=exported.seal,
+            scores=dict(score_export(folder, exported.record.fps)),
         )
         return replace(
             row,
@@ -133,7 +143,7 @@ class AcceptedExports(EpisodeStage[Export]):
 
         if not row.has_result:
             return True
-        if row.details.seal is None:
+        if row.details.seal is None or row.details.scores is None:
             return False
         linked = Versions(step.home.root / DATASETS / step.partition.family).sound_files()
         return is_as_sealed(f"{step.home.root}/{row.folder}", row.details.seal, linked)
@@ -158,7 +168,28 @@ class AcceptedExports(EpisodeStage[Export]):
         return instructions(row.details.prompt for row in manifest.rows)
 
 
-def _episode(step: Step, source: Row[Recorded]) -> Episode:
+def fingerprint_for(step: Step, source: Row[Recorded]) -> str:
+    """What the export of that episode must have, with today's settings and edits."""
+    from sim_assets.exports.writer import export_fingerprint
+
+    edit = step.context.edit_of(source.details.episode_id)
+    return export_fingerprint(source.fingerprint, step.settings.export, edit)
+
+
+def stock_of(step: Step, source: Row[Recorded], folders: list[Path], episode: Episode) -> Stock:
+    """The videos of that episode which those exports may hold."""
+    from sim_assets.episodes import formats
+    from sim_assets.exports import writer
+    from sim_assets.exports.videos import Stock
+
+    recorded = source.details
+    reading = {key: value for key, value in recorded.options.items() if key not in _NOT_OF_PICTURES}
+    footage = digest(formats.VERSION, writer.VERSION, recorded.format, recorded.content, reading, recorded.rerender)
+    unedited = writer.export_fingerprint(source.fingerprint, step.settings.export)
+    return Stock(footage, folders).knowing(unedited, episode, step.settings.export)
+
+
+def episode_of(step: Step, source: Row[Recorded]) -> Episode:
     """With its rendered pictures, if its source asks for them."""
     from sim_assets.simulation.rerendered import with_rendered_pictures
 

@@ -13,7 +13,8 @@ from sim_assets.episodes.adjusting import adjusted
 from sim_assets.episodes.model import instruction_fields
 from sim_assets.episodes.videos import EncodedFrames
 from sim_assets.exports.options import Export
-from sim_assets.exports.writer import write_export
+from sim_assets.exports.videos import wanted_videos
+from sim_assets.exports.writer import Plan, write_export
 from sim_assets.media.codecs import Clip
 from sim_assets_tests import lerobot_sources, readback
 from sim_assets_tests.factories import CAMERAS, read_code, record_attempt, video_frames
@@ -38,7 +39,9 @@ def offering(root, video, kind, first, steps, draw=1):
 def exported(root, episode, **options):
     folder = root / "exports/jars/task_0000" / episode.location.name.replace("attempt", "traj")
     folder.mkdir(parents=True)
-    record = write_export(episode, folder, Export(**options), episode.episode_id, True)
+    record = write_export(
+        Plan(episode, wanted_videos(episode, Export(**options)), options), folder, episode.episode_id, True
+    )
     return folder / f"{CAMERA}.mp4", record.videos[CAMERA]
 
 

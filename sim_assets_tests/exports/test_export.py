@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sim_assets.api import SimAssetsError, export
-from sim_assets.exports import writer
+from sim_assets.exports import videos, writer
 from sim_assets_tests.factories import (
     CAMERAS,
     SWATCHES,
@@ -120,8 +120,8 @@ def test_a_failure_leaves_nothing_visible_and_the_next_run_finishes(tmp_path, mo
 
 
 def test_a_source_that_changes_meanwhile_is_not_published(tmp_path, monkeypatch):
-    source, encode = record_episode(tmp_path / "e"), writer.encode_video
-    monkeypatch.setattr(writer, "encode_video", lambda *given: (source / "events.jsonl").touch() or encode(*given))
+    source, encode = record_episode(tmp_path / "e"), videos.encode_video
+    monkeypatch.setattr(videos, "encode_video", lambda *given: (source / "events.jsonl").touch() or encode(*given))
     with pytest.raises(SimAssetsError, match="changed while"):
         export(source, tmp_path / "out")
     assert not (tmp_path / "out").exists()
@@ -197,14 +197,14 @@ def test_our_own_error_stops_no_other_episode_and_keeps_the_earlier_export(tmp_p
     before = tree(first.path)
     edit_json(source / "episode.json", scene={"prompt": "Changed."})
     record_attempt(tmp_path / "in", 2)
-    encode = writer.encode_video
+    encode = videos.encode_video
 
     def failing(frames, camera, *rest):
         if camera.name == "front":
             raise AttributeError("no such codec option")
         return encode(frames, camera, *rest)
 
-    monkeypatch.setattr(writer, "encode_video", failing)
+    monkeypatch.setattr(videos, "encode_video", failing)
     result = cli("export", "in", "out", "--accepted-datagen", "--update", "--json")
     assert result.code == 1 and [episode["outcome"] for episode in result.json["episodes"]] == ["error", "exported"]
     assert tree(first.path) == before

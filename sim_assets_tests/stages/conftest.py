@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from sim_assets.api import SimAssetsError
+from sim_assets.exports import videos
 from sim_assets.home.context import Context
 from sim_assets.home.layout import Home
 from sim_assets.stages.base.step import OwnError, Step
@@ -71,3 +72,12 @@ class Platform:
 @pytest.fixture
 def platform(tmp_path):
     return Platform(tmp_path)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Grows by the name of each video that is encoded."""
+    names = []
+    encode = videos.encode_video
+    monkeypatch.setattr(videos, "encode_video", lambda *given: names.append(given[5].stem) or encode(*given))
+    return names

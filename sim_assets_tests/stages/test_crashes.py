@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sim_assets.api import validate
-from sim_assets.exports import writer
+from sim_assets.exports import videos
 from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import edit_json, record_attempt
@@ -128,7 +128,7 @@ def test_a_source_is_never_opened_for_writing(platform):
 @pytest.mark.parametrize("vanishes", [False, True])
 def test_a_source_that_changes_or_vanishes_while_it_is_read(platform, monkeypatch, vanishes):
     record_attempt(platform.source, 1)
-    episode, encode = record_attempt(platform.source, 2, cameras=["front"], family="lids"), writer.encode_video
+    episode, encode = record_attempt(platform.source, 2, cameras=["front"], family="lids"), videos.encode_video
 
     def interrupted(frames, camera, *rest):
         if camera.name == "front":
@@ -138,7 +138,7 @@ def test_a_source_that_changes_or_vanishes_while_it_is_read(platform, monkeypatc
         return encode(frames, camera, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "encode_video", interrupted)
+        patch.setattr(videos, "encode_video", interrupted)
         platform.update()
     assert platform.postponed and platform.marks() == [1] and not list(platform.home.root.glob("exports/lids/*/*"))
     platform.update()

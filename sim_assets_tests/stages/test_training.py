@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sim_assets.api import trace
-from sim_assets.exports import writer
+from sim_assets.exports import videos
 from sim_assets.home.layout import Home
 from sim_assets_tests import readback
 from sim_assets_tests.factories import (
@@ -121,8 +121,8 @@ def test_the_screen_holds_out_and_can_be_switched_off_per_camera(platform, monke
     )
     platform.update()
     assert (platform.states(), platform.failed_checks()) == (["accepted", "rejected"], {"frame_screen"})
-    encoded, encode = [], writer.encode_video
-    monkeypatch.setattr(writer, "encode_video", lambda *given: encoded.append(1) or encode(*given))
+    encoded, encode = [], videos.encode_video
+    monkeypatch.setattr(videos, "encode_video", lambda *given: encoded.append(1) or encode(*given))
     platform.configure(screen={"cameras": {"wrist_image": {"black": False}}})
     platform.update()
     assert (platform.marks(), platform.failed_checks(), len(encoded)) == ([1, 2], set(), 5)

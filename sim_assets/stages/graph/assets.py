@@ -7,9 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sim_assets.home.layout import Home
-from sim_assets.home.partition import Partition
+from sim_assets.home.partition import Partition, Partitioning
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.stage import Stage
+from sim_assets.stages.base.step import Step
 
 if TYPE_CHECKING:
     from sim_assets.home.context import Context
@@ -67,10 +68,28 @@ class Task(NamedTuple):
 
 def tasks(context: Context) -> Iterator[Task]:
     """All that a home can need, upstream first."""
+    late: list[Task] = []
+    places = {stage: place for place, members in enumerate(JOBS.values()) for stage in members}
+
+    def is_late(task: Task) -> bool:
+        """Whether it reads something that comes after its own job, as a recipe does that chooses by replays."""
+        first = JOBS[task.job][0]
+        if first.partitioning != Partitioning.FAMILY:
+            return False
+        waiting = {(stage, other.partition) for other in late for stage in JOBS[other.job]}
+        inputs = first.inputs(Step(context, task.partition))
+        return any(places[stage] > places[first] or (stage, partition) in waiting for stage, partition in inputs)
+
     for job, members in JOBS.items():
         for partition in members[0].partitions(context):
-            if job.only_if is None or job.only_if(context, partition):
-                yield Task(job, partition)
+            task = Task(job, partition)
+            if job.only_if is not None and not job.only_if(context, partition):
+                continue
+            if context.settings.recipes and is_late(task):
+                late.append(task)
+            else:
+                yield task
+    yield from late
 
 
 def create_home(home: Home) -> None:

@@ -1,11 +1,14 @@
 """Settings that have no effect, most often through a typing slip. Each is a warning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from sim_assets.common.names import counted
-from sim_assets.home.decisions import Named, exclusions, held_out_tasks
+from sim_assets.episodes.edits import Edit
+from sim_assets.home.decisions import Named, Rule, exclusions, held_out_tasks, splits
+from sim_assets.home.edits import load_edits
 from sim_assets.home.layout import Home
 from sim_assets.home.settings import Settings
+from sim_assets.recipes.options import is_family
 from sim_assets.stages import lerobot_datasets, source_episodes
 from sim_assets.stages.base.recordings import named
 
@@ -16,7 +19,9 @@ def idle_settings(home: Home, settings: Settings) -> list[str]:
         return []
     episodes: list[Named] = []
     cameras: set[str] = set()
-    if settings.exclude or settings.datasets.validation.tasks or settings.screen.cameras:
+    edits = load_edits(home)
+    rules = exclusions(settings) + [rule for split in splits(settings).items() for rule in held_out_tasks(*split)]
+    if rules or edits or settings.screen.cameras:
         for partition in partitions:
             for row in source_episodes.STAGE.salvaged(home, partition).rows:
                 episodes.append(named(partition, row))
@@ -24,15 +29,19 @@ def idle_settings(home: Home, settings: Settings) -> list[str]:
     families = {partition.family for partition in partitions}
     combined = settings.datasets.combined
 
-    remarks = list(_idle_rules(settings, episodes))
+    remarks = list(_idle_rules(rules, episodes))
+    for name, recipe in settings.recipes.items():
+        idle = [pattern for pattern in recipe.families if not any(is_family(pattern, family) for family in families)]
+        remarks += [_unmatched(pattern, f"recipes.{name}.families") for pattern in idle]
     for name in (name for members in combined.values() for name in members if name not in families):
         remarks.append(_unmatched(name, "datasets.combined"))
     remarks += [_unmatched(name, "screen.cameras") for name in settings.screen.cameras if name not in cameras]
     warnings = [f"{home.settings_path}: {remark}" for remark in remarks]
+    warnings += [f"{home.edits_path}: {remark}" for remark in _idle_edits(edits, episodes)]
 
     for partition in lerobot_datasets.STAGE.stored_partitions(home):
         link = lerobot_datasets.STAGE.outputs(home, partition)
-        if partition.family not in families and partition.family not in combined and link.exists():
+        if partition.family not in {*families, *combined, *settings.recipes} and link.exists():
             warnings.append(f"{link}: is no longer in the settings, so it is not kept current. Remove this link.")
     return warnings
 
@@ -41,8 +50,18 @@ def _unmatched(entry: str, setting: str) -> str:
     return f"`{entry}` in `{setting}` matches nothing in this home. Check its spelling."
 
 
-def _idle_rules(settings: Settings, episodes: list[Named]) -> Iterator[str]:
-    for rule in (*exclusions(settings), *held_out_tasks(settings)):
+def _idle_edits(edits: Mapping[str, Edit], episodes: list[Named]) -> Iterator[str]:
+    known = {episode.episode_id for episode in episodes}
+    for episode_id, edit in edits.items():
+        if episode_id not in known:
+            yield (
+                f"the edit of {edit.episode or episode_id} has no effect, since no episode has the id {episode_id}. If "
+                f"its recording has changed, edit it again. `sim-assets edit {episode_id} --undo` removes this one."
+            )
+
+
+def _idle_rules(rules: list[Rule], episodes: list[Named]) -> Iterator[str]:
+    for rule in rules:
         if any(map(rule.names, episodes)):
             continue
         renamed = [episode for episode in episodes if rule.covers(episode)]

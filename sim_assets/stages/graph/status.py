@@ -75,6 +75,10 @@ class Status:
             families = {partition.family for name in by_task for partition in stored[name]}
         combined = self._settings.datasets.combined
         covered = families | {name for name, members in combined.items() if families.intersection(members)}
+        self.recipes = [
+            name for name, recipe in self._settings.recipes.items() if any(map(recipe.__contains__, families))
+        ]
+        covered.update(self.recipes)
         self._partitions: dict[str, list[Partition]] = {}
         for name, stage in STAGES.items():
             if stage.partitioning in (Partitioning.TASK, Partitioning.FAMILY):
@@ -95,6 +99,9 @@ class Status:
     def manifests(self, stage: Stage[Details]) -> Iterator[tuple[Partition, Manifest[Details]]]:
         for partition in self._partitions[stage.name]:
             yield partition, self.manifest(stage, partition)
+
+    def tasks(self) -> list[Partition]:
+        return self._partitions[source_episodes.STAGE.name]
 
     def rows(self, stage: Stage[Details]) -> Iterator[Row[Details]]:
         for _, manifest in self.manifests(stage):

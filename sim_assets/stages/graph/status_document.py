@@ -4,16 +4,20 @@ from itertools import groupby
 from typing import Any, TypedDict
 
 from sim_assets.home.layout import Home
+from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Outcome, Row
 from sim_assets.stages import (
     action_replays,
     capture_qa_reports,
     captures,
+    lerobot_datasets,
     published_datasets,
     qa_reports,
     state_renders,
 )
 from sim_assets.stages.graph.status import Standing, Status
+from sim_assets.stages.lerobot_datasets.records import Member
+from sim_assets.stages.lerobot_datasets.scoring import Scores, scores_of
 
 
 class Brief(TypedDict):
@@ -23,10 +27,17 @@ class Brief(TypedDict):
     path: str | None
 
 
+class Membership(TypedDict):
+    dataset: str | None
+    episode_index: int | None
+    reason: str | None
+
+
 class EpisodeEntry(TypedDict):
     family: str
     task: str
     name: str
+    episode_id: str | None
     state: Outcome
     reason: str | None
     source: str
@@ -36,6 +47,8 @@ class EpisodeEntry(TypedDict):
     render: Brief | None
     replay: Brief | None
     qa: Brief | None
+    scores: Scores | None
+    recipes: dict[str, Membership]
 
 
 class DatasetEntry(TypedDict):
@@ -132,13 +145,19 @@ def status_document(status: Status) -> StatusDocument:
 
 def _episodes(status: Status) -> list[EpisodeEntry]:
     entries = []
+    recipes = {name: status.manifest(lerobot_datasets.STAGE, Partition(name)).by_key() for name in status.recipes}
+    scores = scores_of(status.home, status.tasks())
     for partition, standings in groupby(status.standings(), lambda standing: standing.partition):
         renders = status.manifest(state_renders.STAGE, partition).by_key()
         replays = status.manifest(action_replays.STAGE, partition).by_key()
         reports = status.manifest(qa_reports.STAGE, partition).by_key()
         for standing in standings:
             key = standing.source.key
-            entries.append(_episode(status.home, standing, renders.get(key), replays.get(key), reports.get(key)))
+            entry = _episode(status.home, standing, renders.get(key), replays.get(key), reports.get(key))
+            full_key = f"{partition}/{key}"
+            entry["scores"] = scores.get(full_key)
+            entry["recipes"] = {name: _membership(rows[full_key]) for name, rows in recipes.items() if full_key in rows}
+            entries.append(entry)
     return entries
 
 
@@ -151,6 +170,7 @@ def _episode(
         family=standing.partition.family,
         task=standing.partition.task,
         name=standing.source.name,
+        episode_id=standing.source.details.episode_id,
         state=standing.state,
         reason=standing.reason,
         source=str(home.root / standing.source.details.path),
@@ -160,6 +180,8 @@ def _episode(
         render=brief(home, render),
         replay=brief(home, replay),
         qa=brief(home, report),
+        scores=None,
+        recipes={},
     )
 
 
@@ -170,6 +192,11 @@ def _published(status: Status) -> list[PublishedEntry]:
         )
         for row in status.rows(published_datasets.STAGE)
     ]
+
+
+def _membership(row: Row[Member]) -> Membership:
+    dataset = row.details.dataset if row.outcome == Outcome.INCLUDED else None
+    return Membership(dataset=dataset, episode_index=row.details.episode_index, reason=row.reason)
 
 
 def _captures(status: Status) -> list[CaptureEntry]:

@@ -6,7 +6,10 @@ from typing import Any, TypedDict, cast
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.paths import resolve
 from sim_assets.datasets import lineage
+from sim_assets.datasets.comparing import Difference, compare_versions
 from sim_assets.datasets.versions import FOLDER
+from sim_assets.episodes.edits import EDITS, NO_EDIT
+from sim_assets.home.edits import load_edits
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
 from sim_assets.stages import qa_reports, source_episodes
@@ -32,6 +35,8 @@ class Trace(TypedDict):
     length: int
     prompt: str
     qa: Brief | None
+    edits: dict[str, Any]
+    variant: None
 
 
 def trace(dataset: Path | str, index: int) -> Trace:
@@ -56,7 +61,21 @@ def trace(dataset: Path | str, index: int) -> Trace:
     home = _home_of(root, record.home) if record.home else None
     described = lineage.describe_entry(entry, home.root if home else None)
     result = _qa_result(home, entry) if home else None
-    return cast(Trace, {"dataset": str(root), "version": record.version, **described, "qa": result})
+    edits = described["options"].pop(EDITS, {})
+    found = {"dataset": str(root), "version": record.version, **described, "qa": result}
+    return cast(Trace, found | {"edits": edits, "variant": None})
+
+
+def difference(old: Path, new: Path) -> Difference:
+    """What `versions diff` shows. An episode that an edit took out left no lineage, so its edit is the home's."""
+    found = compare_versions(old, new)
+    recorded_home = lineage.read_record(new).home
+    edits = load_edits(_home_of(new, recorded_home)) if recorded_home and found["removed"] else {}
+    for episode in found["removed"]:
+        edit = edits.get(episode["episode_id"], NO_EDIT)
+        if edit.exclude or edit.outcome == "failure":
+            found["edited"].append({**episode, "edits": edit.changes()})
+    return found
 
 
 def _home_of(version: Path, recorded: str) -> Home:

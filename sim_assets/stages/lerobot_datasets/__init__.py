@@ -1,4 +1,4 @@
-"""`lerobot_datasets`: a family's dataset, and any combined dataset that the family is part of."""
+"""`lerobot_datasets`: a recipe's dataset, or a family's with any combined dataset that the family is part of."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SimAssetsError, SourceUnavailable
+from sim_assets.common.fingerprint import stamp
 from sim_assets.home.layout import DATASETS, Home
 from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.rows import Manifest, Outcome
-from sim_assets.stages import accepted_exports, source_episodes
+from sim_assets.stages import accepted_exports, action_replays, source_episodes
 from sim_assets.stages.base.checks import Check, Finding, rows_that_are
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.stage import Fact, Preview, Stage
@@ -37,13 +38,13 @@ def _holds(manifest: Manifest[Member]) -> list[Finding]:
 class LerobotDatasets(Stage[Member]):
     name = "lerobot_datasets"
     description = (
-        "A LeRobot dataset per family, in immutable versions that share the exports' videos. A row is one training "
+        "A LeRobot dataset per family and per recipe, in immutable versions. A row is one training "
         "episode, or an export that was left out, with the reason."
     )
     kinds = ("huggingface", "parquet")
     partitioning = Partitioning.FAMILY
     reads = (accepted_exports.STAGE,)
-    jobs = (Job("build_datasets", "Brings one family's LeRobot dataset up to date with its exports."),)
+    jobs = (Job("build_datasets", "Brings one family's or one recipe's LeRobot dataset up to date with its exports."),)
     audited = False
     folder = DATASETS
     details = Member
@@ -60,13 +61,23 @@ class LerobotDatasets(Stage[Member]):
     columns = {"Dataset": lambda details: details.dataset, "Index": lambda details: details.episode_index}
 
     def partitions(self, context: Context) -> list[Partition]:
-        return in_order(Partition(family) for family in context.once(_tasks_by_family))
+        return in_order(Partition(name) for name in [*context.once(_tasks_by_family), *context.settings.recipes])
 
     def inputs(self, step: Step) -> list[tuple[Stage[Any], Partition]]:
         tasks = step.context.once(_tasks_by_family)
-        families = {family for members in _families_by_dataset(step).values() for family in members}
         stages: list[Stage[Any]] = [source_episodes.STAGE, accepted_exports.STAGE]
+        recipe = step.settings.recipes.get(step.partition.family)
+        if recipe is None:
+            families = {family for members in _families_by_dataset(step).values() for family in members}
+        else:
+            families = {family for family in tasks if family in recipe}
+            if recipe.reads_score("replay_drift"):
+                stages.append(action_replays.STAGE)
         return [(stage, task) for family in families for task in tasks.get(family, ()) for stage in stages]
+
+    def named_files(self, context: Context) -> object:
+        models = [recipe.like for recipe in context.settings.recipes.values() if recipe.like]
+        return stamp(context.home.resolve(model) / "meta/info.json" for model in models)
 
     def reported(self, step: Step) -> Manifest[Member]:
         """Its own dataset's manifest, joined with those of the combined datasets."""
@@ -105,12 +116,26 @@ class LerobotDatasets(Stage[Member]):
 
     def _groups(self, step: Step) -> list[Group]:
         from sim_assets.stages.lerobot_datasets.building import Group
+        from sim_assets.stages.lerobot_datasets.recipe_group import RecipeGroup
 
-        if step.partition.family in step.settings.datasets.combined:
+        name = step.partition.family
+        combined = step.settings.datasets.combined
+        if name in step.settings.recipes:
+            if name in combined or name in step.context.once(_tasks_by_family):
+                raise SimAssetsError(
+                    f"{step.home.settings_path}: `recipes.{name}` has the name of a family or of a combined dataset, "
+                    f"which has a dataset of its own. Rename the recipe, such as to `{name}_train`."
+                )
+            return [RecipeGroup(self, step, name)]
+        if name in combined:
             raise SimAssetsError(
-                f"{step.home.settings_path}: `datasets.combined.{step.partition}` has the name of a family. Rename it."
+                f"{step.home.settings_path}: `datasets.combined.{name}` has the name of a family. Rename it."
             )
-        return [Group(self, step, name, families) for name, families in _families_by_dataset(step).items()]
+        groups = []
+        for dataset, families in _families_by_dataset(step).items():
+            tasks = in_order(task for family in families for task in step.home.stored_tasks(family))
+            groups.append(Group(self, step, dataset, families, tasks))
+        return groups
 
     def sides(self, home: Home, name: str) -> tuple[Dataset | None, Dataset | None]:
         """The current versions of a dataset and of its validation dataset."""

@@ -1,7 +1,7 @@
 """Bringing one dataset of a home up to date, and writing its manifest."""
 
+from collections.abc import Container
 from dataclasses import replace
-from functools import cached_property
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
@@ -10,15 +10,16 @@ from sim_assets.datasets.builder import Build, VersionRefused, build_datasets, i
 from sim_assets.datasets.candidates import Offer
 from sim_assets.datasets.mending import mend_versions
 from sim_assets.datasets.omissions import Omission
-from sim_assets.datasets.options import BuildOptions
+from sim_assets.datasets.options import BuildOptions, Datasets
 from sim_assets.datasets.selection import MemberAtRisk
 from sim_assets.datasets.validating.findings import Finding, Severity
 from sim_assets.datasets.versions import Versions
-from sim_assets.home.partition import Partition, in_order
+from sim_assets.home.decisions import GENERAL_SPLIT, Rule, hold_outs
+from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.lerobot_datasets.offering import gather_offer
+from sim_assets.stages.lerobot_datasets.offering import Members, gather_offer
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Refused, Summary
 from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
@@ -26,18 +27,24 @@ from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 class Group:
     """A dataset with its validation dataset, and the families that feed them."""
 
-    def __init__(self, stage: Stage[Member], step: Step, name: str, families: list[str]) -> None:
+    def __init__(
+        self, stage: Stage[Member], step: Step, name: str, families: Container[str], tasks: list[Partition]
+    ) -> None:
+        """`tasks` also has those with only some of their manifests, or only exports, so that a loss is noticed."""
         self.name = name
+        self.tasks = tasks
         self._stage = stage
         self._step = step
         self._families = families
         self._home = step.home
         self._folder = stage.outputs(step.home)
 
-    @cached_property
-    def tasks(self) -> list[Partition]:
-        """Also those with only some of their manifests, or only exports, so that a loss is noticed."""
-        return in_order(task for family in self._families for task in self._home.stored_tasks(family))
+    @property
+    def _settings(self) -> Datasets:
+        return self._step.settings.datasets
+
+    def _hold_outs(self) -> list[Rule]:
+        return hold_outs(GENERAL_SPLIT, self._settings.validation)
 
     def is_current(self) -> bool:
         trigger = self._trigger()
@@ -47,7 +54,7 @@ class Group:
         summary = Summary.of(manifest)
         if summary.damaged or summary.held or summary.trigger != trigger:
             return False
-        keep = self._step.settings.datasets.keep_versions
+        keep = self._settings.keep_versions
         return all(
             is_settled(Versions(self._folder / dataset.name), self._home.root / dataset.path, keep)
             for dataset in summary.datasets
@@ -66,7 +73,7 @@ class Group:
             places = [(row.details.path, row.details.keep_failed, row.details.inherited) for row in sources.rows]
             seals = [row.details.seal for row in exports.rows]
             inputs.append([task, sources.data_version, exports.data_version, places, seals])
-        settings = self._step.settings.datasets
+        settings = self._settings
         unstated = {"combined", "layout"} if settings.layout == "per_episode" else {"combined"}
         return digest(builder.VERSION, settings.model_dump(exclude=unstated), inputs)
 
@@ -76,12 +83,12 @@ class Group:
         trigger = self._trigger()  # first, so that it cannot cover a change made during the build
         before = self._stage.salvaged(self._home, partition)
         earlier = Summary.of(before)
-        offer = gather_offer(self._step, self._families, self.tasks, Versions(self._folder / self.name))
-        settings = self._step.settings.datasets
+        members = Members.of(Versions(self._folder / self.name))
+        offer = gather_offer(self._step, self._families, self.tasks, members, self._hold_outs())
         anew = self._step.force or earlier.damaged
-        options = BuildOptions(settings, home=self._home.root, anew=anew, layout=settings.layout)
+        options = BuildOptions(self._settings, home=self._home.root, anew=anew, layout=self._settings.layout)
         try:
-            builds = build_datasets(self._folder / self.name, offer, options)
+            builds, rows = self._build_from(offer, members, options)
         except MemberAtRisk as error:
             if any(why.kind != Omission.DAMAGED for why in error.left_out.values()):
                 raise
@@ -98,8 +105,15 @@ class Group:
         if earlier.damaged:
             self._mend_older_versions(builds)
         summary = Summary(trigger, [self._described(build, earlier) for build in builds if build.path])
-        self._stage.save(self._home, partition, Manifest(_rows(builds, offer), summary=summary.stored()))
+        self._stage.save(self._home, partition, Manifest(rows, summary=summary.stored()))
         return sum(build.written for build in builds)
+
+    def _build_from(
+        self, offer: Offer, members: Members, options: BuildOptions
+    ) -> tuple[list[Build], list[Row[Member]]]:
+        """Also returns the manifest's rows."""
+        builds = build_datasets(self._folder / self.name, offer, options)
+        return builds, _rows(builds, offer)
 
     def hold(self, reason: str) -> None:
         """Notes why it stays as it is, so that the status and the checks show it."""

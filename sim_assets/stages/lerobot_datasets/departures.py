@@ -1,6 +1,6 @@
 """An episode that is not offered to its dataset is withdrawn, so every such absence has to be accounted for."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.names import safe_name
@@ -13,16 +13,18 @@ from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
 
 def require_decided(
-    step: Step, leaving: list[Entry], families: list[str], tasks: list[Partition], offered_ids: set[str]
+    step: Step, leaving: list[Entry], families: Container[str], tasks: list[Partition], offered_ids: set[str]
 ) -> None:
     """Raises `SourceUnavailable` unless a deletion or a decision explains why each of those members has no export.
 
     One whose id is among the `offered_ids` shares it with a copy that has other pictures.
     """
     rules = exclusions(step.settings)
-    unexplained = [
-        entry for entry in leaving if entry.family in families and not any(rule.names(_named(entry)) for rule in rules)
-    ]
+
+    def is_excluded(entry: Entry) -> bool:
+        return step.context.edit_of(entry.episode_id).exclude or any(rule.names(_named(entry)) for rule in rules)
+
+    unexplained = [entry for entry in leaving if entry.family in families and not is_excluded(entry)]
     if not unexplained:
         return
     survey = _Survey(step, families, tasks)
@@ -42,7 +44,7 @@ def _named(entry: Entry) -> Named:
 class _Survey:
     """What the manifests of a dataset's tasks say of episodes that have no export."""
 
-    def __init__(self, step: Step, families: list[str], tasks: Iterable[Partition]) -> None:
+    def __init__(self, step: Step, families: Container[str], tasks: Iterable[Partition]) -> None:
         self._step = step
         self._wanted: set[object] = set()
         """The ids, and the paths with names, of those that nobody has turned down."""

@@ -1,6 +1,8 @@
 """What a home offers to a dataset."""
 
 from collections import Counter
+from collections.abc import Container
+from typing import NamedTuple
 
 from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.datasets.candidates import Candidate, Offer, newest, pair_up
@@ -8,11 +10,10 @@ from sim_assets.datasets.lineage import Entry
 from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.versions import Versions
 from sim_assets.exports.reader import Trajectory, open_trajectory
-from sim_assets.exports.writer import export_fingerprint
-from sim_assets.home.decisions import hold_outs
+from sim_assets.home.decisions import Rule
 from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
-from sim_assets.stages.accepted_exports import Export
+from sim_assets.stages.accepted_exports import Export, fingerprint_for
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import folder_of
@@ -22,10 +23,22 @@ from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 _MAX_CAUSE_LENGTH = 80
 
 
-def gather_offer(step: Step, families: list[str], tasks: list[Partition], versions: Versions) -> Offer:
+class Members(NamedTuple):
+    """The episodes of a dataset's current version, and those of its validation dataset's."""
+
+    trained_on: list[Entry]
+    held_back: list[Entry]
+
+    @classmethod
+    def of(cls, versions: Versions) -> "Members":
+        return cls(_current_entries(versions), _current_entries(versions.validation))
+
+
+def gather_offer(
+    step: Step, families: Container[str], tasks: list[Partition], members: Members, hold_outs: list[Rule]
+) -> Offer:
     """Raises `SourceUnavailable` if an export is not ready, or an episode would leave although nobody decided that."""
-    trained_on = _current_entries(versions)
-    held_back = _current_entries(versions.validation)
+    trained_on, held_back = members
     in_training = {entry.episode_id for entry in trained_on}
     in_validation = {entry.episode_id for entry in held_back}
     candidates = []
@@ -33,16 +46,16 @@ def gather_offer(step: Step, families: list[str], tasks: list[Partition], versio
     for task in tasks:
         sources, exports = manifests_of(step.home, task)
         source_rows = sources.by_key()
-        held_out = _held_out_keys(step, sources, in_training, in_validation)
+        held_out = _held_out_keys(hold_outs, sources, in_training, in_validation)
         for row in exports.rows:
             source = source_rows.get(row.key)
             if row.folder is None or (source and source.is_turned_down):
-                omitted[_omission(row, source)] += 1
+                omitted[_omission(step, row, source)] += 1
             else:
                 candidates.append(_candidate(step, task, row, source, row.key in held_out))
-    members = [*trained_on, *held_back]
-    staying = set(pair_up(members, candidates).values())
-    leaving = [entry for position, entry in enumerate(members) if position not in staying]
+    entries = [*trained_on, *held_back]
+    staying = set(pair_up(entries, candidates).values())
+    leaving = [entry for position, entry in enumerate(entries) if position not in staying]
     require_decided(step, leaving, families, tasks, {candidate.episode_id for candidate in candidates})
     return Offer(candidates, not_offered=omitted)
 
@@ -52,16 +65,18 @@ def _current_entries(versions: Versions) -> list[Entry]:
     return published.entries if published else []
 
 
-def _held_out_keys(step: Step, sources: Manifest[Recorded], in_training: set[str], in_validation: set[str]) -> set[str]:
+def _held_out_keys(
+    hold_outs: list[Rule], sources: Manifest[Recorded], in_training: set[str], in_validation: set[str]
+) -> set[str]:
     """Those that were held out under an earlier name and, if they are a renamed task, the new ones beside them."""
-    rules = {rule.key for rule in hold_outs(step.settings)}
+    rules = {rule.key for rule in hold_outs}
     renamed = {row.key for row in sources.rows if rules.intersection(row.details.inherited)}
     others = {row.details.episode_id for row in sources.rows if row.key not in renamed}
     is_renamed_task = len(renamed) >= len(others) or bool(others & in_validation)
     return set(sources.keys) if renamed and is_renamed_task and not others & in_training else renamed
 
 
-def _omission(row: Row[Export], source: Row[Recorded] | None) -> str:
+def _omission(step: Step, row: Row[Export], source: Row[Recorded] | None) -> str:
     """Why the episode has no export, for the card. A failure is counted under its own ending, such as `unsafe`."""
     if row.outcome == Outcome.REJECTED:
         return Omission.SCREENED
@@ -71,7 +86,7 @@ def _omission(row: Row[Export], source: Row[Recorded] | None) -> str:
     if outcome != Outcome.REJECTED or source is None:
         return Omission.INVALID
     if source.cause == Cause.EXCLUDED:
-        return Omission.EXCLUDED
+        return Omission.EDITED_OUT if step.context.edit_of(source.details.episode_id).exclude else Omission.EXCLUDED
     if source.details.success is not False:
         return Omission.NOT_ACCEPTED
     return (source.details.fault or Omission.UNSUCCESSFUL).partition(". ")[0].rstrip(".")[:_MAX_CAUSE_LENGTH]
@@ -117,4 +132,4 @@ def _is_outdated(step: Step, row: Row[Export], source: Row[Recorded]) -> bool:
     read_as = source.details.options["state_field"], source.details.options["action_source"]
     if read_as != (export.state_field, export.action_source):
         return True
-    return row.fingerprint != export_fingerprint(source.fingerprint, export)
+    return row.fingerprint != fingerprint_for(step, source)

@@ -116,6 +116,9 @@ class SourceEpisodes(EpisodeStage[Recorded]):
         paths = watched_files(item for item, _ in scan.items.get(step.partition, ()))
         return digest("".join(paths), stamp(paths), sorted(scan.absent_sources), sorted(map(str, scan.damaged)))
 
+    def named_files(self, context: Context) -> object:
+        return stamp([context.home.edits_path])
+
     def preview(self, home: Home, manifest: Manifest[Recorded]) -> Preview | None:
         from sim_assets.episodes.formats.source.reader import FORMAT
 

@@ -7,8 +7,10 @@ from sim_assets.common.errors import EpisodeProblem, InvalidEpisode, SourceUnava
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.episodes import formats
 from sim_assets.episodes.acceptance import BrokenRule, rejection
+from sim_assets.episodes.editing import with_outcome
+from sim_assets.episodes.edits import Edit
 from sim_assets.episodes.model import Episode, Location, ReadOptions
-from sim_assets.home.decisions import Decisions, Place, Rule, exclusions
+from sim_assets.home.decisions import Decisions, Place, exclusions
 from sim_assets.home.rows import Cause, Outcome, Row
 from sim_assets.stages import collected_episodes
 from sim_assets.stages.base.recordings import Recorded, named, unchanged_location
@@ -30,7 +32,12 @@ class Inspection:
 
     def trigger(self, row: Row[Recorded], rule: str | None) -> str:
         planned = {name: getattr(row.details, name) for name in _PLANNED_DETAILS}
-        return digest(formats.VERSION, planned, rule, self.is_excluded(row))
+        outcome = self._edit(row).outcome
+        only_if_set = [outcome] if outcome else []
+        return digest(formats.VERSION, planned, rule, self.is_excluded(row), *only_if_set)
+
+    def _edit(self, row: Row[Recorded]) -> Edit:
+        return self.step.context.edit_of(row.details.episode_id)
 
     def is_excluded(self, row: Row[Recorded]) -> bool:
         return self._exclusion(row) is not None
@@ -64,6 +71,7 @@ class Inspection:
         """`content` is the recording's digest, if its files have not been touched since that was taken."""
         try:
             episode = formats.read_episode(location, ReadOptions(**row.details.options))
+            episode = with_outcome(episode, self.step.context.edit_of(episode.episode_id))
             row = self._described(row, episode, content)
         except (EpisodeProblem, SourceUnavailable):
             exclusion = self._exclusion(row)
@@ -130,17 +138,20 @@ class Inspection:
             return False
         return formats.source_stamp(Location(place.format, path, *self.step.partition, place.group)) == place.stamp
 
-    def _exclusion(self, row: Row[Recorded]) -> Rule | None:
-        """The entry of `exclude` that covers the row, if any."""
+    def _exclusion(self, row: Row[Recorded]) -> str | None:
+        """Why an edit or an entry of `exclude` leaves the row out, if one does."""
+        if self._edit(row).exclude:
+            return "Excluded by an edit."
         if not self._exclusions:
             return None
         episode = named(self.step.partition, row)
-        return next((rule for rule in self._exclusions if rule.covers(episode)), None)
-
-    def _excluded(self, row: Row[Recorded], exclusion: Rule) -> Row[Recorded]:
+        rule = next((rule for rule in self._exclusions if rule.covers(episode)), None)
+        if rule is None:
+            return None
         reason = "Excluded by `exclude` in the settings."
-        if not exclusion.names(named(self.step.partition, row)):
-            reason += f" It was renamed after `{exclusion.key}` named it."
+        return reason if rule.names(episode) else f"{reason} It was renamed after `{rule.key}` named it."
+
+    def _excluded(self, row: Row[Recorded], reason: str) -> Row[Recorded]:
         return replace(row, outcome=Outcome.REJECTED, reason=reason, cause=Cause.EXCLUDED)
 
 

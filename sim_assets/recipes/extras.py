@@ -1,0 +1,126 @@
+"""Writing an episode's further features into its shaped export."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sim_assets.common.errors import InvalidEpisode
+from sim_assets.common.fingerprint import changed_file
+from sim_assets.common.parallel import heavy_map
+from sim_assets.episodes.hdf5 import RESTORE
+from sim_assets.episodes.model import Episode
+from sim_assets.exports import layout
+from sim_assets.exports.extras import Levels, read_levels, write_levels
+from sim_assets.exports.layout import ExportRecord
+from sim_assets.exports.videos import Stock, link_intact
+from sim_assets.recipes import columns, rate
+from sim_assets.recipes.depth import DepthScale, encode_depth
+from sim_assets.recipes.features import Extra, Kind
+from sim_assets.recipes.signals import dimension_names, require_finite
+
+_STORED_AS = {"b": "bool", "i": "int64", "u": "int64", "f": "float32"}
+_NUMBER_TYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64")
+
+
+@dataclass(frozen=True)
+class Extras:
+    episode: Episode
+    """As the dataset has it."""
+    features: Mapping[str, Extra]
+    rows: range
+    """Those of the features' series that the episode has, with the factor by which its rate is lowered as the step."""
+    stock: Stock
+
+    def keys(self) -> dict[str, str]:
+        """For each depth video, what `VideoRecord.key` is for a camera's."""
+        return {
+            name: self.stock.key(self.episode, extra.source, extra.size, vars(_scale(extra)))
+            for name, extra in self.features.items()
+            if extra.kind == Kind.DEPTH
+        }
+
+    def write(self, folder: Path) -> dict[str, dict[str, Any]]:
+        """Returns their declarations."""
+        keys = self.keys()
+        depths = heavy_map(lambda name: self._write_depth(name, keys[name], folder), keys)
+        levels = dict(zip(keys, depths, strict=True))
+        declarations = {}
+        table = {}
+        for name, extra in self.features.items():
+            if extra.kind == Kind.DEPTH:
+                declarations[name] = _scale(extra).declaration(extra.size, self.episode.fps)
+                continue
+            column = self._column(extra)
+            table[name] = column.values
+            declarations[name] = column.declaration
+            if column.levels is not None:
+                levels[name] = column.levels
+        if table:
+            pq.write_table(pa.table(table), folder / layout.EXTRA_TABLE)
+        if levels:
+            write_levels(folder, levels)
+        return declarations
+
+    def _write_depth(self, name: str, key: str, folder: Path) -> Levels:
+        path = folder / layout.video_name(name)
+        for other, record in self.stock.records():
+            if levels := _link_depth(other, record, key, path):
+                return levels
+        extra = self.features[name]
+        return encode_depth(self._pictures(extra), _scale(extra), extra.size, self.episode.fps, path)
+
+    def _column(self, extra: Extra) -> columns.Column:
+        if extra.kind == Kind.MASK:
+            return columns.mask_column(self._pictures(extra), extra.size, extra.source)
+        factor = self.rows.step
+        every_row = range(self.rows.start, self.rows.stop)
+        values = extra.series.at(every_row).read()
+        self._require_rows(extra, len(values), len(every_row))
+        if extra.kind == Kind.TEXT:
+            return columns.text_column(values[::factor].tolist())
+        if extra.kind == Kind.SUBTASKS:
+            return columns.subtask_column(values[::factor].tolist(), self.episode.fps)
+        if extra.kind == Kind.SUMMED:
+            values = rate.sum_of_each(values.astype(np.float64), factor)
+        else:
+            values = rate.last_of_each(values, factor) if extra.kind == Kind.COMMANDED else values[::factor]
+        is_modelled = extra.model is not None and extra.model.dtype in _NUMBER_TYPES
+        require_finite(values, extra.source)
+        values = values.astype(extra.model.dtype if extra.model and is_modelled else _STORED_AS[values.dtype.kind])
+        names = dimension_names(extra.series, extra.source) if len(extra.series.shape) == 1 else None
+        return columns.number_column(values, names)
+
+    def _pictures(self, extra: Extra) -> Iterator[np.ndarray]:
+        """Each pixel is the nearest recorded one, since a mean of two ids or of two surfaces' depths is neither."""
+        nearest = [
+            ((np.arange(wanted) + 0.5) * recorded / wanted).astype(int)
+            for wanted, recorded in zip(extra.size, extra.series.shape, strict=True)
+        ]
+        count = 0
+        for picture in extra.series.at(self.rows).rows():
+            count += 1
+            yield picture if picture.shape == extra.size else picture[np.ix_(*nearest)]
+        self._require_rows(extra, count, len(self.rows))
+
+    def _require_rows(self, extra: Extra, count: int, wanted: int) -> None:
+        if count != wanted:
+            raise InvalidEpisode(
+                f"{self.episode.location}: `{extra.source}` ends {wanted - count} rows early. {RESTORE}"
+            )
+
+
+def _scale(extra: Extra) -> DepthScale:
+    return DepthScale.of(extra.model.facts) if extra.model else DepthScale()
+
+
+def _link_depth(folder: Path, record: ExportRecord, key: str, path: Path) -> Levels | None:
+    """Puts that export's depth video with `key` at `path`, if it has an intact one."""
+    name = next((name for name, its_key in record.extra_keys.items() if its_key == key), None)
+    if name is None or changed_file(folder, {layout.EXTRA_LEVELS: record.files[layout.EXTRA_LEVELS]}):
+        return None
+    return read_levels(folder)[name] if link_intact(folder, record, name, path) else None

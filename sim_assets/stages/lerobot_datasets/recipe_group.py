@@ -1,0 +1,167 @@
+"""Bringing a recipe's dataset up to date: choosing its episodes, shaping them, and building from the results."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SourceUnavailable
+from sim_assets.common.fingerprint import digest
+from sim_assets.common.textfiles import read_json_object
+from sim_assets.datasets.builder import Build
+from sim_assets.datasets.candidates import Candidate, Offer
+from sim_assets.datasets.likeness import obstacles
+from sim_assets.datasets.omissions import Omission
+from sim_assets.datasets.options import BuildOptions, Datasets
+from sim_assets.datasets.selection import MemberAtRisk
+from sim_assets.datasets.versions import Versions
+from sim_assets.exports.reader import open_trajectory
+from sim_assets.home.decisions import Rule, hold_outs
+from sim_assets.home.rows import Outcome, Row
+from sim_assets.recipes.like import INFO, read_like
+from sim_assets.recipes.shape import Shape
+from sim_assets.stages import action_replays
+from sim_assets.stages.base.stage import Stage
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.work import folder_of
+from sim_assets.stages.lerobot_datasets.building import Group
+from sim_assets.stages.lerobot_datasets.offering import Members
+from sim_assets.stages.lerobot_datasets.recipe_choice import choose
+from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary
+from sim_assets.stages.lerobot_datasets.scoring import Scores, scores_of
+from sim_assets.stages.lerobot_datasets.shaped_exports import Shaped, ShapedExports
+
+_FOR_A_FAMILY = "Give such episodes a family of their own."
+_FOR_A_RECIPE = (
+    "Make them alike with the recipe's `cameras`, `resize`, `fps`, `codec`, `robot_type`, `state.names` and "
+    "`action.names`, or leave some out with `where`."
+)
+
+
+class RecipeGroup(Group):
+    def __init__(self, stage: Stage[Member], step: Step, name: str) -> None:
+        self._recipe = step.settings.recipes[name]
+        tasks = [task for task in step.home.stored_tasks() if task.family in self._recipe]
+        super().__init__(stage, step, name, self._recipe, tasks)
+        self._warnings: set[str] = set()
+
+    @cached_property
+    def _shape(self) -> Shape:
+        """Raises `SimAssetsError` for a recipe that no episode could follow."""
+        recipe = self._recipe
+        shape = Shape(self.name, recipe)
+        newer = [feature for feature in recipe.features if feature in ("depth", "subtasks")]
+        if self._settings.format == "v2.1" and (newer or recipe.layout == "packed"):
+            lacking = f"`{newer[0]}`" if newer else "`packed` layout"
+            raise self._refusal(
+                f"LeRobot v2.1 has no {lacking}. Set {shape.setting('format')} to v3.0, or leave that out."
+            )
+        if recipe.like is None:
+            return shape
+        path = self._home.resolve(recipe.like).resolve()
+        return replace(shape, like=read_like(path, f"recipes.{self.name}.like"), like_path=path)
+
+    @property
+    def _settings(self) -> Datasets:
+        return self._recipe.datasets(self._step.settings.datasets)
+
+    def _hold_outs(self) -> list[Rule]:
+        if self._recipe.validation is None:
+            return super()._hold_outs()
+        return hold_outs(f"recipes.{self.name}.validation", self._recipe.validation)
+
+    def _trigger(self) -> str:
+        replayed = self.tasks if self._recipe.reads_score("replay_drift") else []
+        replays = [action_replays.STAGE.salvaged(self._home, task).data_version for task in replayed]
+        return digest(
+            super()._trigger(), self._recipe.model_dump(exclude={"publish"}), self._shape.fingerprint, replays
+        )
+
+    def _refusal(self, reason: str) -> SimAssetsError:
+        return SimAssetsError(f"{self._home.settings_path}: {reason}")
+
+    def _build_from(
+        self, offer: Offer, members: Members, options: BuildOptions
+    ) -> tuple[list[Build], list[Row[Member]]]:
+        shape = self._shape
+        if not self.tasks and Versions(self._folder / self.name).current():
+            raise self._refusal(f"{shape.setting('families')} matches no family. Correct it. Nothing is withdrawn.")
+        like = shape.like.declarations() if shape.like else {}
+        tracing = self._recipe.tracing
+        if tracing is None:
+            tracing = not like or "sim_time_s" in like
+        options = replace(options, tracing=tracing, like=like)
+
+        shaping = ShapedExports(shape, offer.candidates, self._scores())
+        try:
+            return self._shape_and_build(shaping, offer, members, options)
+        except _Damaged as damage:
+            shaping.damaged = damage.keys
+        try:
+            return self._shape_and_build(shaping, offer, members, options)
+        except _Damaged as damage:
+            raise SourceUnavailable(damage.reason) from None
+
+    def _scores(self) -> dict[str, Scores]:
+        recipe = self._recipe
+        if not recipe.reads_score("scores"):
+            return {}
+        nearest = recipe.reads_score("nearest_duplicate")
+        return scores_of(self._home, self.tasks, nearest=nearest, drift=recipe.reads_score("replay_drift"))
+
+    def _shape_and_build(
+        self, shaping: ShapedExports, offer: Offer, members: Members, options: BuildOptions
+    ) -> tuple[list[Build], list[Row[Member]]]:
+        update = shaping.update(self._step)
+        if update.postponed:
+            raise SourceUnavailable(update.postponed[0])
+        shaped = update.manifest.by_key()
+        self._warnings = {warning for row in shaped.values() for warning in row.warnings}
+        choice = choose(self.name, offer.candidates, shaped, members, self._recipe.drop_duplicates)
+        if offer.candidates and not choice.taken:
+            first = next((row for row in choice.left_out if row.outcome != Outcome.SKIPPED), choice.left_out[0])
+            raise self._refusal(
+                f"the recipe `{self.name}` takes no episode, so it changes no dataset. {first.key}: {first.reason}"
+            )
+
+        candidates = [
+            self._opened(export, shaped[export.key]) for export in offer.candidates if export.key in choice.taken
+        ]
+        omitted = Counter(offer.not_offered) + choice.omitted
+        try:
+            builds, rows = super()._build_from(Offer(candidates, not_offered=omitted), members, options)
+        except MemberAtRisk as risk:
+            _require_sound({key: why.reason for key, why in risk.left_out.items() if why.kind == Omission.DAMAGED})
+            raise SourceUnavailable(str(risk).replace(_FOR_A_FAMILY, _FOR_A_RECIPE)) from None
+        left_out = {key: why for build in builds for key, why in build.left_out.items()}
+        _require_sound({key: why.reason for key, why in left_out.items() if why.kind == Omission.DAMAGED})
+        rows = [replace(row, reason=row.reason and row.reason.replace(_FOR_A_FAMILY, _FOR_A_RECIPE)) for row in rows]
+        return builds, rows + choice.left_out
+
+    def _opened(self, export: Candidate, row: Row[Shaped]) -> Candidate:
+        try:
+            return replace(export, trajectory=open_trajectory(folder_of(self._home, row)), seal=None)
+        except InvalidEpisode as error:
+            raise _Damaged({export.key}, str(error)) from None
+
+    def _described(self, build: Build, earlier: Summary) -> Dataset:
+        dataset = super()._described(build, earlier)
+        warnings = [*dataset.warnings, *sorted(self._warnings)]
+        like = self._shape.like
+        if like is not None and build.path is not None:
+            theirs = {"fps": like.fps, "robot_type": like.robot_type, "features": like.declarations()}
+            if found := obstacles(read_json_object(build.path / INFO), theirs):
+                warnings.append(f"LeRobot will not merge it with {self._shape.like_path}: {'; '.join(found)}.")
+        return replace(dataset, warnings=list(dict.fromkeys(warnings)))
+
+
+class _Damaged(Exception):
+    """Shaped exports are damaged. They can be made again."""
+
+    def __init__(self, keys: set[str], reason: str) -> None:
+        self.keys = keys
+        self.reason = reason
+
+
+def _require_sound(damaged: dict[str, str]) -> None:
+    if damaged:
+        raise _Damaged(set(damaged), next(iter(damaged.values())))

@@ -1,0 +1,150 @@
+"""A recipe's own export of each episode, in `datasets/.shaped/<recipe>/`. Its dataset is built from those.
+
+This is a part of building the dataset and no asset, but it keeps its rows as the assets do.
+"""
+
+import glob
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from sim_assets.common.errors import SourceUnavailable
+from sim_assets.common.fingerprint import digest
+from sim_assets.common.publish import file_sizes, staged_directory
+from sim_assets.datasets.candidates import Candidate
+from sim_assets.episodes.acceptance import BrokenRule, rule_input, verdict
+from sim_assets.episodes.editing import edited
+from sim_assets.episodes.model import Episode
+from sim_assets.exports import layout
+from sim_assets.exports.layout import ExportRecord
+from sim_assets.exports.publishing import staying_unchanged
+from sim_assets.exports.writer import write_export
+from sim_assets.home.layout import DATASETS
+from sim_assets.home.partition import Partition, Partitioning
+from sim_assets.home.rows import Cause, Manifest, Outcome, Row
+from sim_assets.recipes.shape import DoesNotFit, Shape
+from sim_assets.recipes.shaping import plan_shaping
+from sim_assets.stages import source_episodes
+from sim_assets.stages.accepted_exports import episode_of, stock_of
+from sim_assets.stages.base.episode_stage import EpisodeStage
+from sim_assets.stages.base.recordings import Recorded
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.work import Work, has_outputs
+from sim_assets.stages.lerobot_datasets.scoring import Scores
+
+FOLDER = f"{DATASETS}/.shaped"
+
+
+@dataclass
+class Shaped:
+    made_as: str | None = None
+    """The fingerprint of what is in its folder, which is an earlier one than the row's if the folder was only kept."""
+    content: str | None = None
+    """The same for two episodes with the same numbers, pictures and instructions."""
+
+
+class ShapedExports(EpisodeStage[Shaped]):
+    name = "shaped_exports"
+    partitioning = Partitioning.FAMILY
+    folder = FOLDER
+    details = Shaped
+    label = "Shaping"
+    parallel = True
+    delivered = Outcome.WRITTEN
+
+    def __init__(self, shape: Shape, exports: Sequence[Candidate], scores: Mapping[str, Scores]) -> None:
+        self._shape = shape
+        self._exports = exports
+        self._scores = scores
+        self.damaged: set[str] = set()
+        """The keys of rows whose folders must be made again."""
+
+    def folder_for(self, step: Step, key: str) -> Path:
+        return self.outputs(step.home, step.partition) / f"{key.rpartition('/')[2][:40]}_{digest(key)[:16]}"
+
+    def is_intact(self, step: Step, row: Row[Shaped]) -> bool:
+        """The build checks each file against its hash. A row that met a fault is tried again by every build."""
+        return row.key not in self.damaged and not row.is_undecided and has_outputs(step.home, row)
+
+    def plan(self, step: Step, earlier: Manifest[Shaped]) -> list[Work[Shaped]]:
+        earlier_rows = earlier.by_key()
+        sources: dict[Partition, dict[str, Row[Recorded]]] = {}
+        plan = []
+        for export in self._exports:
+            task = Partition(export.family, export.task)
+            if task not in sources:
+                sources = {task: source_episodes.STAGE.manifest(step.home, task).by_key()}
+            source = sources[task].get(export.key.rpartition("/")[2])
+            fingerprint = digest(export.trajectory.fingerprint, self._shape.name, self._shape.fingerprint)
+            choice = self._shape.recipe.where, self._scores.get(export.key)
+            before = earlier_rows.get(export.key)
+            row = Row(export.key, export.name, Shaped(), fingerprint=fingerprint, trigger=digest(fingerprint, choice))
+            plan.append(Work(row, partial(self._make, replace(step, partition=task), step, export, source, before)))
+        return plan
+
+    def _make(
+        self,
+        of_task: Step,
+        step: Step,
+        export: Candidate,
+        source: Row[Recorded] | None,
+        before: Row[Shaped] | None,
+        row: Row[Shaped],
+    ) -> Row[Shaped]:
+        kept = None if step.force or before is None else self._kept(step, before, row)
+        where = self._shape.recipe.where
+        if kept and not where:
+            return kept
+        if source is None:
+            raise SourceUnavailable(f"{export.key}: is not read yet. Materialize `source_episodes` first.")
+        episode = episode_of(of_task, source)
+        try:
+            if where and not self._is_chosen(step, episode, where, export.key):
+                return replace(row, outcome=Outcome.SKIPPED, reason=f"The recipe's `where` is false: `{where}`.")
+            return kept or self._write(step, export, source, episode, row)
+        except BrokenRule as error:
+            return replace(row, outcome=Outcome.REJECTED, reason=str(error), cause=Cause.BROKEN_RULE)
+        except DoesNotFit as misfit:
+            reason = f"The recipe `{self._shape.name}` cannot take it. {misfit}"
+            return replace(row, outcome=Outcome.REJECTED, reason=reason, cause=Cause.UNSUITABLE)
+
+    def _kept(self, step: Step, before: Row[Shaped], row: Row[Shaped]) -> Row[Shaped] | None:
+        """`row` with the folder of `before`, if that holds just what it needs."""
+        if before.details.made_as != row.fingerprint or row.key in self.damaged or not has_outputs(step.home, before):
+            return None
+        return replace(before, outcome=Outcome.WRITTEN, reason=None, cause=None, kept=False, trigger=row.trigger)
+
+    def _is_chosen(self, step: Step, episode: Episode, where: str, key: str) -> bool:
+        document = rule_input(edited(episode, step.context.edit_of(episode.episode_id)))
+        document["scores"] = self._scores.get(key)
+        return verdict(where, document, episode.location, is_users=True, setting=self._shape.setting("where"))
+
+    def _write(
+        self, step: Step, export: Candidate, source: Row[Recorded], episode: Episode, row: Row[Shaped]
+    ) -> Row[Shaped]:
+        folder = self.folder_for(step, row.key)
+        of_all_recipes = [] if step.force else sorted(self.outputs(step.home).glob(f"*/{glob.escape(folder.name)}"))
+        stock = stock_of(step, source, [export.trajectory.folder, *of_all_recipes], episode)
+        edit = step.context.edit_of(episode.episode_id)
+        plan, warnings = plan_shaping(episode, edit, self._shape, step.settings.export, stock)
+        with staged_directory(folder) as staging, staying_unchanged(episode, source.details.stamp):
+            record = write_export(plan, staging, row.fingerprint, accepted=True)
+        return replace(
+            row,
+            outcome=Outcome.WRITTEN,
+            details=Shaped(row.fingerprint, _content(plan.episode, record)),
+            folder=step.home.stored(folder),
+            files=file_sizes(folder),
+            warnings=warnings,
+        )
+
+
+def _content(episode: Episode, record: ExportRecord) -> str:
+    """The tracing columns are no part of it: a copy that was cut from a longer recording is still a copy."""
+    vectors = [
+        hashlib.sha256(signal.values.astype("<f4").tobytes()).hexdigest() for signal in (episode.state, episode.action)
+    ]
+    videos = {name: record.files[layout.video_name(name)] for name in record.videos}
+    return digest(vectors, videos, episode.instruction, episode.row_instructions)
