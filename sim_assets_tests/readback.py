@@ -18,12 +18,12 @@ def lines(root, name):
 
 
 def episodes(root):
-    """Each episode's columns, its `prompts` by row, and its `videos` by feature."""
+    """Each episode's columns, its `prompts` by row, and by feature its `videos` and its `first_frames` in them."""
     root, described = Path(root), info(root)
     keys = [name for name, feature in described["features"].items() if feature["dtype"] == "video"]
     if described["codebase_version"] == "v3.0":
         tasks = pq.read_table(root / "meta/tasks.parquet")["task"].to_pylist()
-        rows = pq.read_table(root / "meta/episodes/chunk-000/file-000.parquet").to_pylist()
+        rows = [row for file in sorted(root.glob("meta/episodes/*/*")) for row in pq.read_table(file).to_pylist()]
     else:
         tasks, rows = [row["task"] for row in lines(root, "tasks")], lines(root, "episodes")
 
@@ -36,11 +36,12 @@ def episodes(root):
 
     found = []
     for row in rows:
-        columns = {
-            name: np.array(values) for name, values in pq.read_table(path("data_path", row, "data")).to_pydict().items()
-        }
+        table = pq.read_table(path("data_path", row, "data"), filters=[("episode_index", "=", row["episode_index"])])
+        columns = {name: np.array(values) for name, values in table.to_pydict().items()}
+        starts = {key: round(row.get(f"videos/{key}/from_timestamp", 0) * described["fps"]) for key in keys}
         videos = {key: path("video_path", row, f"videos/{key}", key) for key in keys}
-        found.append(columns | {"prompts": [tasks[index] for index in columns["task_index"]], "videos": videos})
+        prompts = [tasks[index] for index in columns["task_index"]]
+        found.append(columns | {"prompts": prompts, "videos": videos, "first_frames": starts})
     return found
 
 
@@ -49,6 +50,6 @@ def marks(root):
     found = []
     for episode in episodes(root):
         found.append(round(episode["observation.state"][0, 0]))
-        for video in list(episode["videos"].values())[:1]:
-            assert read_code(video_frames(video)[0])[0] == found[-1]
+        for key, video in list(episode["videos"].items())[:1]:
+            assert read_code(video_frames(video)[episode["first_frames"][key]])[0] == found[-1]
     return found

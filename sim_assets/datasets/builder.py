@@ -11,8 +11,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from sim_assets import __version__
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest
@@ -20,12 +18,15 @@ from sim_assets.common.names import counted
 from sim_assets.common.publish import staged_directory
 from sim_assets.common.sound_files import SoundFiles
 from sim_assets.common.versions import now
-from sim_assets.datasets import cache, lineage, split
+from sim_assets.datasets import lineage, packing, split
+from sim_assets.datasets.cache import ContentsCache
 from sim_assets.datasets.candidates import Candidate, Offer, Places, Published, newest
 from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.features import Features
 from sim_assets.datasets.omissions import LeftOut, Omission
 from sim_assets.datasets.options import BuildOptions, Validation
+from sim_assets.datasets.output import Output
+from sim_assets.datasets.rows import Rows
 from sim_assets.datasets.selection import Chosen, Earlier, Selection, select
 from sim_assets.datasets.validating.checks import check_dataset
 from sim_assets.datasets.validating.findings import (
@@ -77,7 +78,7 @@ class Build:
     """Candidates' keys, by episode index."""
     left_out: dict[str, LeftOut]
     written: int
-    """How many episodes were written. Those before them are the previous version's, untouched."""
+    """How many episodes were written. Those before them are as in the previous version."""
     notes: list[str]
     findings: list[Finding]
     """All that stand against the current version, with paths relative to it."""
@@ -104,8 +105,7 @@ class _Checked:
     record: lineage.Record
     faults: list[Fault]
     written: int = 0
-    statistics: Mapping[str, np.ndarray] | None = None
-    """None for a version that was there already."""
+    is_new: bool = False
 
 
 def build_datasets(link: Path, offer: Offer, options: BuildOptions) -> list[Build]:
@@ -133,14 +133,15 @@ def build_datasets(link: Path, offer: Offer, options: BuildOptions) -> list[Buil
         complete = False
         try:
             previous = [newest(versions) for versions in stores]
-            selection = _select(stores, previous, offer, options, sound)
+            cache = ContentsCache(training.folder, empty=options.anew)
+            selection = _select(stores, previous, offer, options, cache, sound)
             sides = [
                 _side(versions, before, selection, held_out, offer, is_validation=versions is not training)
                 for versions, before in zip(stores, previous, strict=True)
             ]
             if all(before is None or before.record.recorded_names for before in previous):
                 sides = [replace(side, recorded_names=_recorded_names(selection, options)) for side in sides]
-            builds = _publish(sides, options, sound)
+            builds = _publish(sides, options, cache, sound)
             complete = True
         finally:
             sound.save(training.ledger, complete=complete)
@@ -174,16 +175,16 @@ def _select(
     previous: Sequence[Published | None],
     offer: Offer,
     options: BuildOptions,
+    cache: ContentsCache,
     sound: SoundFiles,
 ) -> Selection:
     # A dataset whose link is gone has no episodes left to lose.
     standing = [before for versions, before in zip(stores, previous, strict=True) if before and versions.pointed_at()]
     members = Places([entry for before in standing for entry in before.entries], offer.candidates)
     contract = next((before.record.contract for before in previous if before), None)
-    cached = cache.ContentsCache(stores[0].folder, empty=options.anew)
-    selection = select(offer, Earlier(members, contract, cached, sound), options)
+    selection = select(offer, Earlier(members, contract, cache, sound), options)
     if selection.chosen:
-        cached.store({cache.cache_key(candidate.trajectory): contents for candidate, contents in selection.chosen})
+        cache.keep_only(chosen.candidate.trajectory for chosen in selection.chosen)
     return selection
 
 
@@ -215,10 +216,10 @@ def _side(
     return _Side(versions, previous, chosen, left_out, omitted)
 
 
-def _publish(sides: Sequence[_Side], options: BuildOptions, sound: SoundFiles) -> list[Build]:
+def _publish(sides: Sequence[_Side], options: BuildOptions, cache: ContentsCache, sound: SoundFiles) -> list[Build]:
     try:
         with ExitStack() as staging:
-            checked = [_prepare(side, options, sound, staging) if side.chosen else None for side in sides]
+            checked = [_prepare(side, options, cache, sound, staging) if side.chosen else None for side in sides]
     except BaseException:
         sound.unlinked(_linked_files(sides))
         raise
@@ -232,17 +233,19 @@ def _publish(sides: Sequence[_Side], options: BuildOptions, sound: SoundFiles) -
 def _linked_files(sides: Sequence[_Side]) -> Iterator[str]:
     """The files in use that a version which was just deleted may have had links to."""
     for side in sides:
-        for candidate, contents in side.chosen:
-            yield from (f"{candidate.trajectory.folder}/{video_name(camera)}" for camera in contents.videos)
+        for chosen in side.chosen:
+            yield from (f"{chosen.candidate.trajectory.folder}/{video_name(name)}" for name in chosen.videos)
         if current := side.versions.current():
-            yield from map(str, current.glob("data/*/*"))
-            yield from map(str, current.glob("meta/*"))
+            for pattern in ("data/*/*", "videos/*/*/*", "meta/*", "meta/episodes/*/*"):
+                yield from map(str, current.glob(pattern))
 
 
-def _prepare(side: _Side, options: BuildOptions, sound: SoundFiles, staging: ExitStack) -> _Checked:
+def _prepare(
+    side: _Side, options: BuildOptions, cache: ContentsCache, sound: SoundFiles, staging: ExitStack
+) -> _Checked:
     """The version before, if it is intact and the same. Otherwise a new one, which appears when `staging` closes."""
     path = side.versions.next()
-    draft = _draft(side, path, options)
+    draft = _draft(side, path, options, cache, sound)
     previous = None if options.anew else side.previous
     shared = None
     carried = None
@@ -258,14 +261,16 @@ def _prepare(side: _Side, options: BuildOptions, sound: SoundFiles, staging: Exi
             carried = known
 
     root = staging.enter_context(staged_directory(path))
-    statistics = write_version(root, draft, shared, sound)
-    untouched = 0 if shared is None else shared.episodes
+    untouched = write_version(Output(root, sound), draft, shared)
     first_checked = 0 if carried is None else untouched
+    if draft.record.packed:  # a data file is checked whole
+        first_checked = max(start for start in packing.data_file_starts(root) if start <= first_checked)
     faults = [fault for fault in carried or () if fault.episode is not None and fault.episode < first_checked]
     faults += _check(root, range(first_checked, draft.record.episodes))
     if has_errors(faults):
         raise VersionRefused(side.versions.link, summarise(_naming_episode(fault, draft) for fault in faults))
-    return _Checked(path, draft.record, faults, draft.record.episodes - untouched, statistics)
+    written = draft.record.episodes - (0 if shared is None else shared.episodes)
+    return _Checked(path, draft.record, faults, written, is_new=True)
 
 
 def _check(root: Path, episodes: range) -> list[Fault]:
@@ -279,7 +284,7 @@ def _naming_episode(fault: Fault, draft: Draft) -> Fault:
     return replace(fault, message=f"{fault.message} (from {draft.entries[fault.episode].export})")
 
 
-def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
+def _draft(side: _Side, path: Path, options: BuildOptions, cache: ContentsCache, sound: SoundFiles) -> Draft:
     settings = options.datasets
     candidates = [chosen.candidate for chosen in side.chosen]
     with_success = any(candidate.keeps_failed or candidate.trajectory.meta.success is False for candidate in candidates)
@@ -297,7 +302,7 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
     if any(features.recorded_names) or options.like:
         layout = digest(layout, features.recorded_names, options.like)
     episodes = [
-        (entry.fingerprint, entry.source, entry.export, sorted(chosen.contents.videos.items()))
+        (entry.fingerprint, entry.source, entry.export, sorted(chosen.videos.items()))
         for entry, chosen in zip(entries, side.chosen, strict=True)
     ]
     record = lineage.Record(
@@ -318,29 +323,28 @@ def _draft(side: _Side, path: Path, options: BuildOptions) -> Draft:
         tracing=options.tracing,
         recorded_names=side.recorded_names is not None,
     )
-    return Draft(record, features, side.chosen, entries, side.omitted)
+    return Draft(record, Rows(features, side.chosen, cache, sound), entries, side.omitted, side.previous)
 
 
 def _shared(previous: Published, draft: Draft, sound: SoundFiles) -> Shared | None:
-    """What the new version can take over. None if that is nothing, or any of it is damaged."""
-    if previous.record.layout != draft.record.layout:
-        return None
+    """What the new version can take over. None if any of that is damaged."""
     try:
         recorded = lineage.read_files(previous.path)
     except lineage.NoLineage:
         return None
-    earlier_files = set(recorded.values())
     episodes = 0
-    for old, new, chosen in zip(previous.entries, draft.entries, draft.chosen, strict=False):
-        if old.fingerprint != new.fingerprint or not earlier_files.issuperset(chosen.contents.videos.values()):
-            break
-        episodes += 1
-    names = shareable_names(draft.record.format, episodes)
+    if previous.record.layout == draft.record.layout:
+        earlier_files = set(recorded.values())
+        for old, new, chosen in zip(previous.entries, draft.entries, draft.rows.chosen, strict=False):
+            has_its_videos = draft.record.packed or earlier_files.issuperset(chosen.videos.values())
+            if old.fingerprint != new.fingerprint or not has_its_videos:
+                break
+            episodes += 1
+    names = shareable_names(draft.record, episodes)
     files = {name: recorded[name] for name in names if name in recorded}
-    if not names or len(files) < len(names) or sound.changed_file(previous.path, files):
+    if len(files) < len(names) or sound.changed_file(previous.path, files):
         return None
-    statistics = cache.load_statistics(previous.path.parent, previous.record.fingerprint, episodes)
-    return Shared(previous.path, episodes, files, statistics)
+    return Shared(previous.path, episodes, files)
 
 
 def _make_current(side: _Side, version: _Checked | None) -> Build:
@@ -350,8 +354,7 @@ def _make_current(side: _Side, version: _Checked | None) -> Build:
     if version is None:
         versions.remove_link()
     else:
-        if version.statistics is not None:
-            cache.save_statistics(versions.folder, version.record.fingerprint, version.statistics)
+        if version.is_new:
             save_faults(version.path, version.record, version.faults)
         versions.make_current(version.path)
     return Build(

@@ -1,115 +1,108 @@
-"""What the last build read and worked out, so that an append opens and describes only the new exports.
+"""What builds have read of each export, so that an append opens only the new ones and no build holds them all.
 
-It lies in the folder of a dataset's versions, whose lock the caller holds.
+It lies in the folder of a dataset's versions, whose lock the caller holds. Nothing is synced: a torn file fails its
+checksum, which only costs time.
 """
 
-import zipfile
-from collections.abc import Mapping
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from sim_assets.common.fingerprint import FileRecord
-from sim_assets.exports.contents import Contents
+from sim_assets.common.publish import remove
+from sim_assets.common.sound_files import SoundFiles
+from sim_assets.exports.contents import Contents, read_contents
+from sim_assets.exports.extras import Levels
 from sim_assets.exports.reader import Trajectory
 
 FORMAT_VERSION = 1
-_CONTENTS = "cache.npz"
-_RECENT_CONTENTS = "cache.recent.npz"
-_MAX_RECENT_SHARE = 0.1
-_STATISTICS = "statistics.npz"
+_OF_EARLIER_RELEASES = ("cache.npz", "cache.recent.npz", "statistics.npz")
 
 
 def cache_key(trajectory: Trajectory) -> str:
     return trajectory.fingerprint + trajectory.files_stamp
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
-    """Empty if the file is missing, damaged (the archive has checksums) or of another version."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        return {}
-    return arrays if arrays.pop("format_version", None) == FORMAT_VERSION else {}
-
-
-def _save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Nothing is synced: a torn cache only costs time."""
-    path.unlink(missing_ok=True)
-    with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, format_version=np.array(FORMAT_VERSION), **arrays)
-
-
-def load_statistics(folder: Path, fingerprint: str, count: int) -> dict[str, np.ndarray]:
-    """Of the first `count` episodes of the version with that fingerprint; empty if they are another's."""
-    arrays = _load(folder / _STATISTICS)
-    if str(arrays.pop("fingerprint", "")) != fingerprint:
-        return {}
-    return {feature: values[:count] for feature, values in arrays.items()}
-
-
-def save_statistics(folder: Path, fingerprint: str, episodes: Mapping[str, np.ndarray]) -> None:
-    _save(folder / _STATISTICS, {"fingerprint": np.array(fingerprint), **episodes})
-
-
 class ContentsCache:
-    """The exports' contents by `cache_key`, in two files, so that an append seldom rewrites the large one."""
+    """A file for each export, named by its `cache_key`."""
 
-    def __init__(self, folder: Path, *, empty: bool) -> None:
-        self._folder = folder
-        self._settled = {} if empty else _load_contents(folder / _CONTENTS)
-        self._recent = {} if empty else _load_contents(folder / _RECENT_CONTENTS)
+    def __init__(self, versions_folder: Path, *, empty: bool) -> None:
+        self._folder = versions_folder / "cache"
+        for name in _OF_EARLIER_RELEASES:
+            remove(versions_folder / name)
+        if empty:
+            remove(self._folder)
+        self._folder.mkdir(exist_ok=True)
+
+    def has(self, trajectory: Trajectory) -> bool:
+        return os.path.exists(self._path(trajectory))
 
     def get(self, trajectory: Trajectory) -> Contents | None:
-        key = cache_key(trajectory)
-        return self._recent.get(key, self._settled.get(key))
+        try:
+            with open(self._path(trajectory), "rb") as file:
+                checksum = file.read(4)
+                data = file.read()
+        except FileNotFoundError:
+            return None
+        return _decoded(data) if checksum == _checksum(data) else None
 
-    def store(self, contents: Mapping[str, Contents]) -> None:
-        """Keeps `contents`, which is not empty, for the next build."""
-        recent = {key: value for key, value in contents.items() if self._settled.get(key) is not value}
-        has_stale = len(contents) - len(recent) < len(self._settled)
-        if has_stale or len(recent) > _MAX_RECENT_SHARE * len(self._settled):
-            _save_contents(self._folder / _CONTENTS, contents)
-            recent = {}
-        if not recent:
-            (self._folder / _RECENT_CONTENTS).unlink(missing_ok=True)
-        elif any(self._recent.get(key) is not value for key, value in recent.items()):
-            _save_contents(self._folder / _RECENT_CONTENTS, recent)
+    def read(self, trajectory: Trajectory, sound: SoundFiles) -> Contents:
+        """From the export itself if the cache has lost it."""
+        contents = self.get(trajectory)
+        if contents is None:
+            contents = read_contents(trajectory, sound)
+            self.put(trajectory, contents)
+        return contents
 
+    def put(self, trajectory: Trajectory, contents: Contents) -> None:
+        data = _encoded(contents)
+        with open(self._path(trajectory), "wb") as file:
+            file.write(_checksum(data) + data)
 
-def _load_contents(path: Path) -> dict[str, Contents]:
-    arrays = _load(path)
-    if not arrays.keys() >= {"keys", "cameras", "lengths", "histograms", "sizes", "hashes"}:
-        return {}
-    cameras = arrays["cameras"].tolist()
-    lengths = arrays["lengths"].tolist()
-    sizes = arrays["sizes"].tolist()
-    hashes = arrays["hashes"].tolist()
-    columns = {name.removeprefix("column_"): values for name, values in arrays.items() if name.startswith("column_")}
-    contents = {}
-    end = 0
-    for index, key in enumerate(arrays["keys"].tolist()):
-        start, end = end, end + lengths[index]
-        contents[key] = Contents(
-            columns={name: values[start:end] for name, values in columns.items()},
-            histograms=dict(zip(cameras, arrays["histograms"][index], strict=True)),
-            videos=dict(zip(cameras, map(FileRecord, sizes[index], hashes[index]), strict=True)),
-        )
-    return contents
+    def keep_only(self, trajectories: Iterable[Trajectory]) -> None:
+        stale = set(os.listdir(self._folder))
+        for trajectory in trajectories:
+            stale.discard(cache_key(trajectory))
+        for name in stale:
+            remove(self._folder / name)
+
+    def _path(self, trajectory: Trajectory) -> str:
+        return f"{self._folder}/{cache_key(trajectory)}"
 
 
-def _save_contents(path: Path, contents: Mapping[str, Contents]) -> None:
-    entries = list(contents.values())
-    cameras = list(entries[0].videos)
-    arrays = {
-        "keys": np.array(list(contents)),
-        "cameras": np.array(cameras, str),
-        "lengths": np.array([len(entry.columns["state"]) for entry in entries]),
-        "histograms": np.array([[entry.histograms[camera] for camera in cameras] for entry in entries], np.uint32),
-        "sizes": np.array([[entry.videos[camera].size for camera in cameras] for entry in entries], np.int64),
-        "hashes": np.array([[entry.videos[camera].sha256 for camera in cameras] for entry in entries], str),
-    }
-    for name in entries[0].columns:
-        arrays[f"column_{name}"] = np.concatenate([entry.columns[name] for entry in entries])
-    _save(path, arrays)
+def _checksum(data: bytes) -> bytes:
+    """A file of another version fails it too."""
+    return zlib.crc32(data, FORMAT_VERSION).to_bytes(4)
+
+
+def _encoded(contents: Contents) -> bytes:
+    """A line of JSON, then the arrays that it lists. An `.npz` takes twenty times as long to open."""
+    groups = [
+        contents.columns,
+        contents.histograms,
+        {name: levels.values for name, levels in contents.levels.items()},
+        {name: levels.counts for name, levels in contents.levels.items()},
+    ]
+    listed = [[(name, array.dtype.str, array.shape) for name, array in group.items()] for group in groups]
+    header = json.dumps([contents.videos, listed]).encode()
+    return b"".join([header, b"\n", *(array.tobytes() for group in groups for array in group.values())])
+
+
+def _decoded(data: bytes) -> Contents:
+    offset = data.index(b"\n") + 1
+    videos, listed = json.loads(data[:offset])
+    groups = []
+    for arrays in listed:
+        group = {}
+        for name, dtype, shape in arrays:
+            group[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
+            offset += group[name].nbytes
+        groups.append(group)
+    columns, histograms, values, counts = groups
+    records = {name: FileRecord(*record) for name, record in videos.items()}
+    return Contents(columns, histograms, records, {name: Levels(values[name], counts[name]) for name in values})

@@ -3,15 +3,15 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from sim_assets.common import markdown
 from sim_assets.common.names import counted
-from sim_assets.datasets.features import Features
-from sim_assets.datasets.lerobot import Summary
+from sim_assets.datasets.features import Features, is_depth, policy_role
 from sim_assets.datasets.lineage import Record
+from sim_assets.datasets.rows import Rows
 from sim_assets.media.codecs import CODEC_TITLES
 
 PICTURE = "meta/preview.jpg"
@@ -46,18 +46,55 @@ def _features_table(features: Features) -> str:
         height, width = contract.cameras[camera]
         colours = "as recorded" if features.has_copied_video else "limited-range BT.601"
         rows.append((key, f"{CODEC_TITLES[contract.codec(camera)]} video, {colours}", f"{width} × {height} pixels"))
+    for name, feature in features.extras.items():
+        rows.append((name, *_described_extra(feature)))
     return markdown.table(["Feature", "Meaning", "Dimensions"], rows)
 
 
-def _tasks_table(summary: Summary) -> str:
-    episodes_of = Counter(chain.from_iterable(summary.episode_tasks))
+def _described_extra(feature: Mapping[str, Any]) -> tuple[str, str]:
+    dtype = feature["dtype"]
+    shape = feature["shape"]
+    if dtype == "language":
+        return "LeRobot's language records", ""
+    if dtype in ("video", "image"):
+        meaning = "depth" if is_depth(feature) else "pictures"
+        storage = "as a video" if dtype == "video" else "in the data files"
+        return f"{meaning}, {storage}", f"{shape[1]} × {shape[0]} pixels"
+    names = feature.get("names")
+    if len(shape) == 1 and isinstance(names, list):
+        return dtype, ", ".join(map(str, names))
+    return dtype, " × ".join(map(str, shape))
+
+
+def _policy_text(record: Record, features: Features) -> str:
+    """Empty for a dataset that is just as it was recorded."""
+    if not (features.extras or record.packed or not record.tracing):
+        return ""
+    by_role: dict[str | None, list[str]] = {"input": [], "output": [], None: []}
+    for name, feature in features.describe({}).items():
+        by_role[policy_role(name, feature)].append(name)
+    titles = {"input": "Takes as inputs", "output": "Predicts", None: "Ignores"}
+    rows = [(titles[role], ", ".join(names) or "nothing") for role, names in by_role.items()]
+    text = f"\n\n{markdown.table(['A LeRobot policy', 'Features'], rows)}"
+    if features.extras_of_type("image", "video"):
+        text += (
+            "\n\nLeRobot takes every picture and video for a camera, depth and masks too. "
+            "To train without one, set the policy's `input_features`."
+        )
+    return text
+
+
+def _tasks_table(rows: Rows) -> str:
+    episodes_of = Counter[str]()
     frames_of = Counter[str]()
-    for prompt, length in chain.from_iterable(summary.prompts):
-        frames_of[prompt] += length
-    rows = [(index, task, episodes_of[task], frames_of[task]) for index, task in enumerate(summary.tasks)]
-    table = markdown.table(["Index", "Prompt", "Episodes", "Frames"], rows[:_MAX_TASKS])
-    if len(rows) > _MAX_TASKS:
-        table += f"\n\n{counted(len(rows) - _MAX_TASKS, 'further task')} not shown."
+    for episode in rows.episodes:
+        episodes_of.update(rows.tasks_of(episode))
+        for prompt, length in rows.prompt_runs(episode):
+            frames_of[prompt] += length
+    lines = [(index, task, episodes_of[task], frames_of[task]) for task, index in rows.task_index.items()]
+    table = markdown.table(["Index", "Prompt", "Episodes", "Frames"], lines[:_MAX_TASKS])
+    if len(lines) > _MAX_TASKS:
+        table += f"\n\n{counted(len(lines) - _MAX_TASKS, 'further task')} not shown."
     return table
 
 
@@ -68,11 +105,11 @@ def _yield_table(episodes: int, omitted: Mapping[str, int]) -> str:
     return markdown.table(["Outcome", "Episodes", "Share"], rows)
 
 
-def render_card(record: Record, summary: Summary, omitted: Mapping[str, int]) -> str:
+def render_card(record: Record, rows: Rows, omitted: Mapping[str, int]) -> str:
     """The text of `README.md`. `omitted` counts the recorded episodes that are not in this dataset."""
     title = record.repo_id or record.name
-    contract = summary.features.contract
-    lengths = summary.lengths
+    contract = rows.features.contract
+    lengths = rows.lengths
     return f"""\
 ---
 pretty_name: {json.dumps(title)}
@@ -99,11 +136,11 @@ This is version {record.version}, built on {record.created[:10]}.
 
 Each row holds an action with the state and pictures in which it was chosen.
 
-{_features_table(summary.features)}
+{_features_table(rows.features)}{_policy_text(record, rows.features)}
 
 ## Tasks
 
-{_tasks_table(summary)}
+{_tasks_table(rows)}
 
 ## Yield
 

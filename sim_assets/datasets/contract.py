@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sim_assets.common.fingerprint import digest
+from sim_assets.exports.extras import Declared
 from sim_assets.exports.reader import Trajectory
 from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, Codec
 
@@ -22,6 +23,7 @@ class Contract:
     profile: dict[str, Any] | None
     codecs: dict[str, Codec] = field(default_factory=dict)
     """By camera, where that is not the default."""
+    extras: Declared = field(default_factory=dict)
 
     @classmethod
     def of(cls, trajectory: Trajectory) -> "Contract":
@@ -37,11 +39,12 @@ class Contract:
             action_names=trajectory.action_names,
             profile=meta.source_profile,
             codecs=trajectory.codecs,
+            extras=trajectory.extras,
         )
 
     @property
     def key(self) -> str:
-        return digest({term: value for term, value in vars(self).items() if term != "codecs" or value})
+        return digest({term: value for term, value in vars(self).items() if term not in ("codecs", "extras") or value})
 
     def codec(self, camera: str) -> Codec:
         return self.codecs.get(camera, DEFAULT_CODEC)
@@ -63,6 +66,12 @@ class Contract:
                     f"{CODEC_TITLES[dataset.codec(camera)]} (`export.codec`, or --codec, gives all one codec)"
                 )
                 break
+        for name, feature in self.extras.items():
+            if dataset.extras.get(name, feature) != feature:
+                other = dataset.extras[name]
+                key = next(key for key in (*feature, *other) if feature.get(key, ...) != other.get(key, ...))
+                found.append(f"the `{key}` of its `{name}` is {feature.get(key)}, not {other.get(key)}")
+                break
         if self.profile != dataset.profile:
             our_profile = self.profile or {}
             their_profile = dataset.profile or {}
@@ -74,6 +83,7 @@ class Contract:
         return {
             "rate": f"{self.fps} fps",
             "set of cameras": ", ".join(sorted(self.cameras)) or "empty",
+            "set of further features": ", ".join(sorted(self.extras)) or "empty",
             "robot": self.robot or "unnamed",
             "state": f"{self.state_space} ({len(self.state_names)} values)",
             "action": f"{self.action_space} ({len(self.action_names)} values, {self.action_source})",

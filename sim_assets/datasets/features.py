@@ -1,5 +1,6 @@
 """A dataset's features under either naming scheme, and what each scheme refuses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from sim_assets.datasets.contract import Contract
 from sim_assets.datasets.likeness import declared_like
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.formats.source.meanings import NEXT_ACHIEVED, action_names
-from sim_assets.exports.extras import Declared
+from sim_assets.exports.extras import Declared, is_numeric
 
 CAMERA_PREFIX = "observation.images."
 INDEX_COLUMNS = {
@@ -85,6 +86,28 @@ class Features:
         return "float64" if self.like.get(name, {}).get("dtype") == "float64" else "float32"
 
     @property
+    def extras(self) -> dict[str, Mapping[str, Any]]:
+        """The exports' further features. They are sorted, since their order is no part of the contract."""
+        return dict(sorted(self.contract.extras.items()))
+
+    def extras_of_type(self, *dtypes: str) -> list[str]:
+        return [name for name, feature in self.extras.items() if feature["dtype"] in dtypes]
+
+    @property
+    def all_videos(self) -> dict[str, str]:
+        """Feature name to the video's name in an export, for the cameras and the further videos."""
+        return self.videos | {name: name for name in self.extras_of_type("video")}
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return [name for name, feature in self.extras.items() if feature["dtype"] != "video"]
+
+    @property
+    def described_extras(self) -> list[str]:
+        """The further numbers that get statistics. LeRobot rejects those of a non-picture with `image` in its name."""
+        return [name for name, feature in self.extras.items() if is_numeric(feature) and "image" not in name]
+
+    @property
     def columns(self) -> list[Column]:
         vectors = [
             (self.state, "state", self.state_names),
@@ -129,7 +152,33 @@ class Features:
         for column in self.columns:
             names = None if column.names is None else list(column.names)
             described[column.name] = {"dtype": column.dtype, "shape": [len(names) if names else 1], "names": names}
-        return declared_like(described, self.like)
+        return declared_like(described | self.extras, self.like)
+
+
+def is_depth(feature: Mapping[str, Any]) -> bool:
+    info = feature.get("info") or {}
+    return bool(info.get("is_depth_map") or info.get("video.is_depth_map"))
+
+
+def policy_role(name: str, feature: Mapping[str, Any]) -> str | None:
+    """`input`, `output` or None, as LeRobot's `dataset_to_policy_features` decides."""
+    if feature["dtype"] in ("image", "video") or name.startswith("observation"):
+        return "input"
+    return "output" if name.startswith("action") else None
+
+
+def extras_refusal(contract: Contract, naming: str, dataset_format: str) -> str | None:
+    """Why the dataset cannot hold the contract's further features, or None."""
+    usual = Features(contract, naming, with_success=True)
+    taken = {*usual.videos, *(column.name for column in usual.columns)}
+    for name, feature in contract.extras.items():
+        if name in taken:
+            return f"The further feature `{name}` has the name of one of the dataset's own. Give it another."
+        if is_numeric(feature) and "image" in name and policy_role(name, feature):
+            return f"LeRobot takes `{name}` for a picture, because of the word `image`. Give it another name."
+        if dataset_format == "v2.1" and (feature["dtype"] == "language" or is_depth(feature)):
+            return f"LeRobot v2.1 cannot hold `{name}`. Choose the format v3.0, or leave that feature out."
+    return None
 
 
 def naming_refusal(contract: Contract, naming: str) -> str | None:

@@ -1,8 +1,8 @@
-"""LeRobot's two layouts on disk. Both hold one Parquet file, and one MP4 per camera, for each episode."""
+"""LeRobot's two formats on disk: the names of their files, and what `meta/` says."""
 
 import json
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,80 +12,72 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sim_assets.common.textfiles import json_bytes
+from sim_assets.datasets import statistics
 from sim_assets.datasets.features import Features
-from sim_assets.datasets.statistics import MOMENTS, NAMES, Statistics
+from sim_assets.datasets.rows import Rows
+from sim_assets.datasets.statistics import MOMENTS, NAMES
 from sim_assets.exports.layout import CRF, GOP
 
 CHUNK_SIZE = 1000
+DATA_FILE_MB = 100
+VIDEO_FILE_MB = 200
 
 
-@dataclass(frozen=True)
-class Summary:
-    """Everything that the files under `meta/` say."""
-
-    features: Features
-    lengths: np.ndarray
-    prompts: list[list[tuple[str, int]]]
-    """Each episode's in turn, with the number of rows that it lasts."""
-    tasks: list[str]
-    statistics: Statistics
-
-    @property
-    def episode_tasks(self) -> list[list[str]]:
-        return [list(dict.fromkeys(prompt for prompt, _ in runs)) for runs in self.prompts]
-
-    def info(self, layout: "Layout", video_info: dict[str, Any], **totals: int) -> dict[str, Any]:
-        return {
-            "codebase_version": layout.version,
-            "robot_type": self.features.contract.robot,
-            "total_episodes": len(self.lengths),
-            "total_frames": int(self.lengths.sum()),
-            "total_tasks": len(self.tasks),
-            **totals,
-            "chunks_size": CHUNK_SIZE,
-            "fps": self.features.contract.fps,
-            "splits": {"train": f"0:{len(self.lengths)}"},
-            "data_path": layout.data_path,
-            "video_path": layout.video_path if self.features.videos else None,
-            "features": self.features.describe(video_info),
-        }
-
-
-class Layout(Protocol):
+class Format(Protocol):
     version: str
     data_path: str
     video_path: str
 
-    def write_meta(self, meta: Path, summary: Summary) -> None: ...
+    def write_meta(self, meta: Path, rows: Rows) -> None:
+        """All but the episodes table of v3.0, which depends on the layout."""
 
 
-def episode_path(template: str, episode: int, video_key: str = "") -> str:
-    chunk, file = divmod(episode, CHUNK_SIZE)
+def numbered_path(template: str, number: int, video_key: str = "") -> str:
+    """`number` counts the files of a series through all chunks. With a file each, it is the episode's index."""
+    chunk, file = divmod(number, CHUNK_SIZE)
     return template.format(
-        episode_chunk=chunk, episode_index=episode, chunk_index=chunk, file_index=file, video_key=video_key
+        episode_chunk=chunk, episode_index=number, chunk_index=chunk, file_index=file, video_key=video_key
     )
 
 
-def write_rows(path: Path, features: Features, columns: dict[str, np.ndarray], start: int, end: int) -> None:
-    arrays = {}
-    for column in features.columns:
-        values = columns[column.name][start:end]
-        flat = pa.array(values.ravel())
-        arrays[column.name] = pa.FixedSizeListArray.from_arrays(flat, values.shape[1]) if column.vector else flat
-    pq.write_table(pa.table(arrays), path, use_dictionary=False)
+def write_tables(path: Path, tables: Iterable[pa.Table]) -> None:
+    """One Parquet file, with a row group for each table."""
+    tables = iter(tables)
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
+        writer.write_table(first)
+        del first
+        for table in tables:
+            writer.write_table(table)
 
 
-def _write_shared(meta: Path, summary: Summary, info: dict[str, Any]) -> None:
+def _write_info(meta: Path, rows: Rows, format: Format, video_info: dict[str, Any], **totals: int) -> None:
+    features = rows.features
+    info = {
+        "codebase_version": format.version,
+        "robot_type": features.contract.robot,
+        "total_episodes": len(rows.episodes),
+        "total_frames": int(rows.lengths.sum()),
+        "total_tasks": len(rows.task_index),
+        **totals,
+        "chunks_size": CHUNK_SIZE,
+        "fps": features.contract.fps,
+        "splits": {"train": f"0:{len(rows.episodes)}"},
+        "data_path": format.data_path,
+        "video_path": format.video_path if features.all_videos else None,
+        "features": features.describe(video_info),
+    }
     (meta / "info.json").write_bytes(json_bytes(info, indent=4))
-    overall = summary.statistics.overall_document(int(summary.lengths.sum()))
-    (meta / "stats.json").write_bytes(json_bytes(overall, indent=4))
 
 
-def _nested_lists(values: np.ndarray) -> pa.Array:
-    array = pa.array(values.ravel())
-    for size in reversed(values.shape[1:]):
-        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, size, dtype=np.int32), array)
-    return array
+def _write_statistics(meta: Path, rows: Rows, *, by_cell: bool) -> None:
+    count = int(rows.lengths.sum())
+    described = statistics.of_dataset(rows.batches(rows.episodes), count, meta, by_cell=by_cell)
+    document = {
+        feature: dict(zip(NAMES, values.tolist(), strict=True)) | {"count": [count]}
+        for feature, values in described.items()
+    }
+    (meta / "stats.json").write_bytes(json_bytes(document, indent=4))
 
 
 class V30:
@@ -93,15 +85,15 @@ class V30:
     data_path = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
     video_path = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
-    def write_meta(self, meta: Path, summary: Summary) -> None:
+    def write_meta(self, meta: Path, rows: Rows) -> None:
         # LeRobot's edit tools re-encode with these; without them they would fall back to CRF 30.
-        encoding = {} if summary.features.has_copied_video else {"video.g": GOP, "video.crf": CRF}
+        encoding = {} if rows.features.has_copied_video else {"video.g": GOP, "video.crf": CRF}
         video_info = {"is_depth_map": False, **encoding}
-        info = summary.info(self, video_info, data_files_size_in_mb=100, video_files_size_in_mb=200)
-        _write_shared(meta, summary, info)
-        self._write_tasks(meta / "tasks.parquet", summary.tasks)
-        (meta / "episodes/chunk-000").mkdir(parents=True)
-        pq.write_table(self._episodes(summary), meta / "episodes/chunk-000/file-000.parquet", use_dictionary=False)
+        _write_info(
+            meta, rows, self, video_info, data_files_size_in_mb=DATA_FILE_MB, video_files_size_in_mb=VIDEO_FILE_MB
+        )
+        _write_statistics(meta, rows, by_cell=False)
+        self._write_tasks(meta / "tasks.parquet", list(rows.task_index))
 
     @staticmethod
     def _write_tasks(path: Path, tasks: list[str]) -> None:
@@ -116,69 +108,44 @@ class V30:
         )
         pq.write_table(table, path)
 
-    @staticmethod
-    def _episodes(summary: Summary) -> pa.Table:
-        lengths = summary.lengths
-        indices = np.arange(len(lengths), dtype=np.int64)
-        ends = np.cumsum(lengths)
-        chunks, files = np.divmod(indices, CHUNK_SIZE)
-        table: dict[str, Any] = {
-            "episode_index": indices,
-            "tasks": summary.episode_tasks,
-            "length": lengths,
-            "data/chunk_index": chunks,
-            "data/file_index": files,
-            "dataset_from_index": ends - lengths,
-            "dataset_to_index": ends,
-        }
-        for key in summary.features.videos:
-            table[f"videos/{key}/chunk_index"] = chunks
-            table[f"videos/{key}/file_index"] = files
-            table[f"videos/{key}/from_timestamp"] = np.zeros(len(lengths))
-            table[f"videos/{key}/to_timestamp"] = lengths / summary.features.contract.fps
-        for feature, values in summary.statistics.episodes.items():
-            for position, name in enumerate(NAMES):
-                table[f"stats/{feature}/{name}"] = _nested_lists(values[:, position])
-            table[f"stats/{feature}/count"] = _nested_lists(lengths[:, None])
-        table["meta/episodes/chunk_index"] = table["meta/episodes/file_index"] = np.zeros_like(indices)
-        return pa.table(table)
-
 
 class V21:
     version = "v2.1"
     data_path = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     video_path = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
-    def write_meta(self, meta: Path, summary: Summary) -> None:
-        lengths = summary.lengths.tolist()
-        features = summary.features
+    def write_meta(self, meta: Path, rows: Rows) -> None:
+        features = rows.features
         totals = {
-            "total_videos": len(lengths) * len(features.videos),
-            "total_chunks": math.ceil(len(lengths) / CHUNK_SIZE),
+            "total_videos": len(rows.episodes) * len(features.all_videos),
+            "total_chunks": math.ceil(len(rows.episodes) / CHUNK_SIZE),
         }
-        _write_shared(meta, summary, summary.info(self, {"video.is_depth_map": False}, **totals))
-        moments = {name: values[:, : len(MOMENTS)].tolist() for name, values in summary.statistics.episodes.items()}
+        _write_info(meta, rows, self, {"video.is_depth_map": False}, **totals)
+        _write_statistics(meta, rows, by_cell=True)
         lines = {
-            "tasks": [{"task_index": index, "task": task} for index, task in enumerate(summary.tasks)],
-            "episodes": [
-                {"episode_index": index, "tasks": tasks, "length": length}
-                for index, (tasks, length) in enumerate(zip(summary.episode_tasks, lengths, strict=True))
-            ],
-            "episodes_stats": [
-                {
-                    "episode_index": index,
-                    "stats": {
-                        name: dict(zip(MOMENTS, values[index], strict=True), count=[length])
-                        for name, values in moments.items()
-                    },
-                }
-                for index, length in enumerate(lengths)
-            ],
+            "tasks": ({"task_index": index, "task": task} for task, index in rows.task_index.items()),
+            "episodes": (
+                {"episode_index": index, "tasks": rows.tasks_of(index), "length": length}
+                for index, length in enumerate(rows.lengths.tolist())
+            ),
+            "episodes_stats": self._episodes_statistics(rows),
         }
-        for name, rows in lines.items():
+        for name, documents in lines.items():
             # ASCII only: readers of this version open the files in the locale's encoding.
-            (meta / f"{name}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows), "ascii")
+            with (meta / f"{name}.jsonl").open("w", encoding="ascii") as file:
+                file.writelines(f"{json.dumps(document)}\n" for document in documents)
         (meta / "modality.json").write_bytes(json_bytes(_modality(features), indent=4))
+
+    @staticmethod
+    def _episodes_statistics(rows: Rows) -> Iterator[dict[str, Any]]:
+        for batch in rows.batches(rows.episodes):
+            described = statistics.of_episodes(batch, by_cell=True)
+            for position, length in enumerate(batch.lengths.tolist()):
+                stated = {
+                    name: dict(zip(MOMENTS, values[position, : len(MOMENTS)].tolist(), strict=True), count=[length])
+                    for name, values in described.items()
+                }
+                yield {"episode_index": batch.episodes[position], "stats": stated}
 
 
 def _modality(features: Features) -> dict[str, Any]:
@@ -207,4 +174,4 @@ def _groups(names: tuple[str, ...], key: str) -> dict[str, Any]:
     return groups
 
 
-LAYOUTS: dict[str, Layout] = {"v3.0": V30(), "v2.1": V21()}
+FORMATS: dict[str, Format] = {"v3.0": V30(), "v2.1": V21()}

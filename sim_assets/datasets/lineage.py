@@ -72,7 +72,7 @@ _DEFAULTS = {field.name: field.default for field in fields(Record) if field.defa
 
 
 def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: Mapping[str, FileRecord]) -> None:
-    (root / RECORD).parent.mkdir(parents=True)
+    (root / RECORD).parent.mkdir(parents=True, exist_ok=True)
     columns = {name: _storable([getattr(entry, name) for entry in entries]) for name in Entry.__annotations__}
     pq.write_table(pa.table(columns), root / LINEAGE)
     files = {**files, LINEAGE: FileRecord.of(root / LINEAGE)}

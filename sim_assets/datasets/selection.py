@@ -14,13 +14,13 @@ from sim_assets.common.sound_files import SoundFiles
 from sim_assets.datasets.cache import ContentsCache
 from sim_assets.datasets.candidates import Candidate, Offer, Places
 from sim_assets.datasets.contract import Contract
-from sim_assets.datasets.features import naming_refusal, timing_refusal
+from sim_assets.datasets.features import extras_refusal, naming_refusal, timing_refusal
 from sim_assets.datasets.lineage import Entry
 from sim_assets.datasets.omissions import LeftOut, Omission
 from sim_assets.datasets.options import BuildOptions
-from sim_assets.exports.contents import Contents, read_contents
+from sim_assets.exports.contents import read_contents, recorded_videos
 from sim_assets.exports.layout import video_name
-from sim_assets.exports.reader import Trajectory, require_intact
+from sim_assets.exports.reader import require_intact
 from sim_assets.exports.seals import is_as_sealed
 
 
@@ -39,7 +39,19 @@ class MemberAtRisk(SourceUnavailable):
 
 class Chosen(NamedTuple):
     candidate: Candidate
-    contents: Contents
+    measured: dict[str, FileRecord] | None
+    """The videos of an export of ManiGuard's, which has no hashes of its own, as they were when it was read."""
+
+    @property
+    def videos(self) -> dict[str, FileRecord]:
+        """By camera or further feature."""
+        return recorded_videos(self.candidate.trajectory) if self.measured is None else self.measured
+
+    @property
+    def hashed_files(self) -> Mapping[str, FileRecord]:
+        if self.measured is None:
+            return self.candidate.trajectory.files
+        return {video_name(camera): record for camera, record in self.measured.items()}
 
 
 @dataclass
@@ -63,9 +75,9 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
     left_out = {export.key: LeftOut.because(Omission.DAMAGED, export.reason) for export in offer.unopened}
     ordered = sorted(offer.candidates, key=earlier.members.order)
     # Damage is looked for first: a `meta.json` that misstates its files would otherwise pass for another contract.
-    contents, damaged = _read_all(ordered, earlier, options)
+    readable, damaged = _read_all(ordered, earlier, options)
     left_out |= damaged
-    sound = [candidate for candidate in ordered if candidate.key in contents]
+    sound = [candidate for candidate in ordered if candidate.key in readable]
     other_contracts = _other_contracts(sound, earlier, options)
     left_out |= other_contracts
 
@@ -77,14 +89,14 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
         if too_long := timing_refusal(meta.n_steps, meta.fps, options.datasets.format):
             left_out[candidate.key] = LeftOut.because(Omission.MISFIT, too_long)
             continue
-        episode = Chosen(candidate, contents[candidate.key])
+        episode = readable[candidate.key]
         with_its_id = by_id.setdefault(candidate.episode_id, [])
-        if first := next((other for other in with_its_id if not _has_other_pictures(episode, other)), None):
+        if first := next((other for other in with_its_id if not _has_other_pictures(episode, other, earlier)), None):
             left_out[candidate.key] = _duplicate(candidate, first.candidate)
         else:
             with_its_id.append(episode)
 
-    chosen = [Chosen(candidate, contents[candidate.key]) for candidate in ordered if candidate.key not in left_out]
+    chosen = [readable[candidate.key] for candidate in ordered if candidate.key not in left_out]
     selection = Selection(chosen, left_out)
     _require_members_kept(offer, selection, earlier.members)
     if options.refuse_misfits and other_contracts:
@@ -95,16 +107,15 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
 
 def _read_all(
     candidates: Sequence[Candidate], earlier: Earlier, options: BuildOptions
-) -> tuple[dict[str, Contents], dict[str, LeftOut]]:
-    """The contents of the sound candidates, and the damaged ones, by key."""
-    contents = {}
+) -> tuple[dict[str, Chosen], dict[str, LeftOut]]:
+    """The sound candidates, whose contents are then in the cache, and the damaged ones, by key."""
+    readable = {}
 
     def unknown() -> Iterator[Candidate]:
         for candidate in candidates:
-            trajectory = candidate.trajectory
-            cached = earlier.cache.get(trajectory)
-            if cached is not None and earlier.sound.knows(trajectory.folder, _hashed_files(trajectory, cached)):
-                contents[candidate.key] = cached
+            cached = _cached(candidate, earlier.cache)
+            if cached is not None and earlier.sound.knows(candidate.trajectory.folder, cached.hashed_files):
+                readable[candidate.key] = cached
             else:
                 yield candidate
 
@@ -113,29 +124,33 @@ def _read_all(
         if isinstance(found, InvalidEpisode):
             damaged[candidate.key] = LeftOut.because(Omission.DAMAGED, str(found))
         else:
-            contents[candidate.key] = found
-    return contents, damaged
+            readable[candidate.key] = found
+    return readable, damaged
 
 
-def _hashed_files(trajectory: Trajectory, contents: Contents) -> Mapping[str, FileRecord]:
-    """ManiGuard's exports have no hashes of their own, so theirs are those that were taken when they were read."""
-    return trajectory.files or {video_name(camera): record for camera, record in contents.videos.items()}
+def _cached(candidate: Candidate, cache: ContentsCache) -> Chosen | None:
+    if candidate.trajectory.provenance is not None:
+        return Chosen(candidate, None) if cache.has(candidate.trajectory) else None
+    contents = cache.get(candidate.trajectory)
+    return None if contents is None else Chosen(candidate, contents.videos)
 
 
-def _read(candidate: Candidate, earlier: Earlier, options: BuildOptions) -> Contents | InvalidEpisode:
+def _read(candidate: Candidate, earlier: Earlier, options: BuildOptions) -> Chosen | InvalidEpisode:
     trajectory = candidate.trajectory
     sound = earlier.sound
     if candidate.seal is not None and not options.anew and is_as_sealed(trajectory.folder, candidate.seal, sound):
         for name, record in trajectory.files.items():
             sound.trust(os.stat(trajectory.folder / name), record)
-    cached = earlier.cache.get(trajectory)
+    cached = _cached(candidate, earlier.cache)
     try:
         require_intact(trajectory.folder, trajectory.files, sound)
-        if cached is not None and not sound.changed_file(trajectory.folder, _hashed_files(trajectory, cached)):
+        if cached is not None and not sound.changed_file(trajectory.folder, cached.hashed_files):
             return cached
-        return read_contents(trajectory, sound)
+        contents = read_contents(trajectory, sound)
     except InvalidEpisode as error:
         return error
+    earlier.cache.put(trajectory, contents)
+    return Chosen(candidate, contents.videos if trajectory.provenance is None else None)
 
 
 def _other_contracts(candidates: Sequence[Candidate], earlier: Earlier, options: BuildOptions) -> dict[str, LeftOut]:
@@ -154,14 +169,14 @@ def _other_contracts(candidates: Sequence[Candidate], earlier: Earlier, options:
     def claim(item: tuple[Contract, list[Candidate]]) -> tuple[bool, bool, bool, int]:
         """The members' contract, and the earlier one if they disagree. For a new dataset, the most common."""
         contract, group = item
-        can_be_named = naming_refusal(contract, options.datasets.names) is None
+        can_be_held = _refusal(contract, options) is None
         has_member = any(earlier.members.of(candidate) is not None for candidate in group)
-        return can_be_named, has_member, contract.key == earlier.contract, len(group)
+        return can_be_held, has_member, contract.key == earlier.contract, len(group)
 
     best, _ = max(groups, key=claim)
     left_out: dict[str, LeftOut] = {}
     for contract, group in groups:
-        reason = naming_refusal(contract, options.datasets.names)
+        reason = _refusal(contract, options)
         if reason is None and contract is not best:
             reason = (
                 f"It cannot share a dataset with the other episodes: {contract.differences(best)}. "
@@ -172,16 +187,25 @@ def _other_contracts(candidates: Sequence[Candidate], earlier: Earlier, options:
     return left_out
 
 
-def _has_other_pictures(episode: Chosen, other: Chosen) -> bool:
+def _has_other_pictures(episode: Chosen, other: Chosen, earlier: Earlier) -> bool:
     """Whether it is a copy of `other` that looks different. One that was merely encoded again does not."""
     fingerprint = episode.candidate.trajectory.fingerprint
     return (
         episode.candidate.trajectory.provenance is not None
         and other.candidate.trajectory.provenance is not None
         and fingerprint != other.candidate.trajectory.fingerprint
-        and episode.contents.videos != other.contents.videos
-        and np.array_equal(episode.contents.columns["actions"], other.contents.columns["actions"])
+        and episode.videos != other.videos
+        and np.array_equal(_actions(episode, earlier), _actions(other, earlier))
     )
+
+
+def _actions(episode: Chosen, earlier: Earlier) -> np.ndarray:
+    return earlier.cache.read(episode.candidate.trajectory, earlier.sound).columns["actions"]
+
+
+def _refusal(contract: Contract, options: BuildOptions) -> str | None:
+    settings = options.datasets
+    return naming_refusal(contract, settings.names) or extras_refusal(contract, settings.names, settings.format)
 
 
 def _duplicate(candidate: Candidate, first: Candidate) -> LeftOut:

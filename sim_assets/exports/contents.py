@@ -17,6 +17,8 @@ from sim_assets.episodes.formats.source.meanings import NEXT_ACHIEVED
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import tracing_columns
 from sim_assets.exports import layout
+from sim_assets.exports.extra_contents import read_numbers, read_occurring_levels
+from sim_assets.exports.extras import Levels
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.exports.reader import EXPORT_AGAIN, Meta, Trajectory, read_record, require_intact
 from sim_assets.media import pictures, plots, probe
@@ -28,9 +30,23 @@ _SCALARS = ("command_issued", "source_observation_id", "source_boundary_id", "ta
 @dataclass(frozen=True)
 class Contents:
     columns: dict[str, np.ndarray]
+    """Those of `traj.hdf5`, and each further feature that holds numbers, under its `extra_column`."""
     histograms: dict[str, np.ndarray]
-    """By camera, as is `videos`."""
+    """By camera."""
     videos: dict[str, FileRecord]
+    """By camera or further feature."""
+    levels: dict[str, Levels]
+    """Of each further feature that holds pictures, less the values that do not occur."""
+
+
+def extra_column(feature: str) -> str:
+    return f"extras/{feature}"
+
+
+def recorded_videos(trajectory: Trajectory) -> dict[str, FileRecord]:
+    """`Contents.videos`, for an export that has a record."""
+    further = [name for name, feature in trajectory.extras.items() if feature["dtype"] == "video"]
+    return {name: trajectory.files[layout.video_name(name)] for name in (*trajectory.sizes, *further)}
 
 
 def read_contents(trajectory: Trajectory, sound: SoundFiles) -> Contents:
@@ -40,7 +56,7 @@ def read_contents(trajectory: Trajectory, sound: SoundFiles) -> Contents:
     require_intact(folder, trajectory.files, sound)
     columns = _read_columns(trajectory)
     histograms = {}
-    videos = {}
+    videos = {} if record is None else recorded_videos(trajectory)
     for camera, size in trajectory.sizes.items():
         name = layout.video_name(camera)
         if record is None:
@@ -48,9 +64,10 @@ def read_contents(trajectory: Trajectory, sound: SoundFiles) -> Contents:
                 videos[camera] = sound.read(folder / name)
             histograms[camera] = _measure_video(folder / name, trajectory.meta, size)
         else:
-            videos[camera] = record.files[name]
             histograms[camera] = _stored_histogram(record.videos[camera].histogram, folder)
-    return Contents(columns, histograms, videos)
+    for name, values in read_numbers(folder, trajectory.extras, trajectory.meta.n_steps).items():
+        columns[extra_column(name)] = values
+    return Contents(columns, histograms, videos, read_occurring_levels(folder, trajectory.extras))
 
 
 def read_preview(trajectory: Trajectory) -> Image.Image:

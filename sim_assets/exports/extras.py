@@ -28,6 +28,10 @@ class Levels(NamedTuple):
     """Channel × value."""
 
 
+def is_numeric(feature: Mapping[str, Any]) -> bool:
+    return str(feature["dtype"]).startswith(("bool", "int", "uint", "float"))
+
+
 def write_levels(folder: Path, levels: Mapping[str, Levels]) -> None:
     arrays: dict[str, Any] = {}
     for name, (values, counts) in levels.items():

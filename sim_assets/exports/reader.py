@@ -22,6 +22,7 @@ from sim_assets.episodes.formats import raw
 from sim_assets.episodes.formats.source import meanings
 from sim_assets.episodes.formats.source.manifest import check_cameras
 from sim_assets.exports import layout
+from sim_assets.exports.extras import Declared
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.media.codecs import Codec
 
@@ -131,6 +132,7 @@ class Trajectory:
     """Whether a video is as another program encoded it. Its parameter sets then differ from those of other exports."""
     recorded_names: tuple[tuple[str, ...] | None, ...] = (None, None)
     """The recording's own names of the state's and the action's dimensions, where it has such."""
+    extras: Declared = field(default_factory=dict)
 
 
 def open_trajectory(folder: Path) -> Trajectory:
@@ -200,6 +202,7 @@ def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory
         files={name: file for name, file in record.files.items() if name != layout.META},
         codecs={camera: video.codec for camera, video in record.videos.items() if video.codec},
         has_copied_video=any(video.copied for video in record.videos.values()),
+        extras=record.extras,
     )
 
 

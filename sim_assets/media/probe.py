@@ -17,7 +17,7 @@ from sim_assets.common.lfs import pointer_message
 # Before version 19, av refuses a file whose tags are not UTF-8 unless it is told otherwise.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 # Opening a video decodes its first picture, which is most of what that costs, unless the decoder is told to skip it.
-_NO_PICTURE = {"skip_frame": "all", "probesize": "32"}
+NO_PICTURE = {"skip_frame": "all", "probesize": "32"}
 _BT709 = 1
 _FULL_RANGE = 2
 
@@ -81,7 +81,7 @@ def probe(path: Path) -> VideoFacts:
 
 def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bool:
     """Whether the header says that the video is just so, from time 0. It reads one packet and decodes none."""
-    with opened(path, _NO_PICTURE) as container:
+    with opened(path, NO_PICTURE) as container:
         stream = container.streams.video[0]
         size = stream.codec_context.height, stream.codec_context.width
         rate = float(stream.average_rate or 0)

@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 from datetime import UTC, datetime, timedelta
-from unittest import mock
 
 import pytest
 
@@ -77,7 +76,7 @@ def test_retention_spares_the_pinned_the_newest_and_the_recent(shop, cli):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(writer, "write_rows"), (lineage, "write_lineage"), (Versions, "make_current")]
+    ("owner", "step"), [(writer, "write_tables"), (lineage, "write_lineage"), (Versions, "make_current")]
 )
 def test_a_crash_leaves_the_old_version_current_and_the_next_run_finishes(shop, monkeypatch, owner, step):
     shop.add(1)
@@ -96,7 +95,8 @@ def test_a_version_that_was_edited_in_place_is_not_built_upon(shop):
     shop.add(1)
     rows = shop.build() / "data/chunk-000/file-000.parquet"
     rows.write_bytes(bytes(rows.stat().st_size))
-    (Versions(shop.link).folder / "cache.npz").write_bytes(b"PK torn")
+    (cached,) = (Versions(shop.link).folder / "cache").iterdir()
+    cached.write_bytes(cached.read_bytes()[:-9])
     shop.add(2)
     assert readback.marks(shop.build()) == [1, 2]
 
@@ -186,22 +186,9 @@ def test_damage_an_unreadable_task_or_a_forgotten_flag_renumbers_nothing(shop, c
     assert "would join the training dataset" in cli(*shop.command()).err
 
 
-def test_small_appends_leave_the_large_cache_alone_and_are_still_read_only_once(shop, monkeypatch):
-    original = shop.add(1, steps=2, **ONE_CAMERA)
-
-    def add_copy(number):
-        copy = shutil.copytree(original, original.with_name(f"traj_{number:06d}_g0"))
-        edit_json(copy / "meta.json", source_episode_id=f"copy{number}")
-
-    for number in range(2, 21):
-        add_copy(number)
+def test_the_cache_forgets_a_withdrawn_export(shop):
+    folders = [shop.add(mark, **ONE_CAMERA) for mark in (1, 2)]
     shop.build()
-    cache = Versions(shop.link).folder / "cache.npz"
-    before = cache.read_bytes()
-    read = mock.Mock(wraps=selection.read_contents)
-    monkeypatch.setattr(selection, "read_contents", read)
-    for appended in (1, 2, 3, 4):
-        add_copy(20 + appended)
-        shop.build()
-        assert read.call_count == appended and (cache.read_bytes() == before) == (appended < 3)
-    assert len(readback.marks(shop.link)) == 24
+    shutil.rmtree(folders[0])
+    shop.build()
+    assert len(list((Versions(shop.link).folder / "cache").iterdir())) == 1
