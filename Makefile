@@ -38,8 +38,9 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
 .envs/lerobot-%/installed: constraints/lerobot-%.txt scripts/make-env | $(INSTALLED)
 	scripts/make-env $(@D) --requirement $<
 
+# The list is complete, but for PyTorch and the rest of what robomimic needs only to train.
 .envs/robosuite/installed: constraints/robosuite.txt scripts/make-env | $(INSTALLED)
-	scripts/make-env $(@D) --requirement $<
+	scripts/make-env $(@D) --no-deps --requirement $<
 
 .envs/released/installed: scripts/install-release | $(INSTALLED)
 	scripts/install-release $(@D)

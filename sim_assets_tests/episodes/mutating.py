@@ -13,6 +13,7 @@ import numpy as np
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes.acceptance import rejection
+from sim_assets_tests.episodes.robosuite_files import write_mimicgen
 from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.isaac_recordings import everything, write_demo, write_robolab_terms
 from sim_assets_tests.lerobot_sources import write_dataset, write_robocasa
@@ -44,6 +45,7 @@ def recordings(root):
     write_robotwin(root / "robotwin", 0, 3)
     write_robotwin(root / "xpolicylab", 0, 3, new=True)
     write_aloha(root / "aloha/episode_0.hdf5", 0, 3, compress=True, mobile=True)
+    folders.append(write_mimicgen(root / "mimicgen/demo.hdf5").parent)
     files = [(folder, path) for folder in folders for path in sorted(folder.rglob("*.*")) if path.is_file()]
     return [
         (folder, path) for folder, path in files if not path.stem.startswith("image") and "viewport" not in path.stem

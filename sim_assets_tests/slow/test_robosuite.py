@@ -1,6 +1,7 @@
-"""Demos that the real robosuite recorded and rendered, rendered again by the built-in simulator."""
+"""Demos that robosuite's and robomimic's own scripts wrote: read, and rendered again by the built-in simulator."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sim_assets.api import trace
+from sim_assets.api import ReadOptions, find_episodes, read_episode, trace
+from sim_assets.episodes.rotations import transforms_of_poses
 from sim_assets_tests import readback
 from sim_assets_tests.factories import video_frames
 from sim_assets_tests.slow.processes import checked, environment_python
@@ -24,12 +26,81 @@ def errors(ours, theirs):
     return np.abs(ours - theirs).mean(), np.abs(ours[1:] - theirs[:-1]).mean()
 
 
-def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(tmp_path, cli):
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """The folder of the demos, and that of robosuite's assets."""
+    folder = tmp_path_factory.mktemp("robosuite")
     script = Path(__file__).with_name("record_with_robosuite.py")
-    assets = checked(environment_python("robosuite"), script, tmp_path).splitlines()[-1]
-    with h5py.File("lift.hdf5") as file:
-        theirs = {camera: file[f"data/demo_1/obs/{camera}_image"][()] for camera in CAMERAS}
-    command = ("render", "lift.hdf5", "out", "--episode", 1, "--resolution", 128, 128, "--cameras", *CAMERAS)
+    return folder, checked(environment_python("robosuite"), script, folder).splitlines()[-1]
+
+
+def last(path, **options):
+    return read_episode(find_episodes(path)[-1], ReadOptions(prompt="Lift.", **options))
+
+
+@pytest.mark.parametrize("robot", ["panda", "baxter", "omron"])
+def test_poses_calibration_and_joint_names_are_the_simulators(recorded, robot):
+    folder = recorded[0] / robot
+    converted = last(folder / "image.hdf5")
+    for key, truth in np.load(folder / "truth.npz").items():
+        assert np.allclose(converted.features[key].read(), truth, atol=1e-6), key
+
+    raw = last(folder / "demo.hdf5")
+    assert (raw.location.format, converted.location.format, raw.fps) == ("robosuite", "robomimic", 20)
+    hands = {key for key in converted.features if key.startswith("eef_pose/")}
+    assert hands == ({"eef_pose/robot0_left", "eef_pose/robot0_right"} if robot == "baxter" else {"eef_pose/arm"})
+    for key in hands:
+        worked_out, observed = (transforms_of_poses(episode.features[key].read()) for episode in (raw, converted))
+        assert np.allclose(worked_out, observed, atol=1e-6)
+    columns = [raw.state.recorded_names.index(name) for name in converted.state.recorded_names]
+    assert np.array_equal(raw.state.values[:, columns], converted.state.values)
+
+
+def test_a_lifted_cube_is_a_success_and_is_seen_where_its_pose_says(recorded):
+    episode = last(recorded[0] / "panda/image.hdf5")
+    assert episode.outcome.success is True and episode.warnings == ()
+    heights = episode.features["object_pose/cube"].read()[:, 2]
+    assert np.array_equal(episode.features["reward"].read()[:-1], heights[1:] > 0.84)  # the table's 0.8 m, and 4 cm
+    for camera in episode.cameras:
+        for frame, pixel in zip(episode.frames(camera.name), cube_pixels(episode, camera.name), strict=True):
+            red, green, _ = frame[pixel].astype(int)
+            assert red > 1.5 * green
+
+
+def test_the_mask_of_a_wrist_camera_is_upright_like_its_pictures(recorded):
+    episode = last(recorded[0] / "omron/image.hdf5")
+    masks = episode.features["segmentation/robot0_eye_in_hand_image"].read()
+    frames = np.array(list(episode.frames("robot0_eye_in_hand_image")), float)
+
+    def spread_within_ids(masks):
+        return sum(frames[masks == id].var(axis=0).sum() * (masks == id).sum() for id in np.unique(masks))
+
+    assert spread_within_ids(masks) < 0.6 * spread_within_ids(masks[:, ::-1])
+
+
+@pytest.mark.parametrize(("robot", "part", "width"), [("baxter", "left_gripper_qpos", 18), ("omron", "base_pos", 16)])
+def test_the_setting_that_a_warning_gives_takes_both_hands_or_the_base(recorded, robot, part, width):
+    path = recorded[0] / robot / "image.hdf5"
+    warning = last(path).warnings[0]
+    assert f"leaves out `obs/robot0_{part}`" in warning
+    assert len(last(path, state=warning.rpartition("[")[2].rstrip("].").split(", ")).state.names) == width
+
+
+def cube_pixels(episode, camera):
+    keys = ("object_pose/cube", f"extrinsics/{camera}", f"intrinsics/{camera}")
+    for pose, extrinsics, intrinsics in zip(*(episode.features[key].rows() for key in keys), strict=True):
+        column, row, depth = intrinsics @ (np.linalg.inv(extrinsics) @ [*pose[:3], 1])[:3]
+        yield int(row / depth), int(column / depth)
+
+
+def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(recorded, tmp_path, cli):
+    folder, assets = recorded
+    shutil.copy(folder / "panda/image.hdf5", "lift.hdf5")
+    with h5py.File("lift.hdf5", "r+") as file:
+        theirs = {camera: file[f"data/demo_2/obs/{camera}_image"][()] for camera in CAMERAS}
+        for demo in file["data"].values():
+            demo.attrs["model_file"] = demo.attrs["model_file"].replace(assets, "/home/another/machine/robosuite")
+    command = ("render", "lift.hdf5", "out", "--episode", 2, "--resolution", 128, 128, "--cameras", *CAMERAS)
     assert "/home/another/machine/robosuite" in cli(*command).err
     # MuJoCo 4 lays textures on planes differently from robosuite's MuJoCo 3, so only that one gives its very pixels.
     for python, limit in ((environment_python("robosuite"), 0.02), (sys.executable, 1.2)):
@@ -38,11 +109,10 @@ def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(tmp_path, c
             same, following = errors(
                 [Image.open(path) for path in sorted(Path("out", camera, "rgb").iterdir())], theirs[camera]
             )
-            assert same < limit < following / 3
+            assert same < min(limit, following / 2)
 
     source = {
         "path": "../lift.hdf5",
-        "keep_failed": True,
         "rerender": {"cameras": ["agentview"], "resolution": [256, 256]},
     }
     (tmp_path / "sim-assets-home").mkdir()

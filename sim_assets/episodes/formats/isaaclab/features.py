@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import h5py
-import numpy as np
 
 from sim_assets.episodes.formats.demos.series import reward_among
+from sim_assets.episodes.formats.demos.subtasks import subtask_among
 from sim_assets.episodes.formats.isaaclab.quaternions import has_w_first, observations_have_w_first
 from sim_assets.episodes.formats.isaaclab.state import robots_among
 from sim_assets.episodes.rotations import poses_of_transforms
@@ -34,8 +34,7 @@ def features_of_demo(group: h5py.Group, signals: Signals) -> dict[str, Series]:
         features[Feature.EEF_POSE.of(name if len(hands) > 1 else SOLE_ARM)] = pose
     for name, pose in _object_poses(group, signals).items():
         features[Feature.OBJECT_POSE.of(name)] = pose
-    if subtasks := _mimic_subtasks(signals):
-        features[Feature.SUBTASK] = subtasks
+    features |= subtask_among(signals, "obs/datagen_info/subtask_term_signals/")
     return features
 
 
@@ -102,27 +101,3 @@ def _mimic_poses(signals: Signals, kind: str) -> dict[str, Series]:
         match[1]: _pose(series.converted(poses_of_transforms), False, _IN_OWN_FRAME)
         for match, series in _matching(signals, rf"obs/datagen_info/{kind}/([^/]+)", (4, 4))
     }
-
-
-def _mimic_subtasks(signals: Signals) -> Series | None:
-    """Mimic raises a signal when its subtask is done, and has none for the last subtask."""
-    found = _matching(signals, r"obs/datagen_info/subtask_term_signals/([^/]+)", (), (1,))
-    flags = {match[1]: series for match, series in found}
-    if not flags:
-        return None
-
-    def blocks() -> Iterator[np.ndarray]:
-        yield _subtask_names({name: series.read().reshape(-1) != 0 for name, series in flags.items()})
-
-    meaning = "the name of the next of Mimic's signals to be raised"
-    return Series((), np.dtype(object), blocks, meaning=meaning, first=next(iter(flags.values())).first)
-
-
-def _subtask_names(flags: Mapping[str, np.ndarray]) -> np.ndarray:
-    ends = sorted((int(raised.argmax()), name) for name, raised in flags.items() if raised.any())
-    unfinished = [name for name, raised in flags.items() if not raised.any()]
-    last = " or ".join(unfinished) or f"after {ends[-1][1]}"
-    names = np.full(len(next(iter(flags.values()))), last, object)
-    for end, name in reversed(ends):
-        names[:end] = name
-    return names

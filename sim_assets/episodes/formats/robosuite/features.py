@@ -10,6 +10,8 @@ from xml.etree.ElementTree import Element
 import h5py
 import numpy as np
 
+from sim_assets.episodes.formats.demos.series import reward_among
+from sim_assets.episodes.formats.demos.subtasks import subtask_among
 from sim_assets.episodes.formats.robosuite.cameras import Views
 from sim_assets.episodes.formats.robosuite.skeleton import Skeleton, w_last
 from sim_assets.episodes.rotations import poses_of_transforms, quaternions_of_axis_angles, quaternions_of_matrices
@@ -20,17 +22,13 @@ _GRIP_SITE = re.compile(r"gripper(\d+)_(left_|right_)?grip_site")
 _OBJECT = re.compile(r"obs/(?!robot\d|ee_|.*_to_)(\w+)_pos")
 _OBJECT_POSES = "datagen_info/object_poses/"
 _SUBTASK_ENDS = "datagen_info/subtask_term_signals/"
-_LAST_SUBTASK = "finish"
 
 
 def features_of(
     views: Views, skeleton: Skeleton | None, group: h5py.Group, signals: Mapping[str, Series]
 ) -> dict[str, Series]:
     """What the demo observed comes first. What it lacks is worked out from `states` and the model."""
-    features = views.features(group, signals, skeleton) | _subtask(signals)
-    rewards = signals.get("rewards")
-    if rewards and rewards.shape in ((), (1,)) and rewards.dtype.kind != "O":
-        features[Feature.REWARD.value] = rewards.converted(lambda block: block.ravel().astype(np.float64))
+    features = reward_among(signals) | subtask_among(signals, _SUBTASK_ENDS) | views.features(group, signals, skeleton)
     numbers = {name: series for name, series in signals.items() if series.dtype.kind != "O"}
     hands = _observed_hands(numbers)
     objects = _observed_objects(numbers)
@@ -109,26 +107,6 @@ def _objects_in_states(skeleton: Skeleton, states: Series) -> dict[str, Series]:
     for joint in skeleton.joints:
         if joint.kind == "free":
             columns = itemgetter((slice(None), slice(joint.start, joint.start + 7)))
-            name = joint.body.removesuffix("_main") or joint.name or f"object_{len(objects)}"
+            name = joint.body.removesuffix("_main").removesuffix("_root") or joint.name or f"object_{len(objects)}"
             objects[name] = states.converted(columns).converted(w_last)
     return objects
-
-
-def _subtask(signals: Mapping[str, Series]) -> dict[str, Series]:
-    """MimicGen flags the end of each subtask but the last. A row belongs to the next one that ends."""
-    flags = {
-        name.removeprefix(_SUBTASK_ENDS): series
-        for name, series in signals.items()
-        if name.startswith(_SUBTASK_ENDS) and series.shape in ((), (1,))
-    }
-    if not flags:
-        return {}
-    return {Feature.SUBTASK.value: Series((), np.dtype(object), lambda: iter([_subtask_names(flags)]))}
-
-
-def _subtask_names(flags: Mapping[str, Series]) -> np.ndarray:
-    ended = {name: np.logical_or.accumulate(series.read().ravel().astype(bool)) for name, series in flags.items()}
-    names = np.full(len(next(iter(ended.values()))), _LAST_SUBTASK, object)
-    for name in sorted(ended, key=lambda name: ended[name].sum()):
-        names[~ended[name]] = name
-    return names

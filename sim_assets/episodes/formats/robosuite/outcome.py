@@ -11,7 +11,7 @@ from sim_assets.episodes.formats.robosuite.environment import robots_of
 from sim_assets.episodes.model import Outcome, outcome_of
 
 _FAILED = re.compile(r"_failed(?:_|$)")
-_ROBOCASA_ROBOTS = ("PandaMobile", "PandaOmron")
+_NO_REWARD = "Unsuccessful: all rewards are 0. If they were never filled in, take it with `accept` (--accept) `true`."
 
 
 def judge(demo: Demo, settings: dict[str, Any], *, libero: bool) -> Outcome:
@@ -25,7 +25,7 @@ def judge(demo: Demo, settings: dict[str, Any], *, libero: bool) -> Outcome:
     if is_sparse and np.any(rewards):
         return Outcome(True)
     if is_sparse and not libero and not _is_robocasa(demo, settings):
-        return Outcome(False, "Unsuccessful: all rewards are 0. If they were never filled in, set `accept` to `true`.")
+        return Outcome(False, _NO_REWARD)
     if dones is not None and dones[:-1].any():  # the last may only mark the end
         return Outcome(True)
     if _FAILED.search(demo.location.path.stem) or demo.location.path.parent.name == "tmp_failed":
@@ -41,7 +41,8 @@ def judge(demo: Demo, settings: dict[str, Any], *, libero: bool) -> Outcome:
 
 
 def _is_robocasa(demo: Demo, settings: dict[str, Any]) -> bool:
-    return robots_of(settings) in _ROBOCASA_ROBOTS or "layout_id" in json_attribute(demo.group, "ep_meta")
+    """By its own name for its robot, or the kitchen that it notes for each demo."""
+    return robots_of(settings) == "PandaMobile" or "layout_id" in json_attribute(demo.group, "ep_meta")
 
 
 def _rows_if_present(demo: Demo, name: str) -> np.ndarray | None:

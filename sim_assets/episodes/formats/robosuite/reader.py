@@ -1,6 +1,5 @@
 """A demo of the robosuite family as an `Episode`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,21 +7,21 @@ from pathlib import Path
 import h5py
 
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.formats.demos.alignment import Demo, State
+from sim_assets.episodes.formats.demos.alignment import Demo
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
 from sim_assets.episodes.formats.demos.images import find_images
 from sim_assets.episodes.formats.robosuite import environment
 from sim_assets.episodes.formats.robosuite.cameras import Views, find_metric_depths
 from sim_assets.episodes.formats.robosuite.features import features_of
+from sim_assets.episodes.formats.robosuite.joints import with_joint_names
 from sim_assets.episodes.formats.robosuite.model_file import NoModel, model_of, scene_digest
 from sim_assets.episodes.formats.robosuite.outcome import judge
-from sim_assets.episodes.formats.robosuite.skeleton import Skeleton, skeleton_of
-from sim_assets.episodes.formats.robosuite.state import joint_names, numbers_of, usual_state
+from sim_assets.episodes.formats.robosuite.skeleton import skeleton_of
+from sim_assets.episodes.formats.robosuite.state import state_of, usual_state
 from sim_assets.episodes.formats.robosuite.timing import find_timings
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
-from sim_assets.episodes.signals import Series, changed
 
 LIBERO = "libero"
 ROBOMIMIC = "robomimic"
@@ -30,7 +29,6 @@ ROBOSUITE = "robosuite"
 SIMULATOR = "robosuite"
 _MAX_MASK_BYTES = 64 << 20
 _OLD_ACTIONS = ("joint_velocities", "gripper_actuations")
-_JOINT_CONTROLLERS = ("JOINT_POSITION", "JOINT_VELOCITY", "JOINT_TORQUE")
 
 
 class RobosuiteFormat(DemoFormat):
@@ -90,7 +88,6 @@ def _read(demo: Demo, *, libero: bool) -> Episode:
     is_known_writer = is_original_libero if libero else "env_args" in data.attrs or "env" in data.attrs
     timings = find_timings(demo, usually_after=is_original_libero, is_known_writer=is_known_writer)
     chosen = demo.options.state or usual_state(demo)
-    parts = [numbers_of(demo, name, timings) for name in chosen]
     upside_down = libero and _is_upside_down(demo, is_original_libero)
     pictures = find_images(demo, after=timings.observations_after, upside_down=upside_down)
     views = Views(
@@ -116,7 +113,7 @@ def _read(demo: Demo, *, libero: bool) -> Episode:
     controller = environment.controller_of(settings)
     episode = demo.episode(
         fps=choose_rate(environment.rate_of(demo, settings), demo.location.path, demo.options, demo.warnings),
-        state=State.named_after(chosen, parts),
+        state=state_of(demo, chosen, timings, skeleton),
         action=demo.own_actions(f"robosuite:{controller}"),
         pictures=pictures,
         instruction=environment.instruction_of(demo, libero=libero),
@@ -132,33 +129,7 @@ def _read(demo: Demo, *, libero: bool) -> Episode:
     )
     if not demo.has_own_actions:
         episode = replace(episode, columns={**episode.columns, "actions_commanded": episode.action.values})
-    state_names = [
-        joint_names(skeleton, name, len(part.names)) or part.names for name, part in zip(chosen, parts, strict=True)
-    ]
-    return _with_joint_names(replace(episode, outcome=outcome), skeleton, state_names, controller)
-
-
-def _with_joint_names(
-    episode: Episode, skeleton: Skeleton | None, state_parts: list[Sequence[str]], controller: str
-) -> Episode:
-    state = episode.state
-    names = tuple(name for part in state_parts for name in part)
-    if names != state.names:
-        state = replace(state, recorded_names=names)
-    action = episode.action
-    arm = joint_names(skeleton, "obs/robot0_joint_pos", len(action.names) - 1)
-    if arm and action.source == "actions" and controller.startswith(_JOINT_CONTROLLERS):
-        action = replace(action, recorded_names=(*arm, "gripper"))
-    return replace(episode, state=state, action=action, signals=changed(episode.signals, partial(_named, skeleton)))
-
-
-def _named(skeleton: Skeleton | None, name: str, series: Series) -> Series:
-    if len(series.shape) != 1:
-        return series
-    if name == "states":
-        names = joint_names(skeleton, name, series.shape[0] - 1)
-        return replace(series, names=names and ("time", *names))
-    return replace(series, names=joint_names(skeleton, name.removeprefix("next_"), series.shape[0]))
+    return with_joint_names(replace(episode, outcome=outcome), skeleton, controller)
 
 
 def _is_upside_down(demo: Demo, is_original: bool) -> bool:
