@@ -33,12 +33,9 @@ def add_demos(path: Path, numbers: range) -> None:
         data.attrs["total"] = _STEPS * len(data)
 
 
-def _cpu_of_adding(code: Code, work: Path, count: int) -> float:
-    work.mkdir()
-    source = work / "image.hdf5"
-    add_demos(source, range(count))
-    home = homes.configure(work / "home", source, **homes.NO_GPU_OPS)
-    homes.run(code, home)
+def cpu_of_adding(code: Code, home: Path, source: Path) -> float:
+    with h5py.File(source) as file:
+        count = len(file["data"])
     add_demos(source, range(count, count + 1))
     cost = homes.run(code, home)
     (dataset,) = json.loads(cost.output)["datasets"]
@@ -47,11 +44,18 @@ def _cpu_of_adding(code: Code, work: Path, count: int) -> float:
 
 
 def one_more_demo(work: Path, sizes: Sizes) -> Iterator[Figure]:
-    today = _cpu_of_adding(TODAY, work / "today", sizes.demos_in_file)
-    release = _cpu_of_adding(RELEASE, work / "release", sizes.demos_in_file)
+    """Both sides add to one home, which the release builds."""
+    source = work / "image.hdf5"
+    add_demos(source, range(sizes.demos_in_file))
+    home = homes.configure(work / "home", source, **homes.NO_GPU_OPS)
+    homes.run(RELEASE, home)
+    release = cpu_of_adding(RELEASE, home, source)
+    upgrading = cpu_of_adding(TODAY, home, source)
+    today = sorted(cpu_of_adding(TODAY, home, source) for _ in range(3))[1]
     yield Figure(
-        f"CPU of `run` after one demo is added to a file of {sizes.demos_in_file:,}, against the release",
+        f"CPU of `run` after one demo is added to a file of {sizes.demos_in_file:,} (median of 3), against the release",
         f"{release / today:.1f} times less ({today:.1f} against {release:.1f} s)",
         "5 times less",
         release >= 5 * today,
     )
+    yield Figure("The first such `run` on the release's home, which reads every demo", f"{upgrading:.1f} s")

@@ -64,19 +64,14 @@ def with_distinct_families(locations: Sequence[Location], in_use: NamesInUse) ->
 
 def _origin_of(location: Location) -> Path | None:
     is_folder = location.group is None and not format_named(location.format).suffixes
-    return None if is_folder else _origin(location.path, location.family)
+    return None if is_folder else _origin(location.format, location.path, location.family)
 
 
 @lru_cache(maxsize=256)
-def _origin(path: Path, family: str) -> Path | None:
-    """The file or folder that `family` is named after, less any ending. None if the name is from elsewhere."""
-    for named in (path, *path.parents):
-        names = [named.name]
-        if named is path:
-            names += [path.stem, path.stem.removesuffix("_failed"), path.name.partition(".")[0]]
-        if family in map(safe_name, names):
-            return named.parent / family
-    return None
+def _origin(format: str, path: Path, family: str) -> Path | None:
+    """The file or folder that gave the family its name, as that name. Recordings of one origin belong together."""
+    named = format_named(format).named_after(path, family)
+    return None if named is None else named.parent / family
 
 
 def _possible_names(origin: Path) -> list[str]:
@@ -95,12 +90,13 @@ def _names_in_use(
     if len(found) == 1 and used == {family} and not in_use.may_lie_elsewhere():
         return dict.fromkeys(found, family), {}
 
+    format = next(iter(found.values())).format
     kept: dict[Path, str] = {}
     absent: dict[Path, str] = {}
     examples: dict[Path, Path] = {}
     for name in sorted(used):
         for recording in in_use.recordings(name):
-            origin = _origin(recording, family) or recording
+            origin = _origin(format, recording, family) or recording
             if origin not in found:
                 absent[origin] = name
                 examples[origin] = recording

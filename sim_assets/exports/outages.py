@@ -33,16 +33,20 @@ def darkest_stretch(course: Course, fps: int) -> Darkest:
 def stall(course: Course, state: np.ndarray, fps: int) -> Stall | None:
     """Of the stretches in which the picture stands still although the robot does not, that with the most motion.
 
-    A sound camera does that too while the robot is out of its view, so the picture must also stop or resume abruptly.
+    A sound camera does that too while the robot is out of its view, so there must be a sign that it is not.
     """
     frames = len(course.levels)
-    stalls = [
-        Stall(first=first, last=stop - 1, motion=float(np.ptp(state[first:stop].astype(np.float64), axis=0).max()))
-        for first, stop in pairwise([*course.changes, frames])
-        if stop - first >= shortest_outage(frames, fps)
-        and (_stops_dead(course, first, stop) or _resumes_with_a_jump(course, stop))
-        and _robot_moves(state.astype(np.float64), first, stop)
-    ]
+    state = state.astype(np.float64)
+    stalls = []
+    for first, stop in pairwise([*course.changes, frames]):
+        if stop - first < shortest_outage(frames, fps) or not _robot_moves(state, first, stop):
+            continue
+        if (
+            _stops_dead(course, first, stop)
+            or _rested_in_view(course, state, first)
+            or _resumes_with_a_jump(course, stop)
+        ):
+            stalls.append(Stall(first=first, last=stop - 1, motion=float(np.ptp(state[first:stop], axis=0).max())))
     return max(stalls, key=lambda found: found.motion, default=None)
 
 
@@ -55,6 +59,15 @@ def _stops_dead(course: Course, first: int, stop: int) -> bool:
         return True
     before = [earlier.mean for earlier in course.steps[max(1, first - 5) : first + 1]]
     return step.inner_largest > _CLEAR_CHANGE and step.mean >= 0.5 * float(np.median(before))
+
+
+def _rested_in_view(course: Course, state: np.ndarray, first: int) -> bool:
+    """Whether the picture stopped because the robot did, in plain view. Its next move then has to show."""
+    whole_range = np.ptp(state, axis=0)
+    moving = whole_range > _LEAST_RANGE
+    speeds = np.median(np.abs(np.diff(state[:, moving], axis=0)) / whole_range[moving], axis=1)
+    has_rested = speeds[first : first + 3].min() <= 0.25 * np.percentile(speeds, 75)
+    return bool(has_rested) and course.steps[first].inner_largest > CameraScreen().frozen_level
 
 
 def _resumes_with_a_jump(course: Course, stop: int) -> bool:

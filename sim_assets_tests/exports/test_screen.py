@@ -87,6 +87,13 @@ def test_a_sound_camera_raises_no_alarm(episode):
     assert (result.outcome, result.warnings) == ("exported", ())
 
 
+def test_a_camera_that_freezes_while_the_robot_pauses_is_held_out():
+    slowing = np.sin(np.pi / 2 * np.minimum(3 * STEADY, 1))
+    joints = slowing - np.maximum(2 * STEADY - 1, 0)
+    assert "is frozen from frame 9 to 29" in screened(film(slowing), joints).reason
+    assert screened(film(joints), joints).outcome == "exported"
+
+
 def test_a_few_black_frames_are_a_warning():
     result = screened(with_frames(SOUND, np.s_[10:12], 0))
     assert (result.outcome, result.warnings) == ("exported", ("`agentview_image` is black in 2 of 30 frames.",))

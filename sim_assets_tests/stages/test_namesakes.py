@@ -11,6 +11,7 @@ from sim_assets.api import export, to_lerobot
 from sim_assets.datasets.comparing import compare_versions
 from sim_assets.datasets.lineage import read_entries
 from sim_assets_tests.factories import record_attempt, replace_dataset, write_demos
+from sim_assets_tests.recordings import write_robolab
 
 
 def write(path, mark, *, camera=False, env="Lift"):
@@ -110,6 +111,14 @@ def test_two_collections_share_a_family_but_no_episode_name(platform):
         "jars/task_0000/attempt_000000_g0",
         "jars/task_0000/site_b_attempt_000000_g0",
     ]
+
+
+def test_a_robolab_run_is_one_family_whatever_it_is_called():
+    for mark, run in enumerate(["in/a/data", "in/b/data"]):
+        folder = write_robolab(run, {mark: (3, True)}, file="data.hdf5", suffix="_{}")
+        shutil.copytree(folder, folder.with_name("data"))
+    results = export("in", "out", accepted_datagen=True)
+    assert [result.path.parts[-3] for result in results] == ["a_data", "a_data", "b_data", "b_data"]
 
 
 def exported(source):

@@ -98,6 +98,17 @@ class Format(ABC):
         """
         return []
 
+    def named_after(self, path: Path, family: str) -> Path | None:
+        """The file or folder whose name is, or else begins, the `family` of the episodes in `path`.
+
+        Where two of these give the same name, each gets a family of its own.
+        """
+        if family in map(safe_name, (path.name, path.stem, path.stem.removesuffix("_failed"))):
+            return path
+        same = (folder for folder in path.parents if safe_name(folder.name) == family)
+        leading = (folder for folder in path.parents if family.startswith((f"{folder.name}_", f"{folder.name}.")))
+        return next(same, None) or next(leading, None)
+
     def locate_as_told(self, path: Path) -> list[Location]:
         """As `locate_in_file`, where the user has named this format. It may then take a file that shows none."""
         return self.locate_in_file(path)

@@ -52,6 +52,11 @@ class RoboLabFormat(DemoFormat):
         folder = path.parent
         return safe_name(folder.parent.name or folder.name), safe_name(folder.name)
 
+    def named_after(self, path: Path, family: str) -> Path | None:
+        """The run's folder, even if a file or an environment in it has the same name."""
+        run = path.parent.parent
+        return run if safe_name(run.name) == family else super().named_after(path, family)
+
     def files(self, location: Location) -> list[Path]:
         files = [location.path, self.env_config(location), *result_files(location)]
         with suppress(OSError):  # reading it then says what is wrong with the folder
