@@ -67,12 +67,16 @@ def test_what_derived_writers_add_is_taken_or_named(path):
         file["language_raw"] = ["Fold the towel."]
         file["observations/images_depth/top"] = millimetres(5).astype(np.uint16)
         file["observations/hand_qpos"] = file["hand_action"] = numbers(1, 5, 6)
+        file["observations/side"] = pictures(1, 5)
+        file["observations/images_depth/side"] = padded_jpegs(pictures(1, 5))
         file["short"] = numbers(1, 3, 2)
     episode = read_one(path)
     assert (episode.fps, episode.instruction) == (30, "Fold the towel.")
     assert np.allclose(episode.features["depth/top"].read()[:, 1, 1], [1, 1.001, 1.002, 1.003, 1.004])
     assert warns(episode, "observations/hand_qpos", "`state`") and warns(episode, "hand_action", "`action`")
     assert warns(episode, "images_depth/top") and warns(episode, "`short`")
+    assert [camera.name for camera in episode.cameras] == ["cam_left_wrist", "top", "side"]
+    assert warns(episode, "images_depth/side", "left out")
 
 
 def test_names_and_the_outcomes_in_them(path):

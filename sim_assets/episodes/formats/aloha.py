@@ -27,7 +27,7 @@ _OF_THE_JOINTS = (_POSITIONS, "observations/qvel", "observations/effort")
 _IMAGES = "observations/images/"
 _LENGTHS = "compress_len"
 _DEPTH = re.compile(r"observations/(?:images_depth|depth_images|depths?)/(.+)|observations/images/(.+)_depth")
-_NO_CAMERA = re.compile(r"(?:^|_)(?:depth|mask|seg|segmentation)(?:_|$)")
+_NO_CAMERA = re.compile(r"(?:^|[_/])(?:depths?|masks?|seg|segmentation)(?:[_/]|$)")
 # The makers' writers store none of these, but many that derive from them do.
 _RATE_NAMES = ("fps", "frame_rate")
 _INSTRUCTION_NAMES = ("instruction", "language_instruction", "language_raw", "prompt")
@@ -117,8 +117,11 @@ def _action(trajectory: Trajectory, datasets: list[str]) -> Signal:
 def _take_cameras(trajectory: Trajectory) -> dict[str, Any]:
     """Returns the choices that were made. A stated `bgr` is applied afterwards, as for any format."""
     stated = trajectory.options.colour_order
-    datasets = {name.removeprefix(_IMAGES).replace("/", "."): name for name in trajectory.under(_IMAGES.rstrip("/"))}
-    cameras = {camera: name for camera, name in datasets.items() if not _NO_CAMERA.search(camera)}
+    cameras = {
+        name.removeprefix(_IMAGES).removeprefix("observations/").replace("/", "."): name
+        for name in trajectory.nodes
+        if not _NO_CAMERA.search(name) and (name.startswith(_IMAGES) or trajectory.could_be_camera(name))
+    }
     stacks = trajectory.take_cameras(cameras, lambda data: stated is None)
     encoded = [stack.path for stack in stacks if isinstance(stack, JpegStack)]
     if not encoded:

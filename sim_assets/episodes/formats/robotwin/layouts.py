@@ -82,7 +82,7 @@ class FrameLayout(Layout):
 
     name = "frames"
     _VECTOR = "joint_action/vector"
-    _CAMERA = re.compile(r"observation/([^/]+)/rgb|(third_view)_rgb")
+    _CAMERA = re.compile(r"observation/([^/]+)/rgb|([^/]+)_rgb")
     _VIEW = re.compile(r"observation/([^/]+)/.+")
     _HAND = re.compile(r"endpose/(?:(left|right)_)?endpose")
 

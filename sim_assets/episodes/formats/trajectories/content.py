@@ -54,7 +54,9 @@ def _chunks(node: h5py.Dataset) -> Iterator[bytes]:
 def _pieces(file: h5py.File, path: str, rows: range) -> Iterator[bytes | memoryview]:
     node = hdf5.dataset(file, path)
     if holds_encoded(node):
-        yield from stored_pictures(file, path, rows.start, rows.stop)
+        for data in stored_pictures(file, path, rows.start, rows.stop):
+            yield len(data).to_bytes(8)
+            yield data
     elif node.dtype.kind in hdf5.NUMBER_KINDS:
         hdf5.require_stored(node, path)
         for batch in batches(node, rows.start, rows.stop):

@@ -15,6 +15,8 @@ from sim_assets.episodes.model import Frame
 from sim_assets.media import jpeg
 from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
+
 IsSwapped = Callable[[bytes], bool]
 """Whether an ordinary decoder shows that JPEG with red and blue swapped."""
 
@@ -47,6 +49,11 @@ def holds_encoded(node: h5py.Dataset) -> bool:
     if node.ndim == 2:
         return bool(node.dtype == np.uint8)
     return node.ndim == 1 and (node.dtype.kind == "S" or h5py.check_vlen_dtype(node.dtype) == np.uint8)
+
+
+def holds_picture_files(file: h5py.File, path: str, node: h5py.Dataset) -> bool:
+    """Whether its rows are JPEGs or PNGs, to judge by the first, rather than texts or small numbers."""
+    return holds_encoded(node) and len(node) > 0 and stored_picture(file, path, 0).startswith(_SIGNATURES)
 
 
 def jpeg_stack(file: h5py.File, path: str, is_swapped: IsSwapped) -> JpegStack:

@@ -17,7 +17,7 @@ from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.attributes import plain
 from sim_assets.episodes.formats.trajectories.content import content_digest, identity
 from sim_assets.episodes.formats.trajectories.features import present, w_last
-from sim_assets.episodes.formats.trajectories.jpegs import IsSwapped, JpegStack, holds_encoded, jpeg_stack
+from sim_assets.episodes.formats.trajectories.jpegs import IsSwapped, JpegStack, holds_encoded, holds_picture_files, jpeg_stack
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_stack, picture_stack
 from sim_assets.episodes.hdf5_series import holds_rows, series_of
@@ -162,12 +162,8 @@ class Trajectory:
 
     def lacking(self, fault: str, setting: str) -> UnsuitableOptions:
         """The error which lists what `setting` can name."""
-        known = [
-            name
-            for name, node in self.nodes.items()
-            if 0 < node.ndim < 3 and node.dtype.kind in hdf5.NUMBER_KINDS and not holds_encoded(node)
-        ]
-        choice = ", ".join(name for name in known[:_LISTED] if name not in self._constants)
+        known = [name for name in self.nodes if name not in self._constants and self._is_vector(name)]
+        choice = ", ".join(known[:_LISTED])
         return UnsuitableOptions(f"{self.location}: {fault}. For `{setting}` in the settings, choose among: {choice}.")
 
     def warn_of_unused(self, names: Sequence[str], setting: str) -> None:
@@ -181,7 +177,19 @@ class Trajectory:
 
     def _is_vector(self, name: str) -> bool:
         node = self.nodes[name]
-        return holds_rows(node) and node.ndim < 3 and node.dtype.kind in hdf5.NUMBER_KINDS and not holds_encoded(node)
+        is_numeric = holds_rows(node) and node.dtype.kind in hdf5.NUMBER_KINDS
+        return is_numeric and node.ndim < 3 and not self._holds_picture_files(name)
+
+    def _holds_picture_files(self, name: str) -> bool:
+        return holds_picture_files(self.file, self.path_of(name), self.nodes[name])
+
+    def could_be_camera(self, name: str) -> bool:
+        """Whether it has a picture file or three planes of bytes for each step."""
+        node = self.nodes[name]
+        if not self.has_row_per_step(name):
+            return False
+        is_colour = node.dtype == np.uint8 and node.shape[3:] == (3,) and is_image_stack(node)
+        return is_colour or self._holds_picture_files(name)
 
     def take_cameras(self, datasets: Mapping[str, str], is_swapped: IsSwapped = lambda data: False) -> list[Stack]:
         """Takes those that the options choose of `datasets`, which are by camera. The others are not looked into."""
@@ -264,7 +272,12 @@ class Trajectory:
         images = []
         misfits = []
         for name, node in self.nodes.items():
-            if name in self._photographs or name in self._constants or not holds_rows(node):
+            if name in self._photographs or name in self._constants:
+                continue
+            if self._holds_picture_files(name):
+                self.warnings.append(f"`{name}` is left out: of encoded pictures, only colour cameras are read.")
+                continue
+            if not holds_rows(node):
                 continue
             if not self.has_row_per_step(name):
                 if len(node) > 1:
