@@ -64,3 +64,10 @@ def test_export_with_a_colour_order(tmp_path, cli):
     assert not any(map(has_true_colours, video_frames(folder / "top.mp4")))
     with h5py.File(folder / "traj.hdf5") as table:
         assert np.array_equal(table["state"], numbers(3, 5, 14))
+
+
+def test_folders_of_one_name_stay_apart(platform):
+    write_aloha(platform.source / "monday/wipe/episode_0.hdf5", 1)
+    write_aloha(platform.source / "tuesday/wipe/episode_0.hdf5", 2)
+    platform.update()
+    assert (platform.marks("monday_wipe"), platform.marks("tuesday_wipe")) == ([1], [2])

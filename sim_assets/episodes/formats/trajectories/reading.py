@@ -17,7 +17,13 @@ from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.attributes import plain
 from sim_assets.episodes.formats.trajectories.content import content_digest, identity
 from sim_assets.episodes.formats.trajectories.features import present, w_last
-from sim_assets.episodes.formats.trajectories.jpegs import IsSwapped, JpegStack, holds_encoded, holds_picture_files, jpeg_stack
+from sim_assets.episodes.formats.trajectories.jpegs import (
+    IsSwapped,
+    JpegStack,
+    holds_encoded,
+    holds_picture_files,
+    jpeg_stack,
+)
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_stack, picture_stack
 from sim_assets.episodes.hdf5_series import holds_rows, series_of
