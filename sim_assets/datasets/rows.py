@@ -1,9 +1,10 @@
 """A dataset's rows, a few episodes at a time, so that memory does not grow with them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from sim_assets.datasets.cache import ContentsCache
 from sim_assets.datasets.features import Features
 from sim_assets.datasets.selection import Chosen
 from sim_assets.exports.contents import extra_column
-from sim_assets.exports.extras import Levels
+from sim_assets.exports.extras import Levels, is_numeric
 from sim_assets.exports.layout import EXTRA_TABLE
 from sim_assets.exports.reader import Meta
 
@@ -89,11 +90,16 @@ class Rows:
             arrays[column.name] = pa.FixedSizeListArray.from_arrays(flat, values.shape[1]) if column.vector else flat
         if not self.features.extra_columns:
             return pa.table(arrays)
+        table = pa.table(arrays)
         extras = pa.concat_tables(self._extras(index).cast(self._extra_schema) for index in batch.episodes)
-        # Without this, LeRobot 0.3.3 and the Hub's viewer take a picture for a record of bytes.
         pictures = {name: {"_type": "Image"} for name in self.features.extras_of_type("image")}
-        metadata = {"huggingface": json.dumps({"info": {"features": pictures}})} if pictures else None
-        return pa.table(arrays | dict(zip(extras.column_names, extras.columns, strict=True)), metadata=metadata)
+        for name, feature in self.features.extras.items():
+            if name in extras.column_names:
+                marks = _matrix_marks(feature) if pictures else None
+                table = table.append_column(pa.field(name, extras[name].type, metadata=marks), extras[name])
+        if pictures:  # without this, LeRobot 0.3.3 takes a picture for a record of bytes
+            table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": pictures}})})
+        return table
 
     def _meta(self, episode: int) -> Meta:
         return self.chosen[episode].candidate.trajectory.meta
@@ -142,3 +148,17 @@ class Rows:
         self.require_unchanged(episode, EXTRA_TABLE, trajectory.files[EXTRA_TABLE])
         table = pq.ParquetFile(trajectory.folder / EXTRA_TABLE).read(use_threads=False)
         return table.select(self.features.extra_columns)
+
+
+def _matrix_marks(feature: Mapping[str, Any]) -> dict[str, str] | None:
+    """As LeRobot's own files have them.
+
+    Its merge needs them in a file that has pictures. Elsewhere they would only keep it from joining files.
+    """
+    shape = feature["shape"]
+    if not is_numeric(feature) or len(shape) < 2:
+        return None
+    return {
+        "ARROW:extension:name": f"datasets.features.features.Array{len(shape)}DExtensionType",
+        "ARROW:extension:metadata": json.dumps([shape, feature["dtype"]]),
+    }

@@ -1,6 +1,7 @@
 """Joining MP4 files end to end, without encoding them."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +35,8 @@ def read_header(path: Path, fps: int) -> Header:
         codec = stream.codec_context
         colours = codec.color_range, codec.colorspace, codec.color_primaries, codec.color_trc
         coding = Coding(codec.codec.canonical_name, codec.height, codec.width, codec.extradata or b"", colours)
-        first = next(container.demux(stream))
+        with closing(container.demux(stream)) as packets:  # av 18 leaks the container if this is merely dropped
+            first = next(packets)
         return Header(coding, round(((first.pts or 0) - (first.dts or 0)) * (stream.time_base or 0) * fps))
 
 

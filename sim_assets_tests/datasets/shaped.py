@@ -5,6 +5,7 @@ The types follow LeRobot 0.7.1: `datasets/depth_utils.py`, `language.py` and `fe
 
 import io
 import json
+import shutil
 from fractions import Fraction
 
 import av
@@ -115,6 +116,12 @@ def add_extras(folder, mark, names=DECLARED, declared=DECLARED, **columns):
     files = record["files"] | {name: FileRecord.of(folder / name) for name in extra_file_names(extras)}
     edit_json(folder / "sim_assets.json", extras=extras, files=files)
     return folder
+
+
+def copy_export(folder, number):
+    copy = shutil.copytree(folder, folder.with_name(f"traj_{number:06d}_g0"))
+    edit_json(copy / "meta.json", source_episode_id=f"copy{number}")
+    return copy
 
 
 def encode_again(folder, options, frames=None):

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_assets.api import SimAssetsError, trace, validate
-from sim_assets.datasets import packing
+from sim_assets.datasets import packs
 from sim_assets.datasets.builder import build_datasets
 from sim_assets.datasets.features import TRACING_COLUMNS
 from sim_assets.datasets.grouping import Room, regroup
@@ -43,7 +43,7 @@ def test_v21_cannot_be_packed(shop, cli):
 @pytest.fixture
 def small_files(monkeypatch):
     """Two episodes of six rows fill a file."""
-    monkeypatch.setattr(packing, "MAX_ROWS", 12)
+    monkeypatch.setattr(packs, "MAX_ROWS", 12)
 
 
 def assert_rows_show_themselves(root, marks):
