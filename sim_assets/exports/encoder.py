@@ -131,6 +131,9 @@ def encode_video(
             written += len(packets)
             container.mux(packets)
         packets = stream.encode(None)
+        if codec_name == "hevc" and count <= 2:  # x265 leaves the decoding times of so few frames unset
+            for packet in packets:
+                packet.dts = packet.pts
         written += len(packets)
         container.mux(packets)
     require(written == count, f"`{camera.name}` has {written} frames for {count} rows")

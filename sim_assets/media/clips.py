@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -164,12 +165,13 @@ def _from_key_frame(container: InputContainer, time_s: float) -> Iterator[av.Pac
     # Seeking goes by the time of decoding, so with B-frames it can land on a key frame that is shown too late.
     for target in (ticks, max(0, ticks - int(1 / (stream.time_base or 1))), 0):
         container.seek(target, stream=stream, backward=True)
-        packets = (packet for packet in container.demux(stream) if packet.pts is not None)
-        key = next(packets, None)
-        if key is not None and (key.pts or 0) <= ticks:
-            yield key
-            yield from (packet for packet in packets if (packet.pts or 0) > (key.pts or 0))
-            return
+        with closing(container.demux(stream)) as demuxed:  # av 18 leaks the container if this is merely dropped
+            packets = (packet for packet in demuxed if packet.pts is not None)
+            key = next(packets, None)
+            if key is not None and (key.pts or 0) <= ticks:
+                yield key
+                yield from (packet for packet in packets if (packet.pts or 0) > (key.pts or 0))
+                return
 
 
 def _picture_data(data: bytes, codec: str) -> Iterator[bytes]:
