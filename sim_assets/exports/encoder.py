@@ -24,7 +24,8 @@ _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
     ":no-deblock=1:chromaloc=1"
 )
-_X265_PARAMS = f"keyint={GOP}:scenecut=0:open-gop=0:pools=none:frame-threads=1:log-level=none"
+# With `cutree`, x265 writes past its buffers for pictures up to 48 pixels wide.
+_X265_PARAMS = f"keyint={GOP}:scenecut=0:open-gop=0:cutree=0:pools=none:frame-threads=1:log-level=none"
 _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
     "h264": ("libx264", {"preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}),
     "hevc": ("libx265", {"preset": PRESET, "tune": "psnr", "x265-params": _X265_PARAMS}),

@@ -11,6 +11,7 @@ from sim_assets.datasets.features import CAMERA_PREFIX, INDEX_COLUMNS, TRACING_C
 from sim_assets.episodes.model import Episode
 from sim_assets.episodes.signals import SOLE_ARM, Feature, Series
 from sim_assets.exports.videos import Video
+from sim_assets.media.codecs import MIN_SIDES
 from sim_assets.recipes.like import Declaration
 from sim_assets.recipes.options import FEATURE_GROUPS, FeatureGroup
 from sim_assets.recipes.shape import DoesNotFit, Shape
@@ -67,7 +68,14 @@ def choose_extras(episode: Episode, shape: Shape, videos: Mapping[str, Video]) -
     for name, model in models.items():
         if name not in {*extras, *cameras, *_ALWAYS_THERE}:
             extras[name] = _for_like(episode, name, model, shape, videos)
-    return {name: _as_modelled(extra, name, models.get(name), shape) for name, extra in extras.items()}
+    extras = {name: _as_modelled(extra, name, models.get(name), shape) for name, extra in extras.items()}
+    for name, extra in extras.items():
+        if extra.kind == Kind.DEPTH and min(extra.size) < MIN_SIDES["hevc"]:
+            raise DoesNotFit(
+                f"`{name}` would be {extra.size[1]} × {extra.size[0]} pixels, and depth video needs "
+                f"{MIN_SIDES['hevc']} on each side. Choose a larger size with {shape.setting('resize')}."
+            )
+    return extras
 
 
 def _group(episode: Episode, group: FeatureGroup, videos: Mapping[str, Video]) -> Iterator[tuple[str, Extra]]:
