@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from sim_assets.controller import Chunk, Controller, Hold
-from sim_assets.simulation.backends.mujoco.worker.cameras import Cameras
 from sim_assets.simulation.backends.mujoco.worker.driver import Driver
+from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.world import Arrays, differences, xyzw
 from sim_assets.simulation.worker.messages import (
     AttemptItem,
@@ -47,7 +47,7 @@ def _checked(part: object) -> Chunk | Hold:
 
 
 class Attempt:
-    def __init__(self, driver: Driver, cameras: Cameras) -> None:
+    def __init__(self, driver: Driver, cameras: Lenses) -> None:
         self._driver = driver
         self._cameras = cameras
         self._world = driver.world
@@ -205,7 +205,10 @@ class Attempt:
             robot=robot,
             objects={"pose_world": np.array(poses, np.float32)} if poses else {},
             safety=self._safety(),
-            metadata={"camera_metadata": self._cameras.calibration(), "render_metadata": {"renderer": "mujoco"}},
+            metadata={
+                "camera_metadata": self._cameras.calibration(),
+                "render_metadata": {"renderer": self._cameras.renderer},
+            },
             snapshot=self._world.snapshot(self._model_changes),
         )
 

@@ -1,7 +1,6 @@
 """Rendering a scene's cameras under a profile."""
 
 import ctypes
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,29 +8,22 @@ import mujoco
 import numpy as np
 from OpenGL import GL
 
-from sim_assets.common.errors import SimAssetsError
-from sim_assets.simulation.backends.mujoco.worker.world import World, xyzw
+from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
+from sim_assets.simulation.backends.mujoco.worker.world import World
 from sim_assets.simulation.worker.messages import Document
 
 _FLAGS = mujoco.mjtRndFlag
 
 
-class Cameras:
+class Cameras(Lenses):
     """The worker's one OpenGL context must be current."""
 
-    def __init__(self, world: World, profile: Document) -> None:
-        self._model = model = world.model
-        self._data = world.data
-        self.size = height, width = profile["resolution"]
-        known = [model.camera(index).name for index in range(model.ncam)]
-        for name in profile["camera_keys"]:
-            if name not in known:
-                raise SimAssetsError(
-                    f"{world.where}: has no camera `{name}`, which the profile `{profile['name']}` asks for. "
-                    f"With --cameras, choose among: {', '.join(filter(None, known)) or 'none, so name one in it'}."
-                )
-        self.indices = {name: known.index(name) for name in profile["camera_keys"]}
+    renderer = "mujoco"
 
+    def __init__(self, world: World, profile: Document) -> None:
+        super().__init__(world, profile)
+        model = world.model
+        height, width = self.size
         model.vis.global_.offheight = height
         model.vis.global_.offwidth = width
         model.vis.quality.shadowsize = profile["shadow_size"]
@@ -39,12 +31,7 @@ class Cameras:
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self.scene = mujoco.MjvScene(model, maxgeom=2 * model.ngeom + model.nsite + 2000)
         self.scene.flags[_FLAGS.mjRND_SHADOW] = profile["shadow_size"] > 0
-        self._options = mujoco.MjvOption()
-        self._camera = mujoco.MjvCamera()
-        self._options.geomgroup[world.hidden_groups] = False
-        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._viewport = mujoco.MjrRect(0, 0, width, height)
 
         self._buffers = np.reshape(GL.glGenBuffers(2 * len(self.indices)), (2, -1)).tolist()
@@ -117,45 +104,10 @@ class Cameras:
         red, green, blue = (colours[..., channel].astype(np.int32) for channel in range(3))
         return geom_of.take(red | green << 8 | blue << 16, mode="clip"), depth
 
-    def intrinsics(self, camera: str) -> np.ndarray:
-        """From the frustum that is drawn, so it holds however the scene states its lens."""
-        self._look_through(camera)
-        view = self.scene.camera[0]
-        height, width = self.size
-        top = view.frustum_top
-        bottom = view.frustum_bottom
-        distance = 1 if view.orthographic else view.frustum_near
-        half_width = view.frustum_width or (top - bottom) / 2 * width / height
-        x_px = width / 2 / half_width
-        y_px = height / (top - bottom)
-        centre = width / 2 - view.frustum_center * x_px, top * y_px
-        return np.array([[x_px * distance, 0, centre[0]], [0, y_px * distance, centre[1]], [0, 0, 1]])
-
-    def calibration(self) -> Document:
-        described = {}
-        for name, index in self.indices.items():
-            matrix = self.intrinsics(name)
-            described[name] = {
-                "position_world_m": self._data.cam_xpos[index].tolist(),
-                "orientation_world_xyzw": xyzw(self._data.cam_xmat[index]).tolist(),
-                "intrinsic_matrix": matrix.tolist(),
-                "resolution_hw": list(self.size),
-                "horizontal_fov_rad": 2 * math.atan(self.size[1] / 2 / matrix[0, 0]),
-                "projection": "orthographic" if self.scene.camera[0].orthographic else "perspective",
-                "camera_axes": "looks along -Z, with +X right and +Y up",
-            }
-        return described
-
     def close(self) -> None:
         GL.glDeleteBuffers(np.size(self._buffers), np.ravel(self._buffers).tolist())
         self._decoy.close()
         self._context.free()
-
-    def _look_through(self, camera: str) -> None:
-        self._camera.fixedcamid = self.indices[camera]
-        mujoco.mjv_updateScene(
-            self._model, self._data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self.scene
-        )
 
     def _submit(self, buffers: list[int]) -> None:
         """Queues each camera's picture into a pixel buffer, without waiting for it."""

@@ -11,6 +11,7 @@ from OpenGL import GL
 from OpenGL.GL import shaders
 
 from sim_assets.simulation.backends.mujoco.worker.cameras import Cameras
+from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.world import World
 
 STATIC_VIEWS = ("depth", "worldPosition", "normal", "triangleNormal", "instanceId", "stableId", "wire")
@@ -52,7 +53,7 @@ def _colours(codes: list[int]) -> np.ndarray:
 class GBuffer:
     """What the camera sees of the world as it is now."""
 
-    def __init__(self, world: World, cameras: Cameras, camera: str) -> None:
+    def __init__(self, world: World, cameras: Lenses, camera: str) -> None:
         self._world = world
         self._cameras = cameras
         self._camera = camera
@@ -82,6 +83,16 @@ class GBuffer:
         if view == "worldPosition":
             # The nudge keeps a surface at a whole metre, such as a floor, from flickering between both ends.
             return _bytes((self.points + 0.001) % 1 * self._hit), "x y z, repeating every metre"
+        if view == "instanceId":
+            return _colours(list(range(model.ngeom)))[self.geoms], "a colour per geom"
+        if view == "stableId":
+            codes = [zlib.crc32(self._world.body_name(body).encode()) for body in model.geom_bodyid]
+            return _colours(codes)[self.geoms], "a colour per body name"
+        return self._drawn(view)
+
+    def _drawn(self, view: str) -> tuple[np.ndarray, str]:
+        """A view that needs more of the renderer than each pixel's geom and depth."""
+        assert isinstance(self._cameras, Cameras)
         if view in ("normal", "triangleNormal"):
             program = _program("normal" if view == "normal" else "cross(dFdx(position), dFdy(position))")
             GL.glUseProgram(program)
@@ -89,11 +100,6 @@ class GBuffer:
             colours, _ = self._cameras.surfaces(self._camera)
             GL.glUseProgram(0)
             return colours, "world x y z, from -1 to 1"
-        if view == "instanceId":
-            return _colours(list(range(model.ngeom)))[self.geoms], "a colour per geom"
-        if view == "stableId":
-            codes = [zlib.crc32(self._world.body_name(body).encode()) for body in model.geom_bodyid]
-            return _colours(codes)[self.geoms], "a colour per body name"
         _, line_depth = self._cameras.surfaces(self._camera, wireframe=True)
         padded = np.pad(self.depth, 1, "edge")
         height, width = self.depth.shape

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.simulation.backends.mujoco.worker.cameras import Cameras
+from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.world import World
 from sim_assets.simulation.worker.messages import Geometry, Light, Mesh
 
@@ -97,7 +97,7 @@ def _light(model: mujoco.MjModel, index: int) -> Light:
     return Light(colour=light.diffuse.tolist(), directional=directional, cone_deg=float(light.cutoff[0]))
 
 
-def describe_geometry(world: World, cameras: Cameras, classes: list[str]) -> Geometry:
+def describe_geometry(world: World, cameras: Lenses, classes: list[str]) -> Geometry:
     """Refuses a scene with a flex, a skin, a height field or an SDF."""
     model = world.model
     if model.nflex or model.nskin:
@@ -111,7 +111,7 @@ def describe_geometry(world: World, cameras: Cameras, classes: list[str]) -> Geo
     )
 
 
-def transforms(world: World, cameras: Cameras) -> np.ndarray:
+def transforms(world: World, cameras: Lenses) -> np.ndarray:
     """Of the meshes, the lights and the cameras, as USD has them: the translation is the last row."""
     data = world.data
     geoms = _drawn(world)

@@ -17,6 +17,7 @@ from sim_assets.simulation.backends.mujoco.worker.configuration import configure
 from sim_assets.simulation.backends.mujoco.worker.driver import Driver, make_controller
 from sim_assets.simulation.backends.mujoco.worker.gbuffer import STATIC_VIEWS, GBuffer
 from sim_assets.simulation.backends.mujoco.worker.geometry import describe_geometry, transforms
+from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.opengl import describe_context
 from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
 from sim_assets.simulation.backends.mujoco.worker.planner import ARM_JOINTS
@@ -50,9 +51,10 @@ from sim_assets.simulation.worker.runtime import describe_runtime
 
 class MujocoService:
     crashes = (mujoco.FatalError,)
+    static_views: tuple[str, ...] = STATIC_VIEWS
 
     _world: World
-    _cameras: Cameras
+    _cameras: Lenses
     _driver: Driver
 
     def __init__(self, context: Any) -> None:
@@ -92,7 +94,7 @@ class MujocoService:
         if hasattr(self, "_cameras"):
             self._cameras.close()
             del self._cameras
-        self._cameras = Cameras(world, profile)
+        self._cameras = self._open_cameras(world, profile)
         self._world = world
         self._classes = [_class_of(world, geom) for geom in range(world.model.ngeom)]
         labels = list(dict.fromkeys(["BACKGROUND", "UNLABELLED", *self._classes]))
@@ -181,12 +183,12 @@ class MujocoService:
 
     def debug_views(self, snapshots: list[Snapshot], views: list[str]) -> Generator[ViewPicture, None, Viewed]:
         camera = next(iter(self._cameras.indices))
-        static = [view for view in views if view in STATIC_VIEWS]
+        static = [view for view in views if view in self.static_views]
         moving = [view for view in views if view in MOTION_VIEWS]
         earlier = None
         for frame, snapshot in enumerate(snapshots if moving else snapshots[:1]):
             self._world.restore(snapshot)
-            seen = GBuffer(self._world, self._cameras, camera)
+            seen = self._look(camera)
             made = {view: seen.static(view) for view in static} if frame == 0 else {}
             made |= {view: seen.motion(view, earlier or seen) for view in moving}
             for view, (picture, legend) in made.items():
@@ -194,6 +196,13 @@ class MujocoService:
             earlier = seen
         lacking = [view for view in views if view not in (*static, *moving)]
         return Viewed(unavailable=dict.fromkeys(lacking, "MuJoCo's renderer has no such output."))
+
+    def _open_cameras(self, world: World, profile: Document) -> Lenses:
+        """Another renderer of MuJoCo's scenes replaces this and `_look`."""
+        return Cameras(world, profile)
+
+    def _look(self, camera: str) -> GBuffer:
+        return GBuffer(self._world, self._cameras, camera)
 
     def _depth_and_segmentation(self) -> Frames:
         frames: Frames = {DEPTH: {}, SEGMENTATION: {}}
