@@ -93,12 +93,18 @@ def find(group: h5py.Group, path: str) -> Any:
     """The group or dataset at `path`, or None."""
     node = group
     for name in path.split("/"):
-        stored = name.encode(errors="surrogateescape")
-        if not (stored and isinstance(node, h5py.Group) and node.id.links.exists(stored)):
-            return None
-        is_hard = node.id.links.get_info(stored).type == h5py.h5l.TYPE_HARD
-        require(is_hard, f"`{path}` is a link to another place, which is not followed")
-        node = node[stored]
+        node = _member(node, name, path)
+    return node
+
+
+def _member(group: Any, name: str, path: str) -> Any:
+    """None if there is no such member. `path` is for messages."""
+    stored = name.encode(errors="surrogateescape")
+    if not (stored and isinstance(group, h5py.Group) and group.id.links.exists(stored)):
+        return None
+    is_hard = group.id.links.get_info(stored).type == h5py.h5l.TYPE_HARD
+    require(is_hard, f"`{path}` is a link to another place, which is not followed")
+    node = group[stored]
     if isinstance(node, h5py.Dataset):
         require(not (node.is_virtual or node.external), f"`{path}` keeps its data in another file")
     return node
@@ -140,15 +146,19 @@ def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
     return node
 
 
-def datasets_under(file: h5py.File, path: str, depth: int = 0) -> Iterator[tuple[str, h5py.Dataset]]:
+def datasets_under(group: h5py.Group, path: str) -> Iterator[tuple[str, h5py.Dataset]]:
     """Every dataset at or below `path`, with its own path."""
+    yield from _walk(find(group, path), path, 0)
+
+
+def _walk(node: Any, path: str, depth: int) -> Iterator[tuple[str, h5py.Dataset]]:
     require(depth <= MAX_DEPTH, f"`{path}` is nested too deeply")
-    node = find(file, path)
     if isinstance(node, h5py.Dataset):
         yield path, node
     elif isinstance(node, h5py.Group):
         for name in _names_in(node):
-            yield from datasets_under(file, f"{path}/{name}", depth + 1)
+            inner = f"{path}/{name}"
+            yield from _walk(_member(node, name, inner), inner, depth + 1)
 
 
 def column(group: h5py.Group, path: str, dimensions: int, kinds: str = NUMBER_KINDS) -> np.ndarray:

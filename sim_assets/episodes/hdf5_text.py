@@ -91,6 +91,29 @@ def watched(file: h5py.File) -> Iterator[h5py.File]:
         yield reopened
 
 
+def check_text_lengths(node: h5py.Dataset) -> None:
+    """Raises OSError for a dataset of texts whose lengths add up to more than its file.
+
+    Filtered chunks are passed over: damage to a compressed one shows when it is unpacked.
+    """
+    if node.dtype.kind != "O":
+        return
+    file_size = node.file.id.get_filesize()
+    if node.chunks and not node.id.get_create_plist().get_nfilters():
+        chunks: list[Any] = []
+        node.id.chunk_iter(chunks.append)
+        spans = [(chunk.byte_offset, chunk.size) for chunk in chunks]
+    else:
+        offset = node.id.get_offset()
+        spans = [] if offset is None else [(offset, node.size * _REFERENCE)]
+    if any(start + size > file_size for start, size in spans):
+        raise OSError(f"`{node.name}` is stored past the end of the file")
+    with open(node.file.filename, "rb") as stream:
+        stored = b"".join(os.pread(stream.fileno(), size - size % _REFERENCE, start) for start, size in spans)
+    if sum(length for (length,) in struct.iter_unpack("<I12x", stored)) > file_size:
+        raise OSError(f"a text of `{node.name}` has a wrong length")
+
+
 def read_text_attribute(node: h5py.HLObject, name: str) -> Any:
     """None unless it is a single text, or a short list of them."""
     with _WatchedFile(node.file) as stream, h5py.File(stream, "r") as file:

@@ -90,6 +90,21 @@ def test_a_signal_is_read_only_when_asked_for():
         series.read()
 
 
+@pytest.mark.parametrize("chunks", [None, (4,)])
+def test_a_text_that_claims_gigabytes_is_refused_unread(chunks):
+    path = write_demo("a.hdf5")
+    with h5py.File(path, "r+") as file:
+        file.create_dataset("data/demo_0/obs/note", data=["x" * 4321] * T, chunks=chunks)
+        node = file["data/demo_0/obs/note"].id
+        offset = node.get_chunk_info(1).byte_offset if chunks else node.get_offset()
+    assert only(path).signals["obs/note"].read().tolist() == ["x" * 4321] * T
+    data = bytearray(path.read_bytes())
+    data[offset + 3] = 255
+    path.write_bytes(data)
+    with pytest.raises(EpisodeProblem, match="has a wrong length"):
+        only(path).signals["obs/note"].read()
+
+
 def test_arenas_frames_and_two_observed_hands():
     arena = {}
     for frame in ("end_effector", "tool_leftfinger"):
