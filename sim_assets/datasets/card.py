@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from sim_assets.common import markdown
 from sim_assets.common.names import counted
 from sim_assets.datasets.features import Features, is_depth, policy_role
-from sim_assets.datasets.lineage import Record
+from sim_assets.datasets.lineage import Entry, Record
 from sim_assets.datasets.rows import Rows
 from sim_assets.media.codecs import CODEC_TITLES
 
@@ -84,6 +84,30 @@ def _policy_text(record: Record, features: Features) -> str:
     return text
 
 
+def _libero_text(entries: Sequence[Entry], features: Features) -> str:
+    """Empty unless the dataset has pictures of LIBERO."""
+    is_mirrored = [
+        bool(json.loads(entry.options).get("mirror")) for entry in entries if entry.source_format == "libero"
+    ]
+    if not is_mirrored or not features.videos:
+        return ""
+    evaluation = "openpi and LeRobot rotate the simulator's pictures by 180° when they evaluate on LIBERO"
+    setting = "`mirror: true` for the source (`--mirror`)"
+    if all(is_mirrored):
+        text = f"LIBERO's pictures are upright and mirrored, by {setting}. {evaluation}, which gives just this view."
+    elif any(is_mirrored):
+        text = (
+            f"LIBERO's pictures are upright, but mirrored in only {sum(is_mirrored):,} of {len(is_mirrored):,} "
+            f"episodes. {evaluation}, which gives the mirrored view. To match that in all, set {setting}."
+        )
+    else:
+        text = (
+            f"LIBERO's pictures are upright and not mirrored. {evaluation}, so a policy would see the mirror image "
+            f"of what it was trained on. To train for those evaluations, set {setting}."
+        )
+    return f"\n\n{text}"
+
+
 def _tasks_table(rows: Rows) -> str:
     episodes_of = Counter[str]()
     frames_of = Counter[str]()
@@ -105,7 +129,7 @@ def _yield_table(episodes: int, omitted: Mapping[str, int]) -> str:
     return markdown.table(["Outcome", "Episodes", "Share"], rows)
 
 
-def render_card(record: Record, rows: Rows, omitted: Mapping[str, int]) -> str:
+def render_card(record: Record, rows: Rows, entries: Sequence[Entry], omitted: Mapping[str, int]) -> str:
     """The text of `README.md`. `omitted` counts the recorded episodes that are not in this dataset."""
     title = record.repo_id or record.name
     contract = rows.features.contract
@@ -136,7 +160,7 @@ This is version {record.version}, built on {record.created[:10]}.
 
 Each row holds an action with the state and pictures in which it was chosen.
 
-{_features_table(rows.features)}{_policy_text(record, rows.features)}
+{_features_table(rows.features)}{_policy_text(record, rows.features)}{_libero_text(entries, rows.features)}
 
 ## Tasks
 

@@ -70,12 +70,12 @@ def _write_info(meta: Path, rows: Rows, format: Format, video_info: dict[str, An
     (meta / "info.json").write_bytes(json_bytes(info, indent=4))
 
 
-def _write_statistics(meta: Path, rows: Rows, *, by_cell: bool) -> None:
+def _write_statistics(meta: Path, rows: Rows, *, by_cell: bool, with_count: bool) -> None:
     count = int(rows.lengths.sum())
     described = statistics.of_dataset(rows.batches(rows.episodes), count, meta, by_cell=by_cell)
+    counted = {"count": [count]} if with_count else {}
     document = {
-        feature: dict(zip(NAMES, values.tolist(), strict=True)) | {"count": [count]}
-        for feature, values in described.items()
+        feature: dict(zip(NAMES, values.tolist(), strict=True)) | counted for feature, values in described.items()
     }
     (meta / "stats.json").write_bytes(json_bytes(document, indent=4))
 
@@ -92,7 +92,7 @@ class V30:
         _write_info(
             meta, rows, self, video_info, data_files_size_in_mb=DATA_FILE_MB, video_files_size_in_mb=VIDEO_FILE_MB
         )
-        _write_statistics(meta, rows, by_cell=False)
+        _write_statistics(meta, rows, by_cell=False, with_count=True)
         self._write_tasks(meta / "tasks.parquet", list(rows.task_index))
 
     @staticmethod
@@ -121,7 +121,8 @@ class V21:
             "total_chunks": math.ceil(len(rows.episodes) / CHUNK_SIZE),
         }
         _write_info(meta, rows, self, {"video.is_depth_map": False}, **totals)
-        _write_statistics(meta, rows, by_cell=True)
+        # Only GR00T reads this version's `stats.json`. N1 and N1.5 index every statistic by dimension.
+        _write_statistics(meta, rows, by_cell=True, with_count=False)
         lines = {
             "tasks": ({"task_index": index, "task": task} for task, index in rows.task_index.items()),
             "episodes": (

@@ -102,7 +102,7 @@ def write_version(output: Output, draft: Draft, shared: Shared | None) -> int:
     meta = output.root / "meta"
     meta.mkdir(exist_ok=True)
     FORMATS[draft.record.format].write_meta(meta, rows)
-    output.path("README.md").write_text(card.render_card(draft.record, rows, draft.omitted), "utf-8")
+    output.path("README.md").write_text(card.render_card(draft.record, rows, draft.entries, draft.omitted), "utf-8")
     output.note("README.md")
     if shared is not None and card.PICTURE in shared.files:
         link_or_copy(shared.version / card.PICTURE, output.path(card.PICTURE))

@@ -114,7 +114,9 @@ def test_maniguard_names_give_its_features(shop):
         "single_arm": {"start": 0, "end": 7, "original_key": "actions"},
         "gripper": {"start": 7, "end": 8, "original_key": "actions"},
     }
-    assert json.loads((root / "meta/stats.json").read_text())["state"].keys() >= {"q01", "q99", "mean", "std"}
+    statistics = json.loads((root / "meta/stats.json").read_text())["state"]
+    assert statistics.keys() >= {"q01", "q99", "mean", "std"}
+    assert {len(values) for values in statistics.values()} == {8}  # GR00T indexes each by dimension
 
 
 @pytest.mark.parametrize("odd", [{"state_mode": "eef_8d"}, {"cameras": CAMERAS[:2]}, {"size": (48, 64)}])
@@ -212,7 +214,7 @@ def test_the_card_counts_and_keeps_text_as_text(shop):
     _, front, body = (root / "README.md").read_text().split("---\n", 2)
     assert YAML().load(front)["pretty_name"] == 'team/"jars": 1'
     assert r"| 0 | \<script\>x\</script\> \| \[a\](b) \# c | 1 | 6 |" in body
-    assert "| Unsuccessful | 1 | 50% |" in body and "arm_q6_cmd" in body
+    assert "| Unsuccessful | 1 | 50% |" in body and "panda_joint7" in body
     assert (root / "meta/preview.jpg").read_bytes().startswith(b"\xff\xd8")
 
 

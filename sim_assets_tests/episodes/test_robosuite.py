@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode, render
 from sim_assets.episodes.acceptance import rejection
-from sim_assets_tests.factories import action_at, joints_after, picture, replace_dataset
+from sim_assets_tests import readback
+from sim_assets_tests.factories import action_at, joints_after, picture, read_code, replace_dataset, video_frames
 from sim_assets_tests.recordings import write_robosuite
 
 
@@ -66,3 +69,14 @@ def test_the_real_file_converts_state_only_once_unknown_outcomes_are_accepted(sa
     assert episode["state"] == "rejected" and "--accept" in episode["reason"]
     status = cli("run", path, "--accept", ".episode.success != false", "--json").json
     assert status["datasets"][0]["frames"] == 412 and "model_1.xml" in status["episodes"][0]["render"]["reason"]
+
+
+@pytest.mark.parametrize(("flags", "step", "said"), [((), 1, "and not mirrored"), (("--mirror",), -1, "and mirrored")])
+def test_the_card_says_which_way_liberos_pictures_are(cli, flags, step, said):
+    write_robosuite("in/a.hdf5", "libero", {5: 1})
+    assert cli("export", "in", "out", "--accepted-datagen", "--accept", "true", *flags).code == 0
+    assert cli("to-lerobot", "--dataset", "out", "--family", "a", "--out-root", "sets").code == 0
+    (video,) = readback.episodes("sets/a")[0]["videos"].values()
+    assert read_code(video_frames(video)[0][:, ::step])[:2] == (5, 1)
+    card = Path("sets/a/README.md").read_text()
+    assert f"upright {said}" in card and "`--mirror`" in card
