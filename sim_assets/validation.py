@@ -20,7 +20,7 @@ from sim_assets.datasets.validating.checks import NOTHING_CHECKED, check_dataset
 from sim_assets.datasets.validating.findings import Finding, Severity, has_errors, summarise
 from sim_assets.episodes.discovery import require_episodes, search
 from sim_assets.episodes.formats import format_named, read_episode
-from sim_assets.episodes.model import Location, ReadOptions
+from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.episodes.unread import describe
 from sim_assets.exports import layout
 from sim_assets.exports.contents import read_contents
@@ -58,7 +58,7 @@ def validate(path: Path | str, *, format: str | None = None, progress: Progress 
     """Checks episodes, exports or any LeRobot dataset in depth: every picture, record and row.
 
     Args:
-        path: A recording or a folder of them; an export, a folder of them or a home; or a v2.1 or v3.0 dataset.
+        path: A recording or a folder of them; an export, a folder of them or a home; or a LeRobot dataset.
         format: The format of recordings that do not show theirs, such as `libero`.
         progress: Called with a label, the number of items done and their total.
 
@@ -112,11 +112,19 @@ def _check(subject: Path | Location) -> _Result:
         else:
             episode = read_episode(subject, ReadOptions(fps=1))  # a file that holds no rate is not damaged
             format_named(subject.format).check_content(episode)
+            _read_series(episode)
     except BrokenEnvironment:
         raise
     except SimAssetsError as error:
         return _result_of(subject, error)
     return _Result(True, None)
+
+
+def _read_series(episode: Episode) -> None:
+    """Reading raises for damage. A block at a time, since depth and masks are large."""
+    for series in (*episode.signals.values(), *episode.features.values()):
+        for _ in series.blocks():
+            pass
 
 
 def _result_of(subject: Path | Location, error: SimAssetsError) -> _Result:

@@ -30,6 +30,8 @@ class VideoFacts:
     pix_fmt: str
     times_s: np.ndarray
     """When each frame is shown, in rising order."""
+    has_open_gop: bool = False
+    """Whether some frame is shown before a keyframe that is stored ahead of it."""
 
 
 @contextmanager
@@ -74,9 +76,18 @@ def probe(path: Path) -> VideoFacts:
         codec = stream.codec_context
         if not codec.height or not codec.width:
             raise InvalidEpisode(f"{path}: is damaged, and does not say how large its frames are. Make the file again.")
-        ticks = [packet.pts for packet in container.demux(stream) if packet.pts is not None and not packet.is_corrupt]
+        ticks = []
+        keyframe = None
+        has_open_gop = False
+        for packet in container.demux(stream):
+            if packet.pts is not None and not packet.is_corrupt:
+                ticks.append(packet.pts)
+                if packet.is_keyframe:
+                    keyframe = packet.pts
+                has_open_gop |= keyframe is not None and packet.pts < keyframe
         times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
-        return VideoFacts(codec.height, codec.width, codec.codec.canonical_name, codec.pix_fmt or "", times)
+        name = codec.codec.canonical_name
+        return VideoFacts(codec.height, codec.width, name, codec.pix_fmt or "", times, has_open_gop)
 
 
 def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bool:

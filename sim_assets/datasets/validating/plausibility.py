@@ -1,16 +1,19 @@
 """Signs that a dataset's numbers, though well-formed, are not what a robot did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+ROBOT_SIGNALS = ("observation.state", "state", "action", "actions")
 _STILL = 1e-6
+_JITTER_SHARE = 2e-3
+_VISIBLE_MOTION = 0.05
 _JUMP_SHARE_OF_RANGE = 0.5
 _JUMP_OVER_USUAL_STEP = 20
 
 
 def is_robot_signal(feature: str) -> bool:
-    return feature in ("observation.state", "action", "state", "actions")
+    return feature in ROBOT_SIGNALS
 
 
 def dimension_names(stated: object, width: int) -> list[str]:
@@ -25,15 +28,35 @@ def _is_gripper(name: str) -> bool:
     return "grip" in name.lower() or "finger" in name.lower()
 
 
-def idle_dimensions(feature: str, names: Sequence[str], spans: np.ndarray) -> list[str]:
-    """`spans` is each dimension's range over the whole dataset."""
-    idle = [name for name, span in zip(names, spans, strict=True) if span < _STILL]
+def idle_dimensions(feature: str, stated_names: object, statistics: Mapping[str, np.ndarray]) -> list[str]:
+    """`statistics` are those of the whole dataset. Nothing is said without its `min` and `max`."""
+    if "min" not in statistics or "max" not in statistics or statistics["min"].size != statistics["max"].size:
+        return []
+    lowest = statistics["min"].ravel()
+    highest = statistics["max"].ravel()
+    spans = highest - lowest
+    names = np.array(dimension_names(stated_names, len(spans)), object)
+    is_idle = spans < _STILL
+    # Units are unknown, so a span is judged by the dimension's own size, and by the others' spans up to 1.
+    scale = np.maximum(np.abs(highest), min(1, spans.max(initial=0)))
+    is_narrow = spans < _JITTER_SHARE * scale
+    if all(name in statistics and statistics[name].size == len(spans) for name in ("q01", "q99")):
+        is_narrow |= statistics["q99"].ravel() - statistics["q01"].ravel() < _JITTER_SHARE * spans
     warnings = []
-    if joints := [name for name in idle if not _is_gripper(name)]:
+    if joints := [name for name in names[is_idle] if not _is_gripper(name)]:
         warnings.append(f"`{feature}` has dead joints, which never change: {', '.join(joints)}")
-    if grippers := [name for name in idle if _is_gripper(name)]:
+    if grippers := [name for name in names[is_idle] if _is_gripper(name)]:
         warnings.append(f"in `{feature}` the gripper never moves: {', '.join(grippers)}")
+    if narrow := list(names[is_narrow & ~is_idle]):
+        warnings.append(f"`{feature}` is nearly constant, so normalising magnifies its noise, in: {', '.join(narrow)}")
     return warnings
+
+
+def last_moving_row(values: np.ndarray) -> int:
+    """The last row from which the robot still has a visible way to go, or -1."""
+    distances = np.abs(np.subtract(values, values[-1], dtype=np.float64))
+    moving = np.flatnonzero((distances > _VISIBLE_MOTION).any(axis=1))
+    return int(moving[-1]) if len(moving) else -1
 
 
 def jump(feature: str, names: Sequence[str], values: np.ndarray) -> str | None:

@@ -1,118 +1,151 @@
-"""Whether a dataset's Parquet file holds the rows that `meta/` promises."""
+"""Whether a dataset's Parquet files hold the rows that `meta/` promises."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sim_assets.datasets.features import INDEX_COLUMNS, TOLERANCE_S
+from sim_assets.datasets.features import TOLERANCE_S
 from sim_assets.datasets.validating import plausibility
-from sim_assets.datasets.validating.findings import Fault
+from sim_assets.datasets.validating.columns import Columns, Misdeclared, numbers_of, plain_columns, schema_faults
+from sim_assets.datasets.validating.findings import Fault, Severity, has_errors
 from sim_assets.datasets.validating.index import DatasetIndex, IndexedEpisode
-from sim_assets.datasets.validating.statistics_checks import stale_fault, stale_moments
+from sim_assets.datasets.validating.meta_files import Stated, batches, open_parquet, unreadable
+from sim_assets.datasets.validating.statistics_checks import RowStatistics, stale_fault
 
-Columns = dict[str, np.ndarray]
-"""The numeric columns, each as row × dimension."""
+_ROWS_AT_ONCE = 4096
 
 
-def check_rows(index: DatasetIndex, path: Path, episodes: list[IndexedEpisode]) -> tuple[list[Fault], Columns]:
-    """Checks the file that holds `episodes`. Also returns its columns, or none if they are not as declared."""
-    first = episodes[0].index
+class RowSurvey:
+    """What the rows of all files add up to, for the checks that come after."""
+
+    def __init__(self, index: DatasetIndex, overall: Mapping[str, Stated] | None) -> None:
+        self.index = index
+        self.statistics = RowStatistics(index, overall)
+        self.last_moving_rows = np.full(len(index.lengths), -1)
+        self.is_readable = np.zeros(len(index.lengths), bool)
+        """For each episode, whether its file has the right columns and number of rows."""
+
+    @cached_property
+    def first_columns(self) -> set[str] | None:
+        """None if the first file is unreadable, which its own check reports."""
+        try:
+            return set(pq.read_schema(self.index.root / self.index.data_file(0).name).names)
+        except (OSError, pa.ArrowException, UnicodeDecodeError):
+            return None
+
+
+def check_rows(survey: RowSurvey, path: Path, episodes: Iterator[IndexedEpisode]) -> Iterator[Fault]:
+    """Checks consecutive episodes of one file, which may hold others before them."""
+    first = next(episodes)
     try:
-        table = pq.ParquetFile(path).read(use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        return [Fault.error("data_file", path, f"is missing or unreadable ({error})", first)], {}
-    expected_rows = sum(episode.length for episode in episodes)
-    if len(table) != expected_rows:
-        return [Fault.error("rows", path, f"has {len(table)} rows, but its episodes have {expected_rows}", first)], {}
-    columns, misdeclared = _read_columns(index, table)
-    if misdeclared:
-        return [Fault.error("columns", path, text, first) for text in misdeclared], {}
-    faults: list[Fault] = []
-    end = 0
+        with open_parquet(path) as file:
+            yield from _check_file(survey, path, file, first, episodes)
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        yield Fault.error("data_file", path, unreadable(path, error), first.index)
+    except Misdeclared as error:
+        yield Fault.error("columns", path, str(error), first.index)
+
+
+def _check_file(
+    survey: RowSurvey, path: Path, file: pq.ParquetFile, first: IndexedEpisode, others: Iterable[IndexedEpisode]
+) -> Iterator[Fault]:
+    index = survey.index
+    expected = index.data_file(first.index)
+    if file.metadata.num_rows != expected.rows:
+        text = f"has {file.metadata.num_rows} rows, but its episodes have {expected.rows}"
+        yield Fault.error("rows", path, text, first.index)
+        return
+    schema = file.schema_arrow
+    found = schema_faults(index.info, schema, survey.first_columns or set(schema.names))
+    faults = [Fault(severity, "columns", f"{path}: {text}", first.index) for severity, text in found]
+    yield from faults
+    if has_errors(faults):
+        return
+    rows = range(first.first_row - expected.first_row, expected.rows)
+    blocks = (
+        numbers_of(index.info, batch) for batch in batches(file, plain_columns(index.info, schema), rows, _ROWS_AT_ONCE)
+    )
+    for episode, columns in _by_episode(blocks, chain([first], others)):
+        survey.is_readable[episode.index] = True
+        yield from _check_episode(survey, f"{path}, episode {episode.index}", episode, columns)
+
+
+def _by_episode(
+    blocks: Iterator[Columns], episodes: Iterable[IndexedEpisode]
+) -> Iterator[tuple[IndexedEpisode, Columns]]:
+    left = next(blocks)
     for episode in episodes:
-        start, end = end, end + episode.length
-        own = {name: values[start:end] for name, values in columns.items()}
-        faults += _check_positions(index, episode, own)
-        faults += _check_values(index, episode, own)
-    return faults, columns
+        parts = [left]
+        rows = len(left["index"])
+        while rows < episode.length:
+            parts.append(next(blocks))
+            rows += len(parts[-1]["index"])
+        if len(parts) > 1:
+            left = {name: np.concatenate([part[name] for part in parts]) for name in left}
+        yield episode, {name: values[: episode.length] for name, values in left.items()}
+        left = {name: values[episode.length :] for name, values in left.items()}
 
 
-def _read_columns(index: DatasetIndex, table: pa.Table) -> tuple[Columns, list[str]]:
-    """The numeric columns, and how they disagree with the features in `info.json`."""
-    declared = index.info.features.keys() - set(index.video_keys)
-    odd = (declared ^ set(table.column_names)) | (INDEX_COLUMNS.keys() - declared)
-    if odd:
-        return {}, [f"its columns and the features in info.json disagree on `{min(odd)}`"]
-    columns = {}
-    faults = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        shape = [1] if name in INDEX_COLUMNS else index.info.features[name].shape
-        values = _flat_numbers(column)
-        if values is None:
-            if name in INDEX_COLUMNS:
-                faults.append(f"`{name}` does not hold numbers")
-        elif len(values) != len(table) * math.prod(shape) or not len(values):
-            faults.append(f"`{name}` has {len(values) / len(table):g} values a row, not the declared shape")
-        elif shape == [1] and pa.types.is_nested(column.type):
-            faults.append(f"`{name}` holds one-item lists where LeRobot needs plain values")
+def _check_episode(survey: RowSurvey, where: str, episode: IndexedEpisode, columns: Columns) -> Iterator[Fault]:
+    index = survey.index
+    finite = {}
+    for name, values in columns.items():
+        if values.dtype.kind != "f" or np.isfinite(values).all():
+            finite[name] = values
         else:
-            columns[name] = values.reshape(len(table), -1)
-    return columns, faults
+            severity = Severity.WARNING if _may_be_unknown(name, episode) else Severity.ERROR
+            yield Fault(severity, "values", f"{where}: `{name}` holds NaN or infinity", episode.index)
+    stale = survey.statistics.add(finite, episode.statistics)
+    for name, statistic in stale.items():
+        yield stale_fault(where, name, statistic, episode.index)
+    for kind, text in _misplaced(index, episode, columns):
+        yield Fault.error(kind, where, text, episode.index)
+    signals = [name for name in plausibility.ROBOT_SIGNALS if name in finite]
+    for name in signals:
+        names = plausibility.dimension_names(index.info.features[name].names, finite[name].shape[1])
+        if jump := plausibility.jump(name, names, finite[name]):
+            yield Fault.warning("jump", where, jump, episode.index)
+        if index.info.codebase_version == "v2.1" and not episode.statistics[name]:
+            yield Fault.error("statistics", where, f"has no statistics of `{name}` to normalise it with", episode.index)
+    if signals:
+        survey.last_moving_rows[episode.index] = plausibility.last_moving_row(finite[signals[0]])
 
 
-def _flat_numbers(column: pa.ChunkedArray) -> np.ndarray | None:
-    """All values of a column of numbers or of lists of numbers, a missing one as NaN. None for another kind."""
-    array = column.combine_chunks()
-    if pa.types.is_fixed_size_list(array.type) or pa.types.is_list(array.type):
-        array = array.flatten()
-    if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)):
-        return None
-    if array.null_count:
-        array = array.cast(pa.float64(), safe=False)
-    return array.to_numpy(zero_copy_only=False)
+def _may_be_unknown(name: str, episode: IndexedEpisode) -> bool:
+    """Whether no policy takes the column, and its statistics show that it had such values when it was written."""
+    mean = episode.statistics.get(name, {}).get("mean")
+    is_taken = name.startswith(("observation", "action")) or plausibility.is_robot_signal(name)
+    return not is_taken and mean is not None and not np.isfinite(mean).all()
 
 
-def _where(episode: IndexedEpisode) -> str:
-    return f"{episode.data}, episode {episode.index}"
-
-
-def _check_positions(index: DatasetIndex, episode: IndexedEpisode, columns: Columns) -> Iterator[Fault]:
-    """The columns that say where a row belongs."""
-
-    def error(kind: str, text: str) -> Fault:
-        return Fault.error(kind, _where(episode), text, episode.index)
-
+def _misplaced(index: DatasetIndex, episode: IndexedEpisode, columns: Columns) -> Iterator[tuple[str, str]]:
+    """The kind and text of each error in the columns that say where a row belongs."""
     frames = np.arange(episode.length)
-    if (columns["episode_index"] != episode.index).any() or (columns["frame_index"].ravel() != frames).any():
-        yield error("rows", "`episode_index` or `frame_index` does not match the episodes table")
+    stated_frames = columns.get("frame_index", frames).ravel()  # GR00T's datasets do without
+    if (columns["episode_index"] != episode.index).any() or (stated_frames != frames).any():
+        yield "rows", "`episode_index` or `frame_index` does not match the episodes table"
     if (columns["index"].ravel() != episode.first_row + frames).any():
         text = f"`index` starts at {columns['index'][0, 0]} and should count on from {episode.first_row}"
-        yield error("index", f"{text}, so history and action windows get the wrong rows")
-    shift = np.abs(columns["timestamp"].ravel() - frames / index.info.fps)
+        yield "index", f"{text}, so history and action windows get the wrong rows"
+    times = columns["timestamp"].ravel().astype(np.float32)
+    shift = np.abs(times - frames / index.info.fps)
     if not (shift <= TOLERANCE_S).all():
         text = f"`timestamp` is off frame_index / fps by up to {shift.max():.4g} s"
-        yield error("timestamps", f"{text}, so rows get the wrong frames")
-    prompts = {index.tasks.get(task) for task in set(columns["task_index"].ravel().tolist())}
-    if prompts != set(episode.tasks):
+        yield "timestamps", f"{text}, so rows get the wrong frames"
+    elif not index.info.is_v3 and (np.abs(np.diff(times) - 1 / index.info.fps) > TOLERANCE_S).any():
+        yield "timestamps", f"`timestamp` has steps that are over {TOLERANCE_S} s off 1 / fps, which LeRobot refuses"
+    prompts = _prompts(index, columns["task_index"])
+    # GR00T also lists, among an episode's tasks, the texts to which its annotation columns point.
+    notes = [_prompts(index, values) for name, values in columns.items() if name.startswith("annotation.")]
+    if not prompts <= set(episode.tasks) <= prompts.union(*notes):
         text = f"`task_index` gives the prompts {sorted(map(str, prompts))}"
-        yield error("prompts", f"{text}, but its tasks are {episode.tasks}")
+        yield "prompts", f"{text}, but its tasks are {episode.tasks}"
 
 
-def _check_values(index: DatasetIndex, episode: IndexedEpisode, columns: Columns) -> Iterator[Fault]:
-    where = _where(episode)
-    finite = {name: values for name, values in columns.items() if np.isfinite(values).all()}
-    stale = stale_moments(finite, index.statistics(episode, columns))
-    for name, values in columns.items():
-        if name not in finite:
-            yield Fault.error("values", where, f"`{name}` holds NaN or infinity", episode.index)
-            continue
-        if name in stale:
-            yield stale_fault(where, name, stale[name], episode.index)
-        if plausibility.is_robot_signal(name):
-            names = plausibility.dimension_names(index.info.features[name].names, values.shape[1])
-            if jump := plausibility.jump(name, names, values):
-                yield Fault.warning("jump", where, jump, episode.index)
+def _prompts(index: DatasetIndex, numbers: np.ndarray) -> set[str | None]:
+    return {index.tasks.get(task) for task in set(numbers.ravel().tolist())}

@@ -1,18 +1,20 @@
-"""Whether a dataset's stored statistics are those of its rows."""
+"""Whether the stored statistics of a dataset's columns are those of its rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from sim_assets.datasets import statistics
 from sim_assets.datasets.features import INDEX_COLUMNS
 from sim_assets.datasets.statistics import MOMENTS, QUANTILES
 from sim_assets.datasets.validating import plausibility
+from sim_assets.datasets.validating.columns import Columns
 from sim_assets.datasets.validating.findings import Fault
-from sim_assets.datasets.validating.index import DatasetIndex, IndexedEpisode, Stated
+from sim_assets.datasets.validating.index import DatasetIndex
+from sim_assets.datasets.validating.meta_files import Stated
+from sim_assets.datasets.validating.moments import Moments, QuantileRanks
 
 _MOMENT_ROUNDING = np.array([[1e-5], [1e-5], [1e-5], [2e-3]])
-"""For each of `MOMENTS`, the share of the values' size by which it may be off."""
+"""For each of `MOMENTS`, the share of the values' size by which it may be off, as sums made in float32 are."""
 
 
 def stale_fault(where: object, feature: str, statistic: str, episode: int | None = None) -> Fault:
@@ -23,107 +25,174 @@ def stale_fault(where: object, feature: str, statistic: str, episode: int | None
     )
 
 
-def stale_moments(columns: Mapping[str, np.ndarray], stated: Mapping[str, Stated]) -> dict[str, str]:
-    """The first moment that the rows contradict, of each feature that has one.
-
-    The columns are finite and equally long. They are measured side by side, since an episode has many narrow ones.
-    The margin allows for sums that were made in float32.
-    """
-    if not columns:
-        return {}
-    series = np.ascontiguousarray(np.concatenate([values.T for values in columns.values()], dtype=np.float64))
-    lowest = series.min(axis=1)
-    highest = series.max(axis=1)
-    mean = series.mean(axis=1)
-    deviation = np.sqrt(np.square(series - mean[:, None]).mean(axis=1))
-    actual = np.array([lowest, highest, mean, deviation])
-    margins = 1e-3 * (highest - lowest) + _MOMENT_ROUNDING * np.maximum(-lowest, highest) + 1e-7
-    claimed = actual.copy()
-    owners: list[str] = []
-    for feature, values in columns.items():
-        width = values.shape[1]
-        _fill_in(claimed[:, len(owners) : len(owners) + width], MOMENTS, stated[feature])
-        owners += [feature] * width
-    agrees = np.abs(claimed - actual) <= margins
-    stale: dict[str, str] = {}
-    for moment, dimension in np.argwhere(~agrees).tolist():
-        stale.setdefault(owners[dimension], MOMENTS[moment])
-    return stale
+def _margins(actual: Moments) -> np.ndarray:
+    size = np.maximum(-actual.lowest, actual.highest)
+    return np.asarray(1e-3 * (actual.highest - actual.lowest) + _MOMENT_ROUNDING * size + 1e-7)
 
 
-def _stale_quantile(values: np.ndarray, stated: Stated) -> str | None:
-    described = statistics.describe(values.T.astype(np.float64))
-    lowest, highest = described[:2]
-    actual = described[len(MOMENTS) :]
+def _first_contradicted(actual: Moments, stated: Stated, shape: list[int]) -> str | None:
+    if len(shape) > 1 and any(stated[name].size == shape[-1] for name in MOMENTS if name in stated):
+        actual = actual.folded(shape[-1])
+    for name, values, margin in zip(MOMENTS, actual.table, _margins(actual), strict=True):
+        claimed = stated[name].ravel() if name in stated else values
+        if claimed.shape != values.shape or not (np.abs(claimed - values) <= margin).all():
+            return name
+    return "count" if "count" in stated and stated["count"].ravel().tolist() != [actual.weight] else None
+
+
+def _ranks_for(stated: Stated, width: int) -> tuple[list[str], QuantileRanks] | None:
+    """For `width` dimensions. The margins come from the stated extremes, which are checked themselves."""
+    names = [name for name in QUANTILES if name in stated]
+    if not names or any(name not in stated or stated[name].size != width for name in ("min", "max")):
+        return None
+    lowest = stated["min"].ravel()
+    highest = stated["max"].ravel()
     margin = 1e-2 * (highest - lowest) + 1e-5 * np.maximum(-lowest, highest) + 1e-7
-    claimed = actual.copy()
-    _fill_in(claimed, QUANTILES, stated)
-    agrees = (np.abs(claimed - actual) <= margin).all(axis=1)
-    return next((name for name, is_right in zip(QUANTILES, agrees, strict=True) if not is_right), None)
+    claimed = [stated[name].ravel() if stated[name].size == width else np.full(width, np.nan) for name in names]
+    return names, QuantileRanks(np.array([QUANTILES[name] for name in names]), np.array(claimed), margin)
 
 
-def _fill_in(rows: np.ndarray, names: Iterable[str], stated: Stated) -> None:
-    """Overwrites the row of each name that is stated. One of another width becomes NaN, which agrees with nothing."""
-    for position, name in enumerate(names):
-        if name in stated:
-            rows[position] = stated[name] if len(stated[name]) == rows.shape[1] else np.nan
+def _first(names: list[str], is_faulty: np.ndarray) -> str | None:
+    return names[is_faulty.argmax()] if is_faulty.any() else None
 
 
-def check_overall(
-    index: DatasetIndex, rows: Mapping[str, np.ndarray], stated: Mapping[str, Stated] | None
-) -> Iterator[Fault]:
-    """Checks `stats.json`, which is `stated`. `rows` has only the columns of which every row was read."""
+class RowStatistics:
+    """Checks each episode's statistics, and gathers what `stats.json`, which is `overall`, is checked against."""
+
+    def __init__(self, index: DatasetIndex, overall: Mapping[str, Stated] | None) -> None:
+        self._index = index
+        self._overall = overall
+        self._episodes = 0
+        self._places: dict[str, slice] = {}
+        """Where each column is among the dimensions of `_total`."""
+        self._total: Moments | None = None
+        self._ranks: dict[str, tuple[list[str], QuantileRanks] | None] = {}
+
+    def add(self, columns: Columns, stated: Mapping[str, Stated]) -> dict[str, str]:
+        """Takes an episode's finite columns, and returns the first contradicted statistic of each that has one.
+
+        They are measured side by side, since an episode has many narrow ones.
+        """
+        if not columns:
+            return {}
+        series = np.ascontiguousarray(np.concatenate([values.T for values in columns.values()], dtype=np.float64))
+        actual = Moments.of(series)
+        places = {}
+        end = 0
+        for name, values in columns.items():
+            places[name] = slice(end, end + values.shape[1])
+            end += values.shape[1]
+        self._gather(places, series, actual)
+        stale = {}
+        for name in _suspects(actual, places, stated):
+            if moment := _first_contradicted(actual.part(places[name]), stated[name], self._shape(name)):
+                stale[name] = moment
+        for name, place in places.items():
+            if name not in stale and name not in INDEX_COLUMNS and name in stated:
+                own = self._as_described(name, series[place], stated[name])
+                if ranked := _ranks_for(stated[name], len(own)):
+                    ranked[1].add(own)
+                    if quantile := _first(ranked[0], ranked[1].impossible()):
+                        stale[name] = quantile
+        return stale
+
+    def _gather(self, places: dict[str, slice], series: np.ndarray, actual: Moments) -> None:
+        self._places = self._places or places
+        if places != self._places:  # which has been reported, and leaves the whole unknown
+            return
+        self._episodes += 1
+        self._total = actual.joined(self._total)
+        for name, stated in (self._overall or {}).items():
+            if name in places and name not in INDEX_COLUMNS:
+                own = self._as_described(name, series[places[name]], stated)
+                if name not in self._ranks:
+                    self._ranks[name] = _ranks_for(stated, len(own))
+                if ranked := self._ranks[name]:
+                    ranked[1].add(own)
+
+    def _shape(self, name: str) -> list[int]:
+        return self._index.info.features[name].shape
+
+    def _as_described(self, name: str, series: np.ndarray, stated: Stated) -> np.ndarray:
+        """A matrix's rows are laid end to end if its statistics are by column."""
+        shape = self._shape(name)
+        if len(shape) > 1 and "min" in stated and stated["min"].size == shape[-1]:
+            return series.T.reshape(-1, shape[-1]).T
+        return series
+
+    def overall_faults(self) -> Iterator[Fault]:
+        """Unless every episode was added, only what `stats.json` shows by itself."""
+        index = self._index
+        path = index.root / "meta/stats.json"
+        yield from _missing_statistics(index, self._overall)
+        total = self._total if self._episodes == len(index.lengths) else None
+        for name, feature in index.info.features.items():
+            stated = (self._overall or {}).get(name, {})
+            extremes = stated
+            if total is not None and name in self._places:
+                actual = total.part(self._places[name])
+                yield from self._check_column(path, name, actual, stated)
+                extremes = stated | {"min": actual.lowest, "max": actual.highest}
+            if plausibility.is_robot_signal(name):
+                for text in plausibility.idle_dimensions(name, feature.names, extremes):
+                    yield Fault.warning("idle", index.root, text)
+
+    def _check_column(self, where: object, name: str, actual: Moments, stated: Stated) -> Iterator[Fault]:
+        if name == "action" and (chunk := _relative_chunk(self._index.lengths, stated)):
+            text = f"describes `action` relative to the state, in chunks of {chunk}, which is not checked"
+            yield Fault.warning("statistics", where, f"{text}. It suits only a policy with relative actions")
+        elif stale := _first_contradicted(actual, stated, self._shape(name)):
+            yield stale_fault(where, name, stale)
+        elif ranked := self._ranks.get(name):
+            names, ranks = ranked
+            if quantile := _first(names, ranks.impossible()):
+                yield stale_fault(where, name, quantile)
+            elif plausibility.is_robot_signal(name) and (quantile := _first(names, ranks.inexact())):
+                yield Fault.warning("quantiles", where, f"`{quantile}` of `{name}` is not the dataset's true quantile")
+
+
+def _suspects(actual: Moments, places: Mapping[str, slice], stated: Mapping[str, Stated]) -> list[str]:
+    """The columns that need a closer look. Nearly always none, which one comparison of them all shows."""
+    claimed = actual.table.copy()
+    for name, place in places.items():
+        own = stated.get(name, {})
+        for row, moment in enumerate(MOMENTS):
+            if moment in own:
+                claimed[row, place] = own[moment].ravel() if own[moment].size == place.stop - place.start else np.nan
+        if "count" in own and own["count"].tolist() != [actual.weight]:
+            claimed[0, place] = np.nan
+    agrees = (np.abs(claimed - actual.table) <= _margins(actual)).all(axis=0)
+    return [] if agrees.all() else [name for name, place in places.items() if not agrees[place].all()]
+
+
+def _relative_chunk(lengths: np.ndarray, stated: Stated) -> int | None:
+    """The chunk size, if the count is that which LeRobot's `recompute_stats(relative_action=True)` gives for one."""
+    counts = stated["count"].ravel().tolist() if "count" in stated else []
+    if len(counts) != 1 or counts[0] == lengths.sum():
+        return None
+    for chunk in range(2, int(lengths.max()) + 1):
+        if counts[0] % chunk == 0 and np.maximum(lengths - chunk + 1, 0).sum() * chunk == counts[0]:
+            return chunk
+    return None
+
+
+def _missing_statistics(index: DatasetIndex, overall: Mapping[str, Stated] | None) -> Iterator[Fault]:
+    """v2.1 is the exception: LeRobot pools its episodes' statistics, and only GR00T reads `stats.json`."""
+    info = index.info
     path = index.root / "meta/stats.json"
-    if stated is None and index.info.codebase_version == "v3.0":
-        yield Fault.warning("statistics", path, "is missing, so policies cannot normalise")
-    for name, feature in index.info.features.items():
+    is_needed = info.codebase_version != "v2.1"
+    if overall is None:
+        if is_needed:
+            yield Fault.warning("statistics", path, "is missing, so policies cannot normalise")
+        return
+    report = Fault.error if is_needed else Fault.warning
+    for name, feature in info.features.items():
+        stated = overall.get(name, {})
         is_signal = plausibility.is_robot_signal(name)
-        own = {} if stated is None else stated.get(name, {})
-        if stated is not None and not own and (is_signal or name in index.video_keys):
-            yield Fault.error("statistics", path, f"has no entry for `{name}`, so policies cannot normalise it")
-        values = rows.get(name)
-        if values is not None and np.isfinite(values).all():
-            yield from _check_column(path, name, values, own)
-            own = {"min": values.min(axis=0), "max": values.max(axis=0)}
-        if is_signal and "min" in own and "max" in own and own["min"].shape == own["max"].shape:
-            spans = np.subtract(own["max"], own["min"], dtype=np.float64)
-            names = plausibility.dimension_names(feature.names, len(spans))
-            for text in plausibility.idle_dimensions(name, names, spans):
-                yield Fault.warning("idle", index.root, text)
-
-
-def _check_column(where: object, feature: str, values: np.ndarray, stated: Stated) -> Iterator[Fault]:
-    if stale := stale_moments({feature: values}, {feature: stated}).get(feature):
-        yield stale_fault(where, feature, stale)
-    elif "count" in stated and stated["count"].tolist() != [len(values)]:
-        yield stale_fault(where, feature, "count")
-    elif plausibility.is_robot_signal(feature):
-        quantile = _stale_quantile(values, stated)
-        if quantile is not None:
-            yield Fault.warning("quantiles", where, f"`{quantile}` of `{feature}` is not the dataset's true quantile")
-
-
-def check_cameras_overall(
-    index: DatasetIndex, episodes: Sequence[IndexedEpisode], stated: Mapping[str, Stated]
-) -> Iterator[Fault]:
-    """Checks the cameras in `stats.json` against the episodes' statistics, which are checked against the pixels."""
-    by_episode = [index.statistics(episode, index.video_keys) for episode in episodes]
-    for key in index.video_keys:
-        for name, actual in _pooled([stored[key] for stored in by_episode]).items():
-            value = stated.get(key, {}).get(name, actual)
-            if value.shape != actual.shape or not np.allclose(value, actual, rtol=0, atol=0.01):
-                yield stale_fault(index.root / "meta/stats.json", key, name)
-
-
-def _pooled(parts: Sequence[Stated]) -> Stated:
-    """The mean and deviation of all `parts` together. Empty unless each states its own, and a count."""
-    if not parts or not all(part.keys() >= {"mean", "std", "count"} for part in parts):
-        return {}
-    widths = {len(part[name]) for part in parts for name in ("mean", "std")}
-    if len(widths) > 1 or not all(len(part["count"]) == 1 and part["count"][0] > 0 for part in parts):
-        return {}
-    means = np.array([part["mean"] for part in parts])
-    deviations = np.array([part["std"] for part in parts])
-    weights = np.array([part["count"][0] for part in parts])
-    mean = np.average(means, axis=0, weights=weights)
-    return {"mean": mean, "std": np.sqrt(np.average(deviations**2 + (means - mean) ** 2, axis=0, weights=weights))}
+        lacking = [moment for moment in MOMENTS if moment not in stated]
+        if lacking and (is_signal or (info.is_v3 and feature.dtype == "video")):
+            what = f"no `{lacking[0]}`" if stated else "no entry"
+            yield report("statistics", path, f"has {what} for `{name}`, so policies cannot normalise it")
+        elif is_signal and info.is_v3 and not stated.keys() >= {"q01", "q99"}:
+            text = f"has no `q01` and `q99` for `{name}`, which policies such as pi0.5 need"
+            yield Fault.warning("quantiles", path, f"{text}. Add them with LeRobot's `recompute_stats`")

@@ -1,122 +1,133 @@
-"""Whether a dataset's videos have a frame for every row, and show what the statistics say."""
+"""Whether a video has a frame for every row, which a loader can seek to and decode."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import av
 import numpy as np
 
+from sim_assets.common import lfs
 from sim_assets.common.errors import InvalidEpisode
-from sim_assets.common.parallel import ordered_map
-from sim_assets.common.progress import Progress
 from sim_assets.datasets.features import TOLERANCE_S
 from sim_assets.datasets.validating.findings import Fault
-from sim_assets.datasets.validating.index import DatasetIndex, IndexedEpisode
+from sim_assets.datasets.validating.index import DatasetIndex
+from sim_assets.datasets.validating.pixels import Clip, ClipMeter, Pixels
 from sim_assets.media import probe
 
 _FULL_RANGE_TAG = 2
 _MAX_SHARE_OUT_OF_RANGE = 0.02
-_MAX_MEAN_ERROR = 0.03
-_PICTURES_PER_EPISODE = 30
+_DEPTH_FORMAT = "gray12le"
 
 
-@dataclass(frozen=True)
-class _Video:
-    """One file, with the feature that it holds and the episodes that are in it."""
-
-    path: Path
-    key: str
-    episodes: list[IndexedEpisode]
-
-    def error(self, kind: str, text: str) -> Fault:
-        return Fault.error(kind, self.path, text, self.episodes[0].index)
-
-
-def check_videos(
-    index: DatasetIndex, episodes: list[IndexedEpisode], decode: bool, progress: Progress
-) -> Iterator[Fault]:
+def check_video(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode: bool) -> Iterator[Fault | Pixels]:
     """Without `decode`, a header that agrees with the index is believed. That is for files whose hashes are known."""
-    users: defaultdict[tuple[Path, str], list[IndexedEpisode]] = defaultdict(list)
-    for episode in episodes:
-        for key, indexed in episode.videos.items():
-            users[indexed.path, key].append(episode)
-    videos = [_Video(path, key, inside) for (path, key), inside in users.items()]
-
-    def check(video: _Video) -> list[Fault]:
-        try:
-            return list(_check_video(index, video, decode))
-        except InvalidEpisode as error:
-            return [video.error("video", str(error).removeprefix(f"{video.path}: ").rstrip("."))]
-
-    # Reading a header is mostly Python, so threads would only wait for each other.
-    checked = ordered_map(check, videos) if decode else map(check, videos)
-    for done, faults in enumerate(checked, 1):
-        yield from faults
-        progress("Checking videos", done, len(videos))
+    try:
+        if decode or not _header_agrees(index, path, clips):
+            yield from _check_frames(index, path, clips, decode)
+    except InvalidEpisode as error:
+        text = (lfs.pointer_message(path) or str(error)).removeprefix(f"{path}: ").rstrip(".")
+        yield Fault.error("video", path, text if path.exists() else "is missing. Restore it", clips[0].episode)
 
 
-def _check_video(index: DatasetIndex, video: _Video, decode: bool) -> Iterator[Fault]:
-    shape = index.info.features[video.key].shape
-    if not decode and _header_agrees(video, shape, index.info.fps):
-        return
-    facts = probe.probe(video.path)
-    if [facts.height, facts.width] not in (shape[:2], shape[1:]):
-        yield video.error("video", f"is {facts.width} × {facts.height} pixels, but `{video.key}` has the shape {shape}")
-    frames_of = {}
-    for episode in video.episodes:
-        wanted = episode.videos[video.key].start_s + np.arange(episode.length) / index.info.fps
+def _header_agrees(index: DatasetIndex, path: Path, clips: Sequence[Clip]) -> bool:
+    """Whether each clip starts on a frame, and the last ends with the file."""
+    key = clips[0].key
+    shape = index.info.picture_shape(key)
+    fps = index.info.fps
+    starts = [index.video_start_s(key, clip.episode) * fps for clip in clips]
+    if len(shape) != 3 or any(start < 0 or abs(start - round(start)) > TOLERANCE_S * fps / 2 for start in starts):
+        return False
+    frames = max(round(start) + clip.length for start, clip in zip(starts, clips, strict=True))
+    return probe.declares(path, shape[1], shape[2], frames, fps)
+
+
+def _check_frames(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode: bool) -> Iterator[Fault | Pixels]:
+    key = clips[0].key
+    facts = probe.probe(path)
+    for text in _stream_faults(index, key, facts):
+        yield Fault.error("video", path, text, clips[0].episode)
+        decode = False
+    first_frames = []
+    times = np.append(facts.times_s, np.inf)
+    for clip in clips:
+        wanted = index.video_start_s(key, clip.episode) + np.arange(min(clip.length, len(times))) / index.info.fps
         nearest = np.searchsorted(facts.times_s, wanted - TOLERANCE_S)
-        lacking = np.flatnonzero(np.abs(np.append(facts.times_s, np.inf)[nearest] - wanted) > TOLERANCE_S)
+        lacking = np.flatnonzero(np.abs(times[nearest] - wanted) > TOLERANCE_S)
         if len(lacking):
-            text = f"has no frame for {len(lacking)} of the {episode.length} rows of episode {episode.index}"
-            yield video.error(
-                "video", f"{text}, first for frame {lacking[0]}: it is too short, or runs at another rate"
-            )
+            text = f"has no frame for row {lacking[0]} of the {clip.length} rows of episode {clip.episode}"
+            yield Fault.error("video", path, f"{text}: it is too short, or runs at another rate", clip.episode)
             return
-        frames_of[episode.index] = nearest
+        if nearest[-1] - nearest[0] >= clip.length:
+            text = f"has more frames a second than episode {clip.episode} has rows, so LeRobot skips some"
+            yield Fault.warning("video", path, text, clip.episode)
+        first_frames.append(int(nearest[0]))
     if decode:
-        is_colour = 3 in shape[:1] + shape[-1:]
-        sampled = _sampled_frames(frames_of) if is_colour else {}
-        yield from _check_pictures(index, video, len(facts.times_s), sampled)
+        in_order = [clips[position] for position in np.argsort(first_frames, kind="stable")]
+        yield from _check_pictures(index, path, in_order, facts)
 
 
-def _header_agrees(video: _Video, shape: list[int], fps: float) -> bool:
-    episode = video.episodes[0]
-    is_whole_file = len(video.episodes) == 1 and episode.videos[video.key].start_s == 0
-    return is_whole_file and len(shape) == 3 and probe.declares(video.path, shape[0], shape[1], episode.length, fps)
+def _stream_faults(index: DatasetIndex, key: str, facts: probe.VideoFacts) -> Iterator[str]:
+    is_depth = index.info.depth_of(key) is not None
+    loaded = 1 if is_depth else 3, facts.height, facts.width
+    if is_depth != (facts.pix_fmt == _DEPTH_FORMAT):
+        kind = "depth" if is_depth else "colour, since it is not marked `is_depth_map`"
+        yield f"holds {facts.pix_fmt} frames, but `{key}` is decoded as {kind}"
+    elif loaded != index.info.picture_shape(key):
+        shape = index.info.features[key].shape
+        yield f"loads as {facts.width} × {facts.height} pixels of {loaded[0]} values, but `{key}` has the shape {shape}"
+    if facts.has_open_gop:
+        yield "has open GOPs, so seeking misses the frames just before a keyframe. Encode it with closed ones"
 
 
-def _sampled_frames(frames_of: dict[int, np.ndarray]) -> dict[int, int]:
-    """Some of each episode's frames, evenly spread, as frame number to episode index."""
-    sampled: dict[int, int] = {}
-    for episode, frames in frames_of.items():
-        rows = np.linspace(0, len(frames) - 1, _PICTURES_PER_EPISODE).round().astype(int)
-        sampled |= dict.fromkeys(frames[rows].tolist(), episode)
-    return sampled
-
-
-def _check_pictures(index: DatasetIndex, video: _Video, count: int, sampled: dict[int, int]) -> Iterator[Fault]:
-    means: defaultdict[int, list[np.ndarray]] = defaultdict(list)
-    shares_out_of_range = [0.0]
+def _check_pictures(
+    index: DatasetIndex, path: Path, clips: Sequence[Clip], facts: probe.VideoFacts
+) -> Iterator[Fault | Pixels]:
+    """Decodes every frame, and measures some of each clip."""
+    key = clips[0].key
+    depth = index.info.depth_of(key)
+    depths = None if depth is None else depth.depths().astype(np.float32)
+    frames = enumerate(probe.decode(path))
     decoded = 0
-    for frame in probe.decode(video.path):
-        if decoded in sampled:
-            means[sampled[decoded]].append(frame.to_ndarray(format="rgb24")[::3, ::3].mean(axis=(0, 1)) / 255)
-            if frame.format.name in ("yuv420p", "yuv444p") and frame.color_range != _FULL_RANGE_TAG:
-                luma = probe.samples_of(frame.planes[0])[::3, ::3]
-                shares_out_of_range.append(float(((luma < 8) | (luma > 243)).mean()))
-        decoded += 1
-    if decoded != count:
-        yield video.error("video", f"only {decoded} of its {count} frames decode")
-    elif np.mean(shares_out_of_range) > _MAX_SHARE_OUT_OF_RANGE:
-        text = "holds full-range samples without saying so: darks and lights load clipped, up to 20 levels off"
-        yield video.error("colour", text)
-    for episode in video.episodes:
-        stated = index.statistics(episode, [video.key])[video.key].get("mean")
-        if stated is None or episode.index not in means:
+    shares_out_of_range = 0.0
+    samples = 0
+    for clip in clips:
+        meter = ClipMeter(clip)
+        rows = np.array(sorted(meter.rows))
+        wanted = index.video_start_s(key, clip.episode) + rows / index.info.fps
+        row_of = dict(zip(np.searchsorted(facts.times_s, wanted - TOLERANCE_S).tolist(), rows.tolist(), strict=True))
+        if min(row_of) < decoded:  # it overlaps the clip before, which has been reported
             continue
-        actual = np.mean(means[episode.index], axis=0)
-        if len(stated) not in (1, len(actual)) or np.abs(actual - stated).max() > _MAX_MEAN_ERROR:
-            text = f"the stored `mean` of `{video.key}` in episode {episode.index} is stale"
-            yield video.error("statistics", f"{text}: the pixels give another")
+        for number, frame in frames:
+            decoded += 1
+            if (frame.height, frame.width) != (facts.height, facts.width):
+                raise InvalidEpisode(f"{path}: changes its size at frame {number}.")
+            if number not in row_of:
+                continue
+            if depths is None:
+                meter.add(row_of[number], probe.rgb_of(frame))
+            else:
+                codes = np.minimum(frame.to_ndarray(format=_DEPTH_FORMAT), len(depths) - 1)
+                is_clipped = codes.max() == len(depths) - 1 or (codes.min() == 0 and depths[0] > depths[-1] / 100)
+                # Without a unit, there is no telling what the statistics are in.
+                is_unknown = depth is not None and depth.depth_unit is None
+                meter.add(row_of[number], depths[codes][..., None], is_clipped=is_clipped or is_unknown)
+            shares_out_of_range += _share_out_of_range(frame)
+            samples += 1
+            if row_of[number] == clip.length - 1:
+                faults, pixels = meter.finish(path)
+                yield from faults
+                yield pixels
+                break
+    decoded += sum(1 for _ in frames)
+    if decoded != len(facts.times_s):
+        yield Fault.error("video", path, f"only {decoded} of its {len(facts.times_s)} frames decode", clips[0].episode)
+    elif shares_out_of_range > _MAX_SHARE_OUT_OF_RANGE * samples:
+        text = "holds full-range samples without saying so: darks and lights load clipped, up to 20 levels off"
+        yield Fault.error("colour", path, text, clips[0].episode)
+
+
+def _share_out_of_range(frame: av.VideoFrame) -> float:
+    if frame.format.name not in ("yuv420p", "yuv444p") or frame.color_range == _FULL_RANGE_TAG:
+        return 0.0
+    luma = probe.samples_of(frame.planes[0])[::3, ::3]
+    return float(((luma < 8) | (luma > 243)).mean())
