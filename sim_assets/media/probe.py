@@ -1,6 +1,6 @@
 """Looking into a video that something else may have written."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,8 +30,8 @@ class VideoFacts:
     pix_fmt: str
     times_s: np.ndarray
     """When each frame is shown, in rising order."""
-    has_open_gop: bool = False
-    """Whether some frame is shown before a keyframe that is stored ahead of it."""
+    leading_ticks: tuple[int, ...] = ()
+    """The `pts` of the frames of open GOPs, which are shown before a keyframe that is stored ahead of them."""
 
 
 @contextmanager
@@ -78,16 +78,29 @@ def probe(path: Path) -> VideoFacts:
             raise InvalidEpisode(f"{path}: is damaged, and does not say how large its frames are. Make the file again.")
         ticks = []
         keyframe = None
-        has_open_gop = False
+        leading = []
         for packet in container.demux(stream):
             if packet.pts is not None and not packet.is_corrupt:
                 ticks.append(packet.pts)
                 if packet.is_keyframe:
                     keyframe = packet.pts
-                has_open_gop |= keyframe is not None and packet.pts < keyframe
+                elif keyframe is not None and packet.pts < keyframe:
+                    leading.append(packet.pts)
         times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
         name = codec.codec.canonical_name
-        return VideoFacts(codec.height, codec.width, name, codec.pix_fmt or "", times, has_open_gop)
+        return VideoFacts(codec.height, codec.width, name, codec.pix_fmt or "", times, tuple(leading))
+
+
+def seeks_past(path: Path, ticks: Iterable[int]) -> bool:
+    """Whether seeking back from one of those `pts` lands on a frame that is later than it."""
+    with opened(path) as container:
+        stream = container.streams.video[0]
+        for tick in ticks:
+            container.seek(tick, stream=stream)
+            frame = next(container.decode(stream), None)
+            if frame is None or frame.pts is None or frame.pts > tick + 1:
+                return True
+        return False
 
 
 def declares(path: Path, height: int, width: int, frames: int, fps: float) -> bool:

@@ -21,8 +21,8 @@ LENGTHS = (5, 7, 4, 6)
 IS_V3 = CODEBASE_VERSION == "v3.0"
 AXES = ["height", "width", "channels"]
 NUMBERS = {
-    "observation.state": {"dtype": "float32", "shape": (3,), "names": ["a", "b", "c"]},
-    "action": {"dtype": "float32", "shape": (2,), "names": {"motors": ["a", "b"]}},
+    "observation.state": {"dtype": "float32", "shape": (3,), "names": {"motors": ["a", "b", "c"]}},
+    "action": {"dtype": "float32", "shape": (2,), "names": ["a", "b"]},
 }
 OTHER_COLUMNS = {
     "pose": {"dtype": "float32", "shape": (2, 3), "names": None},

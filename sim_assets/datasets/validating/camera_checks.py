@@ -53,7 +53,9 @@ class CameraStatistics:
                     text = f"the `{flat[0]}` of `{key}` must have the shape [channels, 1, 1] to normalise pictures"
                     yield Fault.error("statistics", path, text)
             elif name := self._contradicted(key, stated):
-                yield Fault.error("statistics", path, f"the stored `{name}` of `{key}` is stale: the pixels give another")
+                yield Fault.error(
+                    "statistics", path, f"the stored `{name}` of `{key}` is stale: the pixels give another"
+                )
 
     def _contradicted(self, key: str, stated: Stated) -> str | None:
         """Writers weight the episodes differently, so it is enough to agree with their statistics or their pixels."""

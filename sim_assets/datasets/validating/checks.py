@@ -109,7 +109,10 @@ def _check_data_folder(index: DatasetIndex) -> Iterator[Fault]:
     for name in map(os.path.normpath, index.data_names()):
         strays.discard(name)
         if misplaced is None and name <= before:
-            misplaced = name, f"comes after {before} in the index, but LeRobot joins the files in the order of their names"
+            misplaced = (
+                name,
+                f"comes after {before} in the index, but LeRobot joins the files in the order of their names",
+            )
         elif misplaced is None and not _is_loaded(name, is_v3):
             misplaced = name, "is not where LeRobot looks for rows, which is data/*/*.parquet"
         before = name

@@ -23,9 +23,7 @@ class _BadPicture(Exception):
     pass
 
 
-def check_images(
-    index: DatasetIndex, path: Path, clips: Sequence[Clip], decode: bool
-) -> Iterator[Fault | Pixels]:
+def check_images(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode: bool) -> Iterator[Fault | Pixels]:
     """Checks consecutive episodes of one file. Without `decode`, only each episode's first picture is decoded."""
     first = clips[0]
     start = int(index.first_rows[first.episode]) - index.data_file(first.episode).first_row

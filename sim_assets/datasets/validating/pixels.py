@@ -15,7 +15,7 @@ from sim_assets.datasets.validating.moments import Moments
 
 _PICTURES_PER_EPISODE = 30
 _SAMPLED_SIDE = 150
-_CELLS_PER_SIDE = 16
+_CELL_SIDE = 8
 _FROZEN_CHANGE = 3 / 255
 _MEAN_MARGIN = 0.03
 _EXTREME_MARGIN = 0.1
@@ -151,7 +151,7 @@ class ClipMeter:
 def _cell_means(planes: np.ndarray) -> np.ndarray:
     """A coarse picture, in which the noise of compression has cancelled out."""
     channels, height, width = planes.shape
-    rows = min(_CELLS_PER_SIDE, height)
-    columns = min(_CELLS_PER_SIDE, width)
+    rows = max(1, height // _CELL_SIDE)
+    columns = max(1, width // _CELL_SIDE)
     cropped = planes[:, : height - height % rows, : width - width % columns]
     return np.asarray(cropped.reshape(channels, rows, height // rows, columns, -1).mean(axis=(2, 4)))

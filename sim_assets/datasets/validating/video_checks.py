@@ -16,6 +16,7 @@ from sim_assets.media import probe
 
 _FULL_RANGE_TAG = 2
 _MAX_SHARE_OUT_OF_RANGE = 0.02
+_MAX_SEEKS = 64
 _DEPTH_FORMAT = "gray12le"
 
 
@@ -47,6 +48,8 @@ def _check_frames(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode
     for text in _stream_faults(index, key, facts):
         yield Fault.error("video", path, text, clips[0].episode)
         decode = False
+    if facts.leading_ticks:
+        yield from _check_seeking(index, path, clips[0], facts)
     first_frames = []
     times = np.append(facts.times_s, np.inf)
     for clip in clips:
@@ -75,8 +78,17 @@ def _stream_faults(index: DatasetIndex, key: str, facts: probe.VideoFacts) -> It
     elif loaded != index.info.picture_shape(key):
         shape = index.info.features[key].shape
         yield f"loads as {facts.width} × {facts.height} pixels of {loaded[0]} values, but `{key}` has the shape {shape}"
-    if facts.has_open_gop:
-        yield "has open GOPs, so seeking misses the frames just before a keyframe. Encode it with closed ones"
+
+
+def _check_seeking(index: DatasetIndex, path: Path, clip: Clip, facts: probe.VideoFacts) -> Iterator[Fault]:
+    """Seeks to frames of open GOPs as LeRobot does with PyAV. 0.7.1 aims a tick early, and so survives its own HEVC."""
+    early = 1 if index.info.is_v3 else 0
+    if probe.seeks_past(path, [tick - early for tick in facts.leading_ticks[:_MAX_SEEKS]]):
+        text = "has open GOPs, and seeking misses the frames just before a keyframe"
+        yield Fault.error("video", path, f"{text}. Encode it with closed GOPs", clip.episode)
+    elif index.info.depth_of(clip.key) is None:  # depth is always decoded by PyAV
+        text = "has open GOPs, in which decoders other than PyAV may miss frames"
+        yield Fault.warning("video", path, f"{text}. Encode it with closed GOPs", clip.episode)
 
 
 def _check_pictures(
