@@ -92,7 +92,7 @@ def test_a_version_with_errors_is_not_published(shop, cli, format, hashed):
     second = shop.add(2, **ONE_CAMERA)
     shorten_video(second, first)
     result = cli(*shop.command("--format", format))
-    assert result.code == 2 and "has no frame for 2 of the 6 rows" in result.err and second.name in result.err
+    assert result.code == 2 and "has no frame for row 4 of the 6 rows" in result.err and second.name in result.err
     assert Versions(shop.link).all() == [current] == [shop.link.resolve()]
     hashed.clear()
     with pytest.raises(SimAssetsError) as refusal:
