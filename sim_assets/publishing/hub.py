@@ -168,7 +168,7 @@ def _explaining(target: Repository) -> Iterator[None]:
         raise SimAssetsError(f"{target}: cannot be reached while HF_HUB_OFFLINE is set. Unset it.") from None
     except errors.HFValidationError:
         raise SimAssetsError(f"{target}: the Hub does not take that name, or it with `{SUFFIX}`. Shorten it.") from None
-    except (errors.HTTPError, ConnectionError, RuntimeError) as error:  # hf_xet raises the last two
+    except (errors.HTTPError, OSError, RuntimeError) as error:  # what hf_xet raises is of built-in kinds
         raise SimAssetsError(
-            f"{target}: the upload failed ({type(error).__name__}). Check the network. {resume}"
+            f"{target}: the upload failed ({type(error).__name__}). Check the network and the token. {resume}"
         ) from None

@@ -125,7 +125,10 @@ def _target(step: Step) -> Target | None:
 
 def _datasets(step: Step) -> list[Dataset]:
     """The recipe's current version, and after it any of its validation dataset."""
-    training, validation = lerobot_datasets.STAGE.sides(step.home, step.partition.family)
+    name = step.partition.family
+    if name in step.settings.datasets.combined or step.home.stored_tasks(name):
+        return []  # the dataset of that name is not the recipe's, which `lerobot_datasets` reports
+    training, validation = lerobot_datasets.STAGE.sides(step.home, name)
     if training is None:
         return []
     return [training] if validation is None else [training, validation]

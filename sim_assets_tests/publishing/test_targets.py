@@ -78,3 +78,13 @@ def test_what_is_wrong_with_the_aws_variables_is_said_without_their_values(shop,
             result = cli("publish", version, "s3://bucket/robots")
             assert result.code == 2 and "s3://bucket/robots: " in result.err and message in result.err
             assert "hunter2" not in result.err and "127.0.0.1" not in result.err
+
+
+def test_an_instances_role_is_looked_for_only_on_request(shop, cli, monkeypatch):
+    version = shop.build()
+    looked = []
+    monkeypatch.setattr("botocore.credentials.InstanceMetadataProvider.load", lambda self: looked.append(True))
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    assert "no AWS credentials" in cli("publish", version, "s3://bucket").err and not looked
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "false")
+    assert "no AWS credentials" in cli("publish", version, "s3://bucket").err and looked

@@ -21,7 +21,7 @@ from sim_assets.publishing.s3 import S3Store
 from sim_assets.publishing.targets import parse_target
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.datasets.conftest import Workshop
-from sim_assets_tests.factories import CAMERAS, action_at, state_at
+from sim_assets_tests.factories import CAMERAS, action_at, record_attempt, state_at
 from sim_assets_tests.publishing.conftest import away_from_real_accounts, contents
 from sim_assets_tests.slow.processes import free_port, wait_for
 from sim_assets_tests.slow.test_lerobot import codes, load
@@ -277,3 +277,25 @@ def test_refusals_name_the_cause_and_no_secret(shop, s3, cli, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "hunter2unknown")
     assert "Check AWS_ACCESS_KEY_ID" in refusal(s3.target)
     assert s3.contents(s3.target) == {"jars/current.json": b"theirs"}
+
+
+def test_run_publishes_a_recipe_and_stores_no_secret(s3, cli, endpoint, monkeypatch):
+    for task in (1, 2):
+        record_attempt("in", task, task=task, steps=3)
+    recipe = {"families": "jars", "validation": {"tasks": ["task_0002"]}, "publish": s3.target}
+    Path("home").mkdir()
+    Path("home/sim_assets.yaml").write_text(json.dumps({"sources": [{"path": "../in"}], "recipes": {"train": recipe}}))
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2wrong")
+        failed = cli("run", "--home", "home")
+    assert failed.code == 1 and "SignatureDoesNotMatch" in failed.out
+
+    done = cli("run", "--home", "home", "--json")
+    assert done.code == 0 and done.json["runs"] == 1
+    training, validation = done.json["published"]
+    assert s3.current("train") == training["path"]
+    assert s3.contents(training["path"]) == contents("home/datasets/train")
+    assert s3.contents(validation["path"]) == contents("home/datasets/train.validation")
+    stored = b"".join([*contents("home").values(), *s3.contents(s3.target).values()])
+    assert b"SignatureDoesNotMatch" in stored, "Dagster's event log is among what is searched"
+    assert b"hunter2" not in stored and endpoint.removeprefix("http://").encode() not in stored
