@@ -19,13 +19,14 @@ from sim_assets.media.sizes import MAX_IMAGE_SIDE
 
 _MIN_SIDE = 8
 _CHANNELS = (3, 4)
-_NO_PHOTOGRAPH = re.compile(r"(?:^|_)(?:segmentation|seg|depth|normals?|mask)(?:_|$)")
+_NO_PHOTOGRAPH = re.compile(r"(?:^|_)(?:segmentation|seg|depth(?!_cam(?:era)?_(?:rgb|colou?r))|normals?|mask)(?:_|$)")
 _GEOMETRY = re.compile(r"(?:^|_)(?:point_?clouds?|points|pcd?|xyz\w*|positions?|flow|motion|distance|features?)(?:_|$)")
 _WHITE = 255
 # A share of white. Resizing with a sharp filter overshoots a little.
 _OVERSHOOT = 0.02
 # Normalised and high-range pictures stay below this, and next to no picture of 0 to 255 does.
 _DIMMEST_WHITE = 16
+NO_COLOUR_PICTURE = "it is no colour picture. A recipe's `features` takes depth and masks, and its `extra` any signal"
 
 
 class NoColour(Exception):
@@ -98,7 +99,7 @@ def picture_stack(file: Path, path: str, node: h5py.Dataset, *, upside_down: boo
     has_channels = node.ndim == 4 and (node.shape[3] in _CHANNELS or node.shape[1] in _CHANNELS)
     is_other = _NO_PHOTOGRAPH.search(name) or (not is_bytes and _GEOMETRY.search(name))
     if is_other or not has_channels or node.dtype.kind not in "iuf":
-        raise NoColour("it is no colour picture")
+        raise NoColour(NO_COLOUR_PICTURE)
     channels_first = node.shape[3] not in _CHANNELS
     height, width = node.shape[2:] if channels_first else node.shape[1:3]
     require(max(height, width) <= MAX_IMAGE_SIDE, f"`{path}` is over {MAX_IMAGE_SIDE} pixels")

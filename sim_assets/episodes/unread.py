@@ -35,8 +35,8 @@ class Unread(Enum):
 
 
 _FILE_NAMES = {
-    Unread.RLDS: r".*\.tfrecords?(?:-[0-9]+-of-[0-9]+|\.gz)?",
-    Unread.ZARR: r".*\.zarr\.zip",
+    Unread.RLDS: r".*\.(?:tfrecords?|array_record)(?:-[0-9]+-of-[0-9]+|\.gz)?",
+    Unread.ZARR: r".*\.zarr\.(?:zip|tar(?:\.\w+)?)",
     Unread.MCAP: r".*\.mcap(?:\.zstd)?",
     Unread.ROS_BAG: r".*(?:\.bag(?:\.active)?|_[0-9]+\.db3(?:\.zstd)?)",
     Unread.RLBENCH: r"low_dim_obs\.pkl",

@@ -63,12 +63,21 @@ def test_channel_first_and_float_pictures_are_the_same_pictures(stored):
         ("obs/cam", frames()[BEFORE, None].repeat(2, axis=1), "one picture per step"),
         ("obs/cam", np.array([b"\xff\xd8" * 100] * T), "one picture per step"),
         ("obs/cam", frames()[BEFORE, :, :, :1], "no colour picture"),
+        ("obs/cam_depth", np.ones((T, 16, 24, 1), np.float32), "A recipe's `features` takes depth"),
+        ("states/camera/front/rgb", frames()[AFTER], "A recipe's `extra` takes it"),
+        ("goal_obs/cam", frames()[AFTER], "A recipe's `extra` takes it"),
+        ("next_obs/cam", frames()[AFTER], "A recipe's `extra` takes it"),
         ("extra/cam", frames()[:4], "a frame for each action"),
     ],
 )
 def test_pictures_that_are_left_out_are_named(name, values, said):
     episode = read({name: values})
     assert not episode.cameras and f"`{name}` is left out" in episode.warnings[0] and said in episode.warnings[0]
+
+
+def test_a_depth_cameras_colours_are_a_camera_and_next_observations_are_not_mentioned():
+    episode = read({"obs/depth_cam_rgb": frames()[BEFORE], "next_obs/depth_cam_rgb": frames()[AFTER]})
+    assert moments(episode) == list(range(T)) and not episode.warnings
 
 
 def test_pictures_in_a_group_of_a_teams_own_are_taken_with_a_warning():
@@ -152,6 +161,22 @@ def test_state_and_picture_are_those_before_the_action_whenever_they_were_taken(
     assert bool(episode.warnings) == (states == observations)
 
 
+@pytest.mark.parametrize("name", ["obs/policy", "obs/joints", "obs"])
+@pytest.mark.parametrize(("states", "observations"), [(AFTER, BEFORE), (BEFORE, BEFORE), (AFTER, AFTER)])
+def test_joints_among_the_columns_of_any_observation_tell_the_timing(name, states, observations):
+    terms = np.hstack([joints(3, 12) ** 3, joints() - np.float32(0.5)])
+    episode = read(
+        {f"states/{JOINTS}": joints()[states], name: terms[observations], "cam_obs/a": frames()[observations]}
+    )
+    assert np.array_equal(episode.state.values, joints()[observations.start : T])
+    assert bool(episode.warnings) == (states == observations)
+
+
+def test_an_observation_that_only_resembles_the_joints_tells_nothing():
+    episode = read({"obs/policy": 1.01 * joints()[AFTER]})
+    assert np.array_equal(episode.state.values, joints()[BEFORE]) and not episode.warnings
+
+
 def test_an_object_tells_the_timing_too():
     cube = {"states/rigid_object/cube/root_pose": poses(4)[BEFORE], "obs/cube_position": poses(4)[BEFORE, :3]}
     episode = read(cube | {f"states/{JOINTS}": joints()[BEFORE]})
@@ -160,6 +185,7 @@ def test_an_object_tells_the_timing_too():
 
 def test_other_signs_of_wrong_timing_are_warnings():
     assert "at row t-2" in read({"obs/joint_pos": joints()[[0, *range(T - 1)]]}).warnings[0]
+    assert "is exactly `initial_state`" in read({f"states/{JOINTS}": joints()[BEFORE]}).warnings[0]
     assert "own action" in read({"obs/actions": joints(7, 4)[BEFORE]}).warnings[0]
     assert not read({"obs/joint_pos_target": joints()[AFTER], "obs/joint_pos": np.full((T, 6), np.nan)}).warnings
 
@@ -193,10 +219,26 @@ def test_of_several_resets_the_one_that_leads_to_the_first_state_is_the_start(le
 
 @pytest.mark.parametrize(
     ("name", "datasets", "success"),
-    [("a.hdf5", {}, None), ("a_failed.hdf5", {}, False), ("a.hdf5", {"success": [True]}, True)],
+    [
+        ("a.hdf5", {}, None),
+        ("a_failed.hdf5", {}, False),
+        ("a.hdf5", {"success": [True]}, True),
+        ("Failed-demos.hdf5", {}, False),
+        ("failures/a.hdf5", {}, False),
+        ("a_not_successful.hdf5", {}, False),
+        ("a_success.hdf5", {}, True),
+        ("a_success.hdf5", {"success": [False]}, False),
+        ("failure_recovery.hdf5", {}, None),
+        ("a_no_failures.hdf5", {}, None),
+    ],
 )
 def test_an_outcome_is_what_the_file_or_its_name_gives(name, datasets, success):
     assert only(write_demo(name, datasets, success=None)).outcome.success is success
+
+
+@pytest.mark.parametrize(("stored", "success"), [("False", False), (np.bytes_("true"), True), ("maybe", None)])
+def test_an_outcome_may_be_stored_as_text(stored, success):
+    assert only(write_demo("a.hdf5", success=stored)).outcome.success is success
 
 
 def test_another_dataset_can_be_the_action(cli):

@@ -180,3 +180,32 @@ def test_numbers_in_brackets_render_as_plain_ones():
         render(f"{name}.hdf5", name, resolution=[32, 32], observations=[2])
     plain, bracketed = (Path(name, "agentview/rgb/rgb_0002.png").read_bytes() for name in ("plain", "bracketed"))
     assert plain == bracketed
+
+
+@pytest.mark.parametrize(
+    ("name", "datasets", "success"),
+    [
+        ("failed_demos.hdf5", {}, False),
+        ("demo-failed.hdf5", {}, False),
+        ("demo_success.hdf5", {}, True),
+        ("demo.hdf5", {"success": ALL > 2}, True),
+        ("demo.hdf5", {"success": ALL < 0}, False),
+    ],
+)
+def test_without_rewards_the_name_or_a_dataset_gives_the_outcome(name, datasets, success):
+    path = write_robosuite(name, "robosuite", {0: 0}, STEPS)
+    with h5py.File(path, "r+") as file:
+        file["data/demo_0"].update(datasets)
+    assert only(path).outcome.success is success
+
+
+@pytest.mark.parametrize(
+    ("settings", "noted", "success"),
+    [({"layout_ids": -1}, {}, None), ({"robots": ["PandaOmron"]}, {"lang": "Open."}, None), ({}, {}, False)],
+)
+def test_zero_rewards_are_no_failure_in_robocasas_later_files(settings, noted, success):
+    path = write_robosuite("a.hdf5", "robomimic", {0: 0})
+    with h5py.File(path, "r+") as file:
+        file["data"].attrs["env_args"] = json.dumps({"env_name": "OpenDrawer", "type": 1, "env_kwargs": settings})
+        file["data/demo_0"].attrs["ep_meta"] = json.dumps(noted)
+    assert only(path).outcome.success is success

@@ -14,6 +14,8 @@ FILES = {
     "RLDS": ["1.0.0/dataset_info.json", "1.0.0/bridge-train.tfrecord-00000-of-00002"],
     "zarr": ["replay/.zgroup", "replay/data/action/0.0"],
     "zarr store": ["cup.zarr.zip"],
+    "RLDS (TFRecord)": ["1.0.0/bridge-train.array_record-00000-of-00002"],
+    "a zarr store": ["cup.zarr.tar.gz"],
     "MCAP": ["run/run_0.mcap", "run/metadata.yaml"],
     "ROS bag": ["run/run_0.db3", "old.bag"],
     "RLBench": ["variation0/episodes/episode0/low_dim_obs.pkl", "variation0/episodes/episode1/low_dim_obs.pkl"],

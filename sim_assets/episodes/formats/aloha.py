@@ -10,8 +10,9 @@ import numpy as np
 
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.attributes import plain_attribute
+from sim_assets.episodes.formats.stated_outcomes import outcome_in_name, truth_of
 from sim_assets.episodes.formats.trajectories import features
-from sim_assets.episodes.formats.trajectories.files import EpisodeFileFormat, outcome_in_name
+from sim_assets.episodes.formats.trajectories.files import EpisodeFileFormat
 from sim_assets.episodes.formats.trajectories.jpegs import JpegStack, stored_picture
 from sim_assets.episodes.formats.trajectories.outline import Outline
 from sim_assets.episodes.formats.trajectories.reading import Trajectory, numbered
@@ -168,7 +169,7 @@ def _instruction(trajectory: Trajectory) -> Any:
 
 
 def _success(trajectory: Trajectory) -> bool | None:
-    stated = [outcome_in_name(trajectory.location.path), plain_attribute(trajectory.file, "success")]
+    stated = [outcome_in_name(trajectory.location.path), truth_of(plain_attribute(trajectory.file, "success"))]
     stated.append(trajectory.number("success"))
     if "success" in trajectory.nodes and trajectory.has_row_per_step("success"):
         stated.append(bool(trajectory.whole("success")[-1].all()))

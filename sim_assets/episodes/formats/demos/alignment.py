@@ -26,6 +26,7 @@ from sim_assets.episodes.formats.demos.series import (
     initial_row,
     signals_of,
 )
+from sim_assets.episodes.formats.stated_outcomes import truth_of
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import (
     SOURCE_COMMANDS,
@@ -109,8 +110,7 @@ class Demo:
         self.actions = self._own_actions() if self.has_own_actions else self._first_chosen_action()
         self.steps = len(self.actions)
         self.attributes = {name: plain_attribute(self.group, name) for name in ("num_samples", "success", "seed")}
-        success = self.attributes["success"]
-        self.success = bool(success) if success in (True, False) else None
+        self.success = truth_of(self.attributes["success"])
 
     def _take_export_choices(self) -> None:
         """`state_field` and `action_source` stand for `state` and `action`, unless meant for source episodes."""
@@ -152,6 +152,13 @@ class Demo:
             declared in (None, self.steps) or (declared == 0 and not self.has_own_actions),
             f"`{self.root}` declares {declared} samples, but holds {self.steps} actions",
         )
+
+    def last_success_flag(self) -> bool | None:
+        """A recorder may store `success` as a dataset instead of an attribute."""
+        node = hdf5.find(self.group, "success")
+        if isinstance(node, h5py.Dataset) and node.dtype.kind == "b" and node.shape and node.size == len(node) > 0:
+            return bool(hdf5.column(self.file, f"{self.root}/success", node.ndim).flat[-1])
+        return None
 
     def has(self, name: str) -> bool:
         return hdf5.find(self.file, f"{self.root}/{name}") is not None

@@ -16,7 +16,8 @@ from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_s
 from sim_assets.episodes.model import Camera
 
 # These hold the simulator's state, or the pictures of `obs` at another moment.
-_NO_CAMERAS = re.compile(r"states|initial_state|bbox|actions|(?:next|prev|previous|goal)_.*|.*_next")
+_NEIGHBOURS = re.compile(r"(?:next|prev|previous)_.*|.*_next")
+_NO_CAMERAS = re.compile(rf"states|initial_state|bbox|actions|goal_.*|{_NEIGHBOURS.pattern}")
 _OBSERVATIONS = re.compile(r"(?:.*_)?obs(?:ervations?)?")
 _CAMERA_NAME = re.compile(r"(?:^|[_/])(?:rgb|images?|img|cam|camera|jpe?g|png)(?:[_/]|$)")
 _SHORTEST_JPEG = 128
@@ -36,6 +37,7 @@ def find_images(demo: Demo, *, after: bool = False, upside_down: bool = False, s
     stacks: dict[str, PictureStack] = {}
     for group in sorted(groups, key=lambda name: name != "obs"):
         stacks |= _stacks_under(demo, group, upside_down, spare)
+    _name_pictures_of_other_moments(demo, has_cameras=bool(stacks))
     return [
         Pictures(Camera(name, stack.height, stack.width), 1 if after else 0, stack.frames, stack.digest, path)
         for name, (path, stack) in zip(_camera_names(stacks), stacks.items(), strict=True)
@@ -69,6 +71,19 @@ def _stacks_under(demo: Demo, group: str, upside_down: bool, spare: int) -> dict
             require(not is_observed, f"`{path}` has {len(node)} frames for {demo.steps} actions")
             demo.warnings.append(f"`{name}` is left out of the cameras: it does not have a frame for each action.")
     return stacks
+
+
+def _name_pictures_of_other_moments(demo: Demo, *, has_cameras: bool) -> None:
+    """Those among the states or of a goal. The next or previous observations' only repeat the cameras, if any."""
+    for group in filter(_NO_CAMERAS.fullmatch, demo.members):
+        if (has_cameras and _NEIGHBOURS.fullmatch(group)) or hdf5.is_link(demo.group, group):
+            continue
+        for name, node in demo.datasets(group).items():
+            if node.ndim == 4 and is_image_stack(node) and len(node) >= demo.steps > 1:
+                demo.warnings.append(
+                    f"`{name}` is left out of the cameras: `{group}` is not what was seen before each action. "
+                    "A recipe's `extra` takes it."
+                )
 
 
 def _holds_pictures_otherwise(name: str, node: h5py.Dataset) -> bool:

@@ -25,11 +25,12 @@ def leading_rows(node: h5py.Dataset) -> np.ndarray:
         return node[:_MAX_ROWS].astype(np.float64)
 
 
-def shift_between(table: np.ndarray, other: np.ndarray) -> int | None:
+def shift_between(table: np.ndarray, other: np.ndarray, *, exactly: bool = False) -> int | None:
     """The n for which `table[t]` equals `other[t + n]`; None if the two do not tell.
 
     Half of the moving columns of `table` must each equal some column of `other`, at that shift and at no other. They
-    may be in any order, and differ by a constant, as joint positions relative to a default pose do.
+    may be in any order, and differ by a constant, as joint positions relative to a default pose do. `exactly` allows
+    no noise, for tables that may have nothing to do with each other.
     """
     if min(len(table), len(other)) < _FEWEST_ROWS:
         return None
@@ -38,11 +39,12 @@ def shift_between(table: np.ndarray, other: np.ndarray) -> int | None:
         other = other[:, other.std(axis=0) > _STILL]
         if not table.size or not other.size:
             return None
-        shift = _best_shift(table, other, centred=True)
-        return _best_shift(table, other, centred=False) if shift is None else shift
+        limit = _STILL if exactly else np.inf
+        shift = _best_shift(table, other, limit, centred=True)
+        return _best_shift(table, other, limit, centred=False) if shift is None else shift
 
 
-def _best_shift(table: np.ndarray, other: np.ndarray, *, centred: bool) -> int | None:
+def _best_shift(table: np.ndarray, other: np.ndarray, limit: float, *, centred: bool) -> int | None:
     errors = {}
     for shift in _SHIFTS:
         start, stop = max(0, -shift), min(len(table), len(other) - shift)
@@ -52,7 +54,7 @@ def _best_shift(table: np.ndarray, other: np.ndarray, *, centred: bool) -> int |
         return None
     by_shift = np.array(list(errors.values()))
     best, second = np.sort(by_shift, axis=0)[:2]
-    is_clear = (second > _STILL) & (best < _CLEARLY_BETTER * np.minimum(second, table.std(axis=0)))
+    is_clear = (second > _STILL) & (best < limit) & (best < _CLEARLY_BETTER * np.minimum(second, table.std(axis=0)))
     votes = np.bincount(by_shift.argmin(axis=0)[is_clear], minlength=len(errors))
     return list(errors)[votes.argmax()] if 2 * votes.max() >= table.shape[1] else None
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import h5py
 
-from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import ENV_CONFIG
 from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
@@ -16,6 +15,7 @@ from sim_assets.episodes.formats.isaaclab.features import features_of_demo
 from sim_assets.episodes.formats.isaaclab.sensors import sensor_features
 from sim_assets.episodes.formats.isaaclab.state import read_state
 from sim_assets.episodes.formats.isaaclab.timing import Schedule, schedule_of
+from sim_assets.episodes.formats.stated_outcomes import outcome_in_name
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 
 ISAACLAB = "isaaclab"
@@ -65,12 +65,9 @@ def schedule_and_pictures(demo: Demo) -> tuple[Schedule, list[Pictures]]:
 
 def _success_without_attribute(demo: Demo) -> bool | None:
     """Mimic puts its failures into `<name>_failed.hdf5`, and a recorder term may store `success` as a dataset."""
-    if demo.location.path.stem.endswith("_failed"):
-        return False
-    node = hdf5.find(demo.group, "success")
-    if isinstance(node, h5py.Dataset) and node.dtype.kind == "b" and node.shape and node.size == len(node) > 0:
-        return bool(hdf5.column(demo.file, f"{demo.root}/success", node.ndim).flat[-1])
-    return None
+    named = outcome_in_name(demo.location.path)
+    flag = demo.last_success_flag()
+    return named if named is False or flag is None else flag
 
 
 def _name_robolab_videos(demo: Demo) -> None:

@@ -5,7 +5,7 @@ do not all keep to that, so it is checked wherever the demo holds a quantity twi
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import h5py
@@ -79,6 +79,12 @@ def schedule_of(demo: Demo) -> Schedule:
             "`obs/actions` holds each row's own action, where Isaac Lab records the one before, so observations and "
             "pictures may have been taken after each action. They are read as taken before it."
         )
+    elif shift is None and _first_step_moves_nothing(demo, start_row):
+        demo.warnings.append(
+            "`states[0]` is exactly `initial_state`, although the robot moves from then on, so `states` may have been "
+            "taken before each action. It is read as taken after it, as Isaac Lab records it. To have that checked, "
+            "store the joints in `obs/joint_pos` too."
+        )
     return Schedule(start_row)
 
 
@@ -110,17 +116,35 @@ def _shift_of_observations(demo: Demo) -> tuple[str, int | None]:
         name: node
         for group in filter(is_observation, demo.members)
         for name, node in demo.datasets(group).items()
-        if node.ndim == 2 and _POSITION.search(name) and not _NOT_MEASURED.search(name)
+        if node.ndim == 2 and not _NOT_MEASURED.search(name)
     }
-    unusual: tuple[str, int | None] = ("", None)
-    for name in sorted(observed, key=lambda name: not _JOINTS.search(name)):
-        twins = [node for state, node in demo.datasets("states").items() if _may_be_the_same(name, state)]
-        shift = shift_between(leading_rows(observed[name]), _side_by_side(twins)) if twins else None
-        if shift == _USUAL_SHIFT:
-            return name, shift
-        if unusual[1] is None:
-            unusual = (name, shift)
-    return unusual
+    for shifts in (_shifts_of_positions(demo, observed), _shifts_of_joints_within(demo, observed)):
+        unusual = []
+        for name, shift in shifts:
+            if shift == _USUAL_SHIFT:
+                return name, shift
+            if shift is not None:
+                unusual.append((name, shift))
+        if unusual:
+            return unusual[0]
+    return "", None
+
+
+def _shifts_of_positions(demo: Demo, observed: Mapping[str, h5py.Dataset]) -> Iterator[tuple[str, int | None]]:
+    """Of the observations whose names say which state they repeat."""
+    for name in sorted(filter(_POSITION.search, observed), key=lambda name: not _JOINTS.search(name)):
+        if twins := [node for state, node in demo.datasets("states").items() if _may_be_the_same(name, state)]:
+            yield name, shift_between(leading_rows(observed[name]), _side_by_side(twins))
+
+
+def _shifts_of_joints_within(demo: Demo, observed: Mapping[str, h5py.Dataset]) -> Iterator[tuple[str, int | None]]:
+    """Of any that has the joints among its columns, as a group with `concatenate_terms` does."""
+    if not observed:
+        return
+    joints = _side_by_side(node for name, node in demo.datasets("states").items() if name.endswith("/joint_position"))
+    for name, node in observed.items():
+        shift = shift_between(joints, leading_rows(node), exactly=True)
+        yield name, None if shift is None else -shift
 
 
 def _may_be_the_same(observation: str, state: str) -> bool:
@@ -138,6 +162,17 @@ def _side_by_side(nodes: Iterable[h5py.Dataset]) -> np.ndarray:
 
 def _starts_a_step_earlier(demo: Demo, start_row: int) -> bool:
     """Whether the joints move from `initial_state` to `states[0]`, and no further than they do in a later step."""
+    return any(1e-6 < moves[0] <= 2 * moves[1:].max() for moves in _joint_moves(demo, start_row))
+
+
+def _first_step_moves_nothing(demo: Demo, start_row: int) -> bool:
+    """A step of physics changes some last digit, even while the robot rests."""
+    robots = _joint_moves(demo, start_row)
+    return all(moves[0] == 0 for moves in robots) and any(moves[1] > 0 for moves in robots)
+
+
+def _joint_moves(demo: Demo, start_row: int) -> list[np.ndarray]:
+    """For each articulation, how far its joints move at most in each step, from `initial_state` on."""
     moves = []
     for name, node in demo.datasets("states").items():
         initial = hdf5.find(demo.group, f"initial_state/{name.removeprefix('states/')}")
@@ -145,7 +180,7 @@ def _starts_a_step_earlier(demo: Demo, start_row: int) -> bool:
             start, states = leading_rows(initial)[start_row : start_row + 1], leading_rows(node)
             if start.size and len(states) > 1 and start.shape[1] == states.shape[1]:
                 moves.append(np.abs(np.diff(np.vstack([start, states]), axis=0)).max(axis=1))
-    return any(1e-6 < move[0] <= 2 * move[1:].max() for move in moves)
+    return moves
 
 
 def _observes_own_action(demo: Demo) -> bool:

@@ -11,8 +11,9 @@ from sim_assets.common.errors import InvalidEpisode, RejectedEpisode
 from sim_assets.common.names import safe_name
 from sim_assets.episodes.formats.maniskill.description import Description, describe, description_path
 from sim_assets.episodes.formats.maniskill.robots import ARTICULATIONS, action_of, find_robots, state_of
+from sim_assets.episodes.formats.stated_outcomes import outcome_in_name
 from sim_assets.episodes.formats.trajectories import features
-from sim_assets.episodes.formats.trajectories.files import TrajectoryFormat, outcome_in_name
+from sim_assets.episodes.formats.trajectories.files import TrajectoryFormat
 from sim_assets.episodes.formats.trajectories.outline import Outline
 from sim_assets.episodes.formats.trajectories.reading import Trajectory
 from sim_assets.episodes.hdf5 import require

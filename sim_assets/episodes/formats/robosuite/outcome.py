@@ -1,6 +1,5 @@
 """Whether a demo succeeded, as far as its rewards, its ends or its file's name show."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,17 @@ import numpy as np
 from sim_assets.episodes.formats.demos.alignment import Demo
 from sim_assets.episodes.formats.demos.attributes import json_attribute
 from sim_assets.episodes.formats.robosuite.environment import robots_of
+from sim_assets.episodes.formats.stated_outcomes import outcome_in_name
 from sim_assets.episodes.model import Outcome, outcome_of
 
-_FAILED = re.compile(r"_failed(?:_|$)")
+_KITCHEN_KEYS = frozenset({"layout_id", "layout_ids", "style_id", "style_ids", "layout_and_style_ids"})
 _NO_REWARD = "Unsuccessful: all rewards are 0. If they were never filled in, take it with `accept` (--accept) `true`."
 
 
 def judge(demo: Demo, settings: dict[str, Any], *, libero: bool) -> Outcome:
-    if demo.success is not None:
-        return outcome_of(demo.success, "")
+    stated = demo.last_success_flag() if demo.success is None else demo.success
+    if stated is not None:
+        return outcome_of(stated, "")
     rewards = _rows_if_present(demo, "rewards")
     dones = _rows_if_present(demo, "dones")
     if libero and rewards is not None:
@@ -28,8 +29,11 @@ def judge(demo: Demo, settings: dict[str, Any], *, libero: bool) -> Outcome:
         return Outcome(False, _NO_REWARD)
     if dones is not None and dones[:-1].any():  # the last may only mark the end
         return Outcome(True)
-    if _FAILED.search(demo.location.path.stem) or demo.location.path.parent.name == "tmp_failed":
+    named = outcome_in_name(demo.location.path)
+    if named is False or demo.location.path.parent.name == "tmp_failed":
         return Outcome(False, "Unsuccessful: its path says `failed`, as that of MimicGen's failures does.")
+    if named:
+        return Outcome(True)
 
     if libero:
         return outcome_of(None, "LIBERO sets the last reward to 1 whatever happened")
@@ -41,8 +45,12 @@ def judge(demo: Demo, settings: dict[str, Any], *, libero: bool) -> Outcome:
 
 
 def _is_robocasa(demo: Demo, settings: dict[str, Any]) -> bool:
-    """By its own name for its robot, or the kitchen that it notes for each demo."""
-    return robots_of(settings) == "PandaMobile" or "layout_id" in json_attribute(demo.group, "ep_meta")
+    """By its kitchens, or by its robot: its own name for it, or robosuite's with an instruction."""
+    robot = robots_of(settings)
+    if robot == "PandaMobile":
+        return True
+    noted = json_attribute(demo.group, "ep_meta")
+    return not _KITCHEN_KEYS.isdisjoint([*settings, *noted]) or (robot == "PandaOmron" and "lang" in noted)
 
 
 def _rows_if_present(demo: Demo, name: str) -> np.ndarray | None:

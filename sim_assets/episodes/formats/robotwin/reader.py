@@ -13,7 +13,8 @@ from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.textfiles import UnreadableText, parse_json, read_json_object
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.robotwin.layouts import FrameLayout, Layout, PairLayout
-from sim_assets.episodes.formats.trajectories.files import EpisodeFileFormat, outcome_in_name
+from sim_assets.episodes.formats.stated_outcomes import outcome_in_name
+from sim_assets.episodes.formats.trajectories.files import EpisodeFileFormat
 from sim_assets.episodes.formats.trajectories.jpegs import JpegStack, stored_picture
 from sim_assets.episodes.formats.trajectories.outline import Outline
 from sim_assets.episodes.formats.trajectories.reading import Trajectory

@@ -1,6 +1,5 @@
 """Listing and naming the episodes of files that have an `Outline`."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,13 +12,10 @@ from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.base import Format, UnreadFormat
 from sim_assets.episodes.formats.demos.files import survey_of
+from sim_assets.episodes.formats.stated_outcomes import OUTCOME_WORDS
 from sim_assets.episodes.formats.trajectories.outline import Outline
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 
-_OUTCOME_WORDS = {
-    **dict.fromkeys(("success", "successes", "successful", "succeeded"), True),
-    **dict.fromkeys(("fail", "fails", "failed", "failure", "failures", "unsuccessful"), False),
-}
 _PLAIN_FOLDERS = ("data", "episodes", "hdf5")
 
 
@@ -98,17 +94,10 @@ class EpisodeFileFormat(TrajectoryFormat):
     def _location(self, path: Path) -> Location:
         folder = path.parent
         name = path.stem
-        if folder.name.lower() in _OUTCOME_WORDS:
+        if folder.name.lower() in OUTCOME_WORDS:
             name = f"{name}_{folder.name}"
             folder = folder.parent
         if folder.name in _PLAIN_FOLDERS and folder.parent.name:
             folder = folder.parent
         family, task = self.family_and_task(folder)
         return Location(self.name, path, safe_name(family), safe_name(task), safe_name(name))
-
-
-def outcome_in_name(path: Path) -> bool | None:
-    """What `episode_3_failed.hdf5` or `failed/episode_3.hdf5` says. A failure counts for more than a success."""
-    words = [*re.findall("[a-z]+", path.stem.lower()), path.parent.name.lower()]
-    outcomes = [_OUTCOME_WORDS[word] for word in words if word in _OUTCOME_WORDS]
-    return all(outcomes) if outcomes else None

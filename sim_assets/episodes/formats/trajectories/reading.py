@@ -25,7 +25,7 @@ from sim_assets.episodes.formats.trajectories.jpegs import (
     jpeg_stack,
 )
 from sim_assets.episodes.hdf5 import require
-from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_stack, picture_stack
+from sim_assets.episodes.hdf5_pictures import NO_COLOUR_PICTURE, NoColour, PictureStack, is_image_stack, picture_stack
 from sim_assets.episodes.hdf5_series import holds_rows, series_of
 from sim_assets.episodes.hdf5_text import watched
 from sim_assets.episodes.model import (
@@ -217,7 +217,7 @@ class Trajectory:
         if holds_encoded(node):
             return jpeg_stack(self.file, path, is_swapped)
         if not is_image_stack(node):
-            raise NoColour("it is no colour picture")
+            raise NoColour(NO_COLOUR_PICTURE)
         require(node.id.get_storage_size(), f"`{path}` was laid out, but never written")
         return picture_stack(self.location.path, path, node)
 
