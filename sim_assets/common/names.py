@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 # and the ending that marks a validation dataset.
 _UNSAFE = re.compile(r"[/\\|,\[\]\x00-\x1f\x7f\ud800-\udfff]|\.{3,}|^[.\s]|\s$|\.(?=validation$)")
 _MAX_BYTES = 200
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def short_hash(text: str) -> str:
@@ -42,3 +43,8 @@ def names_task(entry: str, family: str, task: str) -> bool:
 def counted(count: int, noun: str) -> str:
     """Such as `1 episode` or `1,200 episodes`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Names and prompts come from other people's files, and must not steer a terminal."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)

@@ -108,7 +108,7 @@ class Decisions:
     def __init__(self, home: Home, settings: Settings, known: Callable[[], Iterable[Named]]) -> None:
         """`known` lists every episode of the home. It is called only if the settings have a rule that is new."""
         self._home = home
-        self._path = home.root / FILE
+        self._path = home.records / FILE
         self._rules = exclusions(settings) + [rule for split in splits(settings).items() for rule in hold_outs(*split)]
         self._memory = self._load()
         if self._memory.keys() != {rule.key for rule in self._rules}:

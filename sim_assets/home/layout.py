@@ -27,6 +27,8 @@ GOLDENS = "goldens"
 @dataclass(frozen=True)
 class Home:
     root: Path
+    scratch: Path | None = None
+    """Takes the place of `root` for the records, while a run is only rehearsed."""
 
     @classmethod
     def locate(cls, path: Path | str | None = None) -> "Home":
@@ -48,7 +50,16 @@ class Home:
             )
 
     def create(self, output_folders: Iterable[str]) -> None:
-        """Refuses a place that already has one of those folders, since the graph deletes strays there."""
+        """Refuses as `require_room` does."""
+        if self.exists():
+            return
+        self.require_room(output_folders)
+        if not self.settings_path.exists():
+            write_file(self.settings_path, TEMPLATE.encode())
+        write_file(self.root / MARKER, json_bytes({"format_version": FORMAT_VERSION}))
+
+    def require_room(self, output_folders: Iterable[str]) -> None:
+        """Refuses a place that is no home yet has one of those folders, since the graph deletes strays there."""
         if self.exists():
             return
         if self.root.is_file():
@@ -59,9 +70,11 @@ class Home:
                     f"{self.root}: is not a sim_assets home, yet already holds `{name}`, which a home would "
                     "overwrite. Name a new or empty folder with --home."
                 )
-        if not self.settings_path.exists():
-            write_file(self.settings_path, TEMPLATE.encode())
-        write_file(self.root / MARKER, json_bytes({"format_version": FORMAT_VERSION}))
+
+    @property
+    def records(self) -> Path:
+        """The folder of the manifests, the locks and what is remembered of decisions."""
+        return self.scratch or self.root
 
     @property
     def settings_path(self) -> Path:
@@ -76,12 +89,12 @@ class Home:
         return self.root / "dagster"
 
     def manifest_path(self, asset: str, partition: Partition) -> Path:
-        return Path(f"{self.root}/manifests/{asset}/{partition}.json")
+        return Path(f"{self.records}/manifests/{asset}/{partition}.json")
 
     def stored_partitions(self, asset: str, partitioning: Partitioning, family: str | None = None) -> list[Partition]:
         """The partitions that have a manifest of `asset`, which may be `*`. `family` narrows a list of tasks."""
         names = [glob.escape(family) if family else "*", "*"][: partitioning.depth]
-        folder = f"{self.root}/manifests"
+        folder = f"{self.records}/manifests"
         found = glob.glob(f"{asset}/{'/'.join(names)}.json", root_dir=folder)
         files = [name for name in found if os.path.isfile(f"{folder}/{name}")]
         return in_order(Partition(*name.removesuffix(".json").split("/")[1:]) for name in files)
@@ -95,10 +108,11 @@ class Home:
     def has_traces(self, partition: Partition) -> bool:
         """Whether any asset has a manifest or a folder of that partition."""
         name = glob.escape(str(partition))
-        return any(glob.glob(pattern, root_dir=self.root) for pattern in (f"manifests/*/{name}.json", f"*/{name}/"))
+        manifests = glob.glob(f"manifests/*/{name}.json", root_dir=self.records)
+        return bool(manifests or glob.glob(f"*/{name}/", root_dir=self.root))
 
     def lock(self, *name: str) -> BaseFileLock:
-        path = self.root.joinpath("locks", *name)
+        path = self.records.joinpath("locks", *name)
         path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(f"{path}.lock")
 

@@ -1,6 +1,7 @@
 """A partition's manifest in memory: one row per episode, saying what became of it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -120,6 +121,11 @@ class Manifest(Generic[Details]):
     @cached_property
     def keys(self) -> frozenset[str]:
         return frozenset(row.key for row in self.rows)
+
+    @cached_property
+    def index(self) -> Mapping[str, Row[Details]]:
+        """Like `by_key`, but made once and shared."""
+        return self.by_key()
 
     def by_key(self) -> dict[str, Row[Details]]:
         return {row.key: row for row in self.rows}

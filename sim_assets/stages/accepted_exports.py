@@ -82,6 +82,10 @@ class AcceptedExports(EpisodeStage[Export]):
     label = "Exporting"
     parallel = True
     delivered = Outcome.EXPORTED
+    unforeseeable = (
+        "A picture that does not decode, or a black or frozen camera, shows only when it is encoded. Episodes that are "
+        "yet to be exported are counted as sound."
+    )
 
     def inputs(self, step: Step) -> list[tuple[Stage[Any], Partition]]:
         """A dataset waits for a GPU only if it asked for renders."""
@@ -137,6 +141,25 @@ class AcceptedExports(EpisodeStage[Export]):
             files=file_sizes(folder),
             warnings=exported.warnings,
         )
+
+    def foresee(self, step: Step, work: Work[Export], earlier: Row[Export] | None, row: Row[Export]) -> Row[Export]:
+        """An export that can be kept is checked as in a run. One that is yet to be made has no seal."""
+        from sim_assets.episodes.editing import edited
+        from sim_assets.exports.publishing import reuse_export
+        from sim_assets.exports.videos import wanted_videos
+
+        folder = self.folder_for(step, row.key)
+        row = replace(row, outcome=Outcome.EXPORTED, folder=step.home.stored(folder))
+        if earlier is None or earlier.cause != Cause.DAMAGED_OUTPUT:
+            options = ExportOptions(step.settings.export, step.settings.screen)
+            if kept := reuse_export(folder, row.fingerprint, options):
+                return replace(row, details=replace(earlier.details if earlier else row.details, seal=kept.seal))
+        source = source_episodes.STAGE.manifest(step.home, step.partition).index[row.key]
+        if not source.details.rerender:  # these two refuse an edit or a setting that does not suit the episode
+            episode = reopen(step, source)
+            edited(episode, step.context.edit_of(episode.episode_id))
+            wanted_videos(episode, step.settings.export)
+        return row
 
     def is_intact(self, step: Step, row: Row[Export]) -> bool:
         from sim_assets.datasets.versions import Versions

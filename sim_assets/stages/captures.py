@@ -86,6 +86,12 @@ class Captures(EpisodeStage[CaptureRun]):
         trigger = digest(place | {"golden_set": details.golden_set, "stamp": details.stamp})
         return [Work(replace(row, trigger=trigger, details=details), partial(_index, capture))]
 
+    def foresee(
+        self, step: Step, work: Work[CaptureRun], earlier: Row[CaptureRun] | None, row: Row[CaptureRun]
+    ) -> Row[CaptureRun]:
+        """The work only reads."""
+        return work.run(row) if work.run else row
+
     def unchanged(self, step: Step, row: Row[CaptureRun]) -> Capture:
         """The run's frames. Raises `SourceUnavailable` if they are not as the row saw them."""
         from sim_assets.qa.captures import read_capture

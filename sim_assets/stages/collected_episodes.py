@@ -48,6 +48,9 @@ class CollectedEpisodes(EpisodeStage[Attempt]):
     )
     columns = {"Steps": lambda details: details.steps, "Rendered on": Rendered.device}
     label = "Collecting"
+    unforeseeable = (
+        "Attempts that are yet to be recorded cannot be judged, so nothing that follows from them is listed."
+    )
     owns_outputs = False  # recordings are sources from the moment they exist
 
     def partitions(self, context: Context) -> list[Partition]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.paths import real_path
+from sim_assets.home.changes import Action, Change, Ground
 from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.publishing.targets import Folder, Target, parse_target
@@ -16,7 +17,7 @@ from sim_assets.stages import lerobot_datasets
 from sim_assets.stages.base.checks import Check, rows_that_are
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.stage import Fact, Stage
-from sim_assets.stages.base.step import Step, Update
+from sim_assets.stages.base.step import Foreseen, Step, Update
 
 if TYPE_CHECKING:
     from sim_assets.home.context import Context
@@ -104,6 +105,17 @@ class PublishedDatasets(Stage[Published]):
             self.save(step.home, step.partition, manifest)
         sent = [row.details for row in manifest.having(Outcome.WRITTEN) if row.details.uploaded or row.details.reused]
         return Update(manifest, sum(details.episodes for details in sent))
+
+    def rehearse(self, step: Step) -> Foreseen:
+        target = _target(step)
+        earlier = self.salvaged(step.home, step.partition).index
+        foreseen = Foreseen()
+        for dataset in _datasets(step) if target else ():
+            action = Action.REDO if dataset.name in earlier else Action.MAKE
+            reason = f"{target} is not known to have its current version."
+            foreseen.changes.append(Change(action, self.name, dataset.name, dataset.name, Ground.UPSTREAM, reason))
+            foreseen.unknown = ["No target of `publish` is asked what it holds, or whether it can be written."]
+        return foreseen
 
     def facts(self, step: Step, manifest: Manifest[Published]) -> dict[str, Fact]:
         facts: dict[str, Fact] = {"episodes": sum(row.details.episodes for row in manifest.rows)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +102,11 @@ class StateRenders(SimulatingStage[Render]):
             recorded_renderer=(report["recorded_runtime"] or {}).get("renderer"),
         )
         return with_outputs(row, step.home, folder, Outcome.RENDERED, details)
+
+    def foresee(self, step: Step, work: Work[Render], earlier: Row[Render] | None, row: Row[Render]) -> Row[Render]:
+        source = source_episodes.STAGE.manifest(step.home, step.partition).index[row.key]
+        row = super().foresee(step, work, earlier, row)
+        return replace(row, details=replace(row.details, of=source.fingerprint if source.details.rerender else None))
 
     def named_files(self, context: Context) -> object:
         settings = context.settings

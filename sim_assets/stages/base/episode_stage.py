@@ -7,6 +7,7 @@ from abc import abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
@@ -17,7 +18,7 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import remove_if_empty, withdraw
 from sim_assets.home.rows import Cause, Details, Manifest, Outcome, Row
 from sim_assets.stages.base.stage import Stage
-from sim_assets.stages.base.step import Damage, OwnError, Step, Update
+from sim_assets.stages.base.step import Damage, Foreseen, OwnError, Step, Update
 from sim_assets.stages.base.work import Work, attempt, folder_of, has_outputs, keeping_folder, keeping_outputs
 
 _CHECKPOINT_S = 5
@@ -31,7 +32,7 @@ class _Progress(Generic[Details]):
     plan: list[Work[Details]]
     rows: dict[str, Row[Details]]
     pending_upstream: list[str]
-    redone: int = 0
+    redone: list[str] = field(default_factory=list)
     postponed: list[str] = field(default_factory=list)
     unsuitable: dict[str, Row[Details]] = field(default_factory=dict)
     """Held back until it is known that the settings are not simply mistyped."""
@@ -54,6 +55,8 @@ class EpisodeStage(Stage[Details]):
     """Whether it can make its outputs again. If so, it deletes those that no row names."""
     delivered: Outcome | None = None
     """The outcome that feeds the dataset. Settings that suit none of the rows which have it are refused."""
+    unforeseeable: str | None = None
+    """What a dry run says that it cannot know of this work."""
 
     @abstractmethod
     def plan(self, step: Step, earlier: Manifest[Details]) -> list[Work[Details]]:
@@ -121,12 +124,37 @@ class EpisodeStage(Stage[Details]):
             forced = self._forced(step, state.plan)
             todo = [work for work in state.plan if work.row.key in forced or not self._is_done(step, work, state.rows)]
             try:
-                self._work_through(step, todo, state)
+                self._work_through(step, todo, state, self.label)
                 self._refuse_slip(step, state)
                 state.rows |= state.unsuitable
             finally:
                 manifest = self._checkpoint(step, state)
             self._sweep(step, earlier, manifest)
+        self._raise_own_errors(step, state)
+        return Update(manifest, len(state.redone), state.postponed)
+
+    def rehearse(self, step: Step) -> Foreseen:
+        state = self._begin(step, self.salvaged(step.home, step.partition))
+        todo = [
+            Work(work.row, partial(self.foresee, step, work, state.rows.get(work.row.key))) if work.run else work
+            for work in state.plan
+            if not self._is_done(step, work, state.rows)
+        ]
+        self._work_through(step, todo, state, f"Looking ahead at {self.name}")
+        self._refuse_slip(step, state)
+        state.rows |= state.unsuitable
+        self._checkpoint(step, state)
+        self._raise_own_errors(step, state)
+        unknown = [self.unforeseeable] if self.unforeseeable and state.redone else []
+        return Foreseen([state.rows[key] for key in state.redone], postponed=state.postponed, unknown=unknown)
+
+    def foresee(self, step: Step, work: Work[Details], earlier: Row[Details] | None, row: Row[Details]) -> Row[Details]:
+        """What `work` is expected to make of `row`. It writes nothing. By default, the work goes as it did before."""
+        if earlier and earlier.has_result:
+            return replace(earlier, fingerprint=row.fingerprint, trigger=row.trigger, retry=False, cause=None)
+        return replace(row, outcome=Outcome.WRITTEN, folder=step.home.stored(self.folder_for(step, row.key)))
+
+    def _raise_own_errors(self, step: Step, state: _Progress[Details]) -> None:
         if state.own_errors:
             key, error = state.own_errors[0]
             raise OwnError(
@@ -134,7 +162,6 @@ class EpisodeStage(Stage[Details]):
                 f"first on {step.partition}/{key}: {type(error).__name__}: {error}. The other episodes are done, and "
                 "nothing is withdrawn. Please report it with the traceback."
             ) from error
-        return Update(manifest, state.redone, state.postponed)
 
     def _begin(self, step: Step, earlier: Manifest[Details]) -> _Progress[Details]:
         pending = self._pending_upstream(step, earlier)
@@ -175,8 +202,8 @@ class EpisodeStage(Stage[Details]):
 
         return set(sorted(keys, key=rank)[: step.sample])
 
-    def _work_through(self, step: Step, todo: list[Work[Details]], state: _Progress[Details]) -> None:
-        label = f"{self.label} {step.partition}"
+    def _work_through(self, step: Step, todo: list[Work[Details]], state: _Progress[Details], doing: str) -> None:
+        label = f"{doing} {step.partition}"
         step.progress(label, 0, len(todo))
         saved_at = time.monotonic()
         attempts = ordered_map(attempt, todo) if self.parallel else map(attempt, todo)
@@ -198,7 +225,7 @@ class EpisodeStage(Stage[Details]):
         if row.is_undecided and row.folder is None and self.owns_outputs and self.folder_for(step, row.key).is_dir():
             row = keeping_folder(row, step.home, self.folder_for(step, row.key))
         if work.run and (earlier is None or self.was_redone(earlier, row)):
-            state.redone += 1
+            state.redone.append(row.key)
         if work.run and row.cause in (Cause.UNSUITABLE, Cause.BROKEN_RULE):
             state.unsuitable[row.key] = row
         else:

@@ -48,6 +48,9 @@ class Report:
 class ReportStage(EpisodeStage[Report]):
     kinds = ("json", "html")
     details = Report
+    unforeseeable = (
+        "Diff GIFs depend on QA's verdicts. A report is taken to come out as before, and a new one to need none."
+    )
     columns = {
         "Golden": lambda details: details.golden,
         "Frames failed": lambda details: details.frames_failed,

@@ -15,7 +15,7 @@ from sim_assets.home.rows import Details, Manifest, Row
 from sim_assets.stages.base.checks import Check
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.rendered import Rendered
-from sim_assets.stages.base.step import Damage, Step, Update
+from sim_assets.stages.base.step import Damage, Foreseen, Step, Update
 
 if TYPE_CHECKING:
     from sim_assets.home.context import Context
@@ -72,6 +72,10 @@ class Stage(ABC, Generic[Details]):
     @abstractmethod
     def update(self, step: Step) -> Update:
         """Brings the partition up to date. Raises `SimAssetsError` to refuse, and `OwnError` for our own bugs."""
+
+    def rehearse(self, step: Step) -> Foreseen:
+        """Like `update` for a home from `rehearsing`: it saves the manifest that it expects, and makes no output."""
+        return Foreseen(unknown=[f"`{self.name}` would run for {step.partition}, and cannot tell what it would do."])
 
     def verify(self, step: Step) -> list[Damage]:
         """Reads the outputs back against their hashes, and marks what the next update has to make again."""

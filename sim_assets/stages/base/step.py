@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.progress import Progress, silent
+from sim_assets.home.changes import Change, Why
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
-from sim_assets.home.rows import Manifest
+from sim_assets.home.rows import Manifest, Row
 from sim_assets.home.settings import Settings
 
 if TYPE_CHECKING:
@@ -47,6 +48,21 @@ class Update:
     """How many episodes were worked on."""
     postponed: list[str] = field(default_factory=list)
     """Why some work has to wait for the next run."""
+
+
+@dataclass
+class Foreseen:
+    """What an update would do, apart from withdrawing."""
+
+    rows: list[Row[Any]] = field(default_factory=list)
+    """Those that it would work on, as they are expected to come out."""
+    whys: dict[tuple[str, str], Why] = field(default_factory=dict)
+    """By dataset and key, for the rows that change for a dataset's own reason."""
+    changes: list[Change] = field(default_factory=list)
+    """Work that is not done by the episode."""
+    postponed: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    """What only the work itself can show, and what is assumed of it."""
 
 
 @dataclass(frozen=True)

@@ -94,4 +94,8 @@ def tasks(context: Context) -> Iterator[Task]:
 
 def create_home(home: Home) -> None:
     """Makes the home if it is not there yet."""
-    home.create(stage.folder for stage in STAGES.values() if stage.folder)
+    home.create(output_folders())
+
+
+def output_folders() -> list[str]:
+    return [stage.folder for stage in STAGES.values() if stage.folder]

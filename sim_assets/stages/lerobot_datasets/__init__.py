@@ -15,7 +15,7 @@ from sim_assets.stages import accepted_exports, action_replays, source_episodes
 from sim_assets.stages.base.checks import Check, Finding, rows_that_are
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.stage import Fact, Preview, Stage
-from sim_assets.stages.base.step import Damage, Step, Update
+from sim_assets.stages.base.step import Damage, Foreseen, Step, Update
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary
 
 if TYPE_CHECKING:
@@ -114,6 +114,18 @@ class LerobotDatasets(Stage[Member]):
                 step.progress(label, 1, 1)
         return Update(self.reported(step), redone, postponed)
 
+    def rehearse(self, step: Step) -> Foreseen:
+        foreseen = Foreseen()
+        rehearsed = step.context.once(_rehearsed)
+        for group in self._groups(step):
+            try:
+                if group.name not in rehearsed and not group.is_current():
+                    rehearsed.add(group.name)
+                    group.rehearse(foreseen)
+            except SourceUnavailable as error:
+                foreseen.postponed.append(f"The dataset {group.name} stays as it is. {error}")
+        return foreseen
+
     def _groups(self, step: Step) -> list[Group]:
         from sim_assets.stages.lerobot_datasets.building import Group
         from sim_assets.stages.lerobot_datasets.recipe_group import RecipeGroup
@@ -191,6 +203,11 @@ class LerobotDatasets(Stage[Member]):
 
     def warnings(self, manifest: Manifest[Member]) -> list[str]:
         return sorted({warning for dataset in Summary.of(manifest).datasets for warning in dataset.warnings})
+
+
+def _rehearsed(context: Context) -> set[str]:
+    """The datasets that a dry run has been through. A combined one is in several partitions."""
+    return set()
 
 
 def _tasks_by_family(context: Context) -> dict[str, list[Partition]]:

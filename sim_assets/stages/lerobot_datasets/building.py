@@ -5,20 +5,30 @@ from dataclasses import replace
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
-from sim_assets.datasets import builder
+from sim_assets.datasets import builder, lineage
 from sim_assets.datasets.builder import Build, VersionRefused, build_datasets, is_settled
-from sim_assets.datasets.candidates import Offer
+from sim_assets.datasets.candidates import Offer, newest
 from sim_assets.datasets.mending import mend_versions
 from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.options import BuildOptions, Datasets
 from sim_assets.datasets.selection import MemberAtRisk
 from sim_assets.datasets.validating.findings import Finding, Severity
 from sim_assets.datasets.versions import Versions
+from sim_assets.home.changes import Ground, Why
 from sim_assets.home.decisions import GENERAL_SPLIT, Rule, hold_outs
 from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.stages.base.stage import Stage
-from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.step import Foreseen, Step
+from sim_assets.stages.lerobot_datasets.foreseeing import (
+    MISFITS,
+    Prospect,
+    changed_members,
+    foreseen_rows,
+    foreseen_summary,
+    gather_prospects,
+    note_stale_entries,
+)
 from sim_assets.stages.lerobot_datasets.offering import Members, gather_offer
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Refused, Summary
 from sim_assets.stages.lerobot_datasets.upstream import manifests_of
@@ -114,6 +124,48 @@ class Group:
         """Also returns the manifest's rows."""
         builds = build_datasets(self._folder / self.name, offer, options)
         return builds, _rows(builds, offer)
+
+    def rehearse(self, foreseen: Foreseen) -> None:
+        """Adds to `foreseen` what `build` would do, and raises like it."""
+        partition = Partition(self.name)
+        versions = Versions(self._folder / self.name)
+        before = self._stage.salvaged(self._home, partition)
+        prospects = gather_prospects(self._step, self._families, self.tasks, Members.of(versions), self._hold_outs())
+        foreseen.unknown += self._foresee_choice(prospects)
+        rows = foreseen_rows(self._step, self.name, prospects, before, self._settings.validation)
+        changed, whys = changed_members(prospects, rows, before, self._why_rewritten(versions, Summary.of(before)))
+        foreseen.rows += changed
+        foreseen.whys |= whys
+        if changed:
+            foreseen.unknown.append(MISFITS)
+        summary = foreseen_summary(self._trigger(), before, rows, changed)
+        self._stage.save(self._home, partition, Manifest(rows, summary=summary.stored()))
+
+    def _foresee_choice(self, prospects: list[Prospect]) -> list[str]:
+        """Marks those that would be left out or written anew. Returns what cannot be known."""
+        note_stale_entries(prospects)
+        return []
+
+    def _why_rewritten(self, versions: Versions, earlier: Summary) -> Why | None:
+        """If every episode would be written again."""
+        previous = newest(versions)
+        if previous is None:
+            return None
+        if self._has_other_form(previous.record):
+            return Why(Ground.SETTING, "The dataset's `format`, `names`, `layout` or `tracing` has changed.")
+        for dataset in earlier.datasets:
+            path = self._home.root / dataset.path
+            if earlier.damaged or not lineage.is_intact(path, versions.sound_files()):
+                return Why(Ground.REPAIR, "Files of the current version are missing or damaged.")
+        return None
+
+    def _has_other_form(self, record: lineage.Record) -> bool:
+        settings = self._settings
+        return (record.format, record.names, record.packed) != (
+            settings.format,
+            settings.names,
+            settings.layout == "packed",
+        )
 
     def hold(self, reason: str) -> None:
         """Notes why it stays as it is, so that the status and the checks show it."""

@@ -46,13 +46,13 @@ def gather_offer(
     for task in tasks:
         sources, exports = manifests_of(step.home, task)
         source_rows = sources.by_key()
-        held_out = _held_out_keys(hold_outs, sources, in_training, in_validation)
+        held_out = held_out_keys(hold_outs, sources, in_training, in_validation)
         for row in exports.rows:
             source = source_rows.get(row.key)
             if row.folder is None or (source and source.is_turned_down):
                 omitted[_omission(step, row, source)] += 1
             else:
-                candidates.append(_candidate(step, task, row, source, row.key in held_out))
+                candidates.append(candidate_of(step, task, row, source, row.key in held_out))
     entries = [*trained_on, *held_back]
     staying = set(pair_up(entries, candidates).values())
     leaving = [entry for position, entry in enumerate(entries) if position not in staying]
@@ -65,7 +65,7 @@ def _current_entries(versions: Versions) -> list[Entry]:
     return published.entries if published else []
 
 
-def _held_out_keys(
+def held_out_keys(
     hold_outs: list[Rule], sources: Manifest[Recorded], in_training: set[str], in_validation: set[str]
 ) -> set[str]:
     """Those that were held out under an earlier name and, if they are a renamed task, the new ones beside them."""
@@ -92,7 +92,7 @@ def _omission(step: Step, row: Row[Export], source: Row[Recorded] | None) -> str
     return (source.details.fault or Omission.UNSUCCESSFUL).partition(". ")[0].rstrip(".")[:_MAX_CAUSE_LENGTH]
 
 
-def _candidate(
+def candidate_of(
     step: Step, task: Partition, row: Row[Export], source: Row[Recorded] | None, held_out: bool
 ) -> Candidate:
     assert row.folder is not None

@@ -10,6 +10,7 @@ from sim_assets.common.textfiles import read_json_object
 from sim_assets.datasets.builder import Build
 from sim_assets.datasets.candidates import Candidate, Offer
 from sim_assets.datasets.likeness import obstacles
+from sim_assets.datasets.lineage import Record
 from sim_assets.datasets.omissions import Omission
 from sim_assets.datasets.options import BuildOptions, Datasets
 from sim_assets.datasets.selection import MemberAtRisk
@@ -24,6 +25,8 @@ from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import folder_of
 from sim_assets.stages.lerobot_datasets.building import Group
+from sim_assets.stages.lerobot_datasets.foreseeing import Prospect
+from sim_assets.stages.lerobot_datasets.foreseeing_recipes import foresee_shaping
 from sim_assets.stages.lerobot_datasets.offering import Members
 from sim_assets.stages.lerobot_datasets.recipe_choice import choose
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary
@@ -83,13 +86,9 @@ class RecipeGroup(Group):
         self, offer: Offer, members: Members, options: BuildOptions
     ) -> tuple[list[Build], list[Row[Member]]]:
         shape = self._shape
-        if not self.tasks and Versions(self._folder / self.name).current():
-            raise self._refusal(f"{shape.setting('families')} matches no family. Correct it. Nothing is withdrawn.")
+        self._require_families()
         like = shape.like.declarations() if shape.like else {}
-        tracing = self._recipe.tracing
-        if tracing is None:
-            tracing = not like or "sim_time_s" in like
-        options = replace(options, tracing=tracing, like=like)
+        options = replace(options, tracing=self._tracing, like=like)
 
         shaping = ShapedExports(shape, offer.candidates, self._scores())
         try:
@@ -100,6 +99,34 @@ class RecipeGroup(Group):
             return self._shape_and_build(shaping, offer, members, options)
         except _Damaged as damage:
             raise SourceUnavailable(damage.reason) from None
+
+    def _foresee_choice(self, prospects: list[Prospect]) -> list[str]:
+        self._require_families()
+        unknown = foresee_shaping(self._step, self._shape, prospects, self._scores())
+        left_out = [(prospect.key, *prospect.left_out) for prospect in prospects if prospect.left_out]
+        if prospects and len(left_out) == len(prospects):
+            key, _, reason = next((item for item in left_out if item[1] != Outcome.SKIPPED), left_out[0])
+            raise self._taking_nothing(key, reason)
+        return unknown
+
+    def _has_other_form(self, record: Record) -> bool:
+        return super()._has_other_form(record) or record.tracing != self._tracing
+
+    @property
+    def _tracing(self) -> bool:
+        like = self._shape.like
+        if self._recipe.tracing is None:
+            return like is None or "sim_time_s" in like.declarations()
+        return self._recipe.tracing
+
+    def _require_families(self) -> None:
+        if not self.tasks and Versions(self._folder / self.name).current():
+            raise self._refusal(
+                f"{self._shape.setting('families')} matches no family. Correct it. Nothing is withdrawn."
+            )
+
+    def _taking_nothing(self, key: str, reason: str | None) -> SimAssetsError:
+        return self._refusal(f"the recipe `{self.name}` takes no episode, so it changes no dataset. {key}: {reason}")
 
     def _scores(self) -> dict[str, Scores]:
         recipe = self._recipe
@@ -119,9 +146,7 @@ class RecipeGroup(Group):
         choice = choose(self.name, offer.candidates, shaped, members, self._recipe.drop_duplicates)
         if offer.candidates and not choice.taken:
             first = next((row for row in choice.left_out if row.outcome != Outcome.SKIPPED), choice.left_out[0])
-            raise self._refusal(
-                f"the recipe `{self.name}` takes no episode, so it changes no dataset. {first.key}: {first.reason}"
-            )
+            raise self._taking_nothing(first.key, first.reason)
 
         candidates = [
             self._opened(export, shaped[export.key]) for export in offer.candidates if export.key in choice.taken

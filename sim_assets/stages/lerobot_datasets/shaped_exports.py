@@ -5,7 +5,7 @@ This is a part of building the dataset and no asset, but it keeps its rows as th
 
 import glob
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -100,10 +100,15 @@ class ShapedExports(EpisodeStage[Shaped]):
         if source is None:
             raise SourceUnavailable(f"{export.key}: is not read yet. Materialize `source_episodes` first.")
         episode = episode_of(of_task, source)
+        return self.if_chosen(step, episode, row, lambda: kept or self._write(step, export, source, episode, row))
+
+    def if_chosen(self, step: Step, episode: Episode, row: Row[Shaped], make: Callable[[], Row[Shaped]]) -> Row[Shaped]:
+        """What `make` returns, or else `row` with the reason why the recipe does not take the episode."""
+        where = self._shape.recipe.where
         try:
-            if where and not self._is_chosen(step, episode, where, export.key):
+            if where and not self._is_chosen(step, episode, where, row.key):
                 return replace(row, outcome=Outcome.SKIPPED, reason=f"The recipe's `where` is false: `{where}`.")
-            return kept or self._write(step, export, source, episode, row)
+            return make()
         except BrokenRule as error:
             return replace(row, outcome=Outcome.REJECTED, reason=str(error), cause=Cause.BROKEN_RULE)
         except DoesNotFit as misfit:

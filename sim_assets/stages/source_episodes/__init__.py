@@ -19,7 +19,7 @@ from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.jobs import EXPORT_EPISODES, RENDER_IMAGES
 from sim_assets.stages.base.recordings import Recorded, export_folder_name, instructions, named
 from sim_assets.stages.base.stage import Fact, Preview
-from sim_assets.stages.base.step import Step, Update
+from sim_assets.stages.base.step import Foreseen, Step, Update
 from sim_assets.stages.base.work import Work
 
 if TYPE_CHECKING:
@@ -90,6 +90,18 @@ class SourceEpisodes(EpisodeStage[Recorded]):
             return super().update(step)
         finally:
             self._remember(step)
+
+    def rehearse(self, step: Step) -> Foreseen:
+        self._remember(step)
+        foreseen = super().rehearse(step)
+        self._remember(step)
+        return foreseen
+
+    def foresee(
+        self, step: Step, work: Work[Recorded], earlier: Row[Recorded] | None, row: Row[Recorded]
+    ) -> Row[Recorded]:
+        """The work only reads."""
+        return work.run(row) if work.run else row
 
     def was_redone(self, earlier: Row[Recorded], row: Row[Recorded]) -> bool:
         """Not if its file has changed only around it."""

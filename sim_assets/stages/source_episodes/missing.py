@@ -9,6 +9,7 @@ from sim_assets.common.fingerprint import digest
 from sim_assets.common.paths import real_path
 from sim_assets.episodes.formats import source_stamp
 from sim_assets.episodes.model import Location
+from sim_assets.home.removals import stood_beside
 from sim_assets.home.rows import Outcome, Row
 from sim_assets.stages import collected_episodes
 from sim_assets.stages.base.recordings import Recorded
@@ -66,7 +67,7 @@ def _moved_and_unreadable(step: Step, location: Location, row: Row[Recorded]) ->
 
 def _refuse_mistyped_source(step: Step, former: str) -> None:
     absent = step.context.scan.absent_sources
-    if absent:
+    if absent and (absent := absent - stood_beside(step.home, former)):
         raise SimAssetsError(
             f"{step.home.settings_path}: the source {min(absent)} holds no episodes, and {former}, which held some, is "
             "no longer in `sources`. Correct the path, mount it, or remove that source too. Nothing is withdrawn."

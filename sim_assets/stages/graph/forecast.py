@@ -1,0 +1,125 @@
+"""What a run would do. Each stage rehearses its update in the run's own order, on records that are thrown away."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.home.changes import Action, Change, Ground, Why
+from sim_assets.home.context import Context
+from sim_assets.home.partition import Partition
+from sim_assets.home.rows import Manifest, Outcome, Row
+from sim_assets.stages import accepted_exports, lerobot_datasets, source_episodes
+from sim_assets.stages.base.stage import Stage
+from sim_assets.stages.base.step import Foreseen, OwnError, Step
+from sim_assets.stages.graph import reasons
+from sim_assets.stages.graph.assets import JOBS, tasks
+from sim_assets.stages.graph.withdrawals import Withdrawals, subject_of
+
+
+@dataclass(frozen=True)
+class NotAccepted:
+    """An episode that would be read, and go no further."""
+
+    subject: str
+    state: Outcome
+    reason: str
+
+
+@dataclass
+class Forecast:
+    changes: list[Change] = field(default_factory=list)
+    not_accepted: list[NotAccepted] = field(default_factory=list)
+    postponed: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    """What only the run itself can show, and what is assumed of it."""
+
+
+def forecast(context: Context) -> Forecast:
+    """The context's home is one from `rehearsing`. New and changed recordings are read, but no picture is decoded."""
+    assert context.home.scratch is not None
+    rehearsal = _Rehearsal(context)
+    for task in tasks(context):
+        try:
+            for stage in JOBS[task.job]:
+                rehearsal.take(stage, Step(context, task.partition, progress=context.progress))
+        except (SimAssetsError, OwnError) as refusal:
+            rehearsal.result.refused.append(str(refusal))
+    result = rehearsal.result
+    result.changes += context.once(Withdrawals).all()
+    for messages in (result.postponed, result.refused, result.unknown):
+        real = (message.replace(str(context.home.scratch), str(context.home.root)) for message in messages)
+        messages[:] = dict.fromkeys(real)
+    return result
+
+
+class _Rehearsal:
+    def __init__(self, context: Context) -> None:
+        self.result = Forecast()
+        self._withdrawals = context.once(Withdrawals)
+        self._taken: set[tuple[str, Partition]] = set()
+        self._whys: defaultdict[str, dict[str, Why]] = defaultdict(dict)
+        """By asset and subject, of the changes that can reach the assets after it."""
+
+    def take(self, stage: Stage[Any], step: Step) -> None:
+        if (stage.name, step.partition) in self._taken or stage.is_current(step):
+            return
+        before = stage.reported(step)
+        foreseen = stage.rehearse(step)
+        self._taken.add((stage.name, step.partition))
+        self._withdrawals.note(stage, step, before)
+        self.result.postponed += foreseen.postponed
+        self.result.unknown += foreseen.unknown
+        self.result.changes += foreseen.changes
+        if stage is lerobot_datasets.STAGE:
+            self._note_members(step, before, foreseen)
+        else:
+            self._note_rows(stage, step, before, foreseen)
+
+    def _note_rows(self, stage: Stage[Any], step: Step, before: Manifest[Any], foreseen: Foreseen) -> None:
+        for row in foreseen.rows:
+            earlier = before.index.get(row.key)
+            subject = subject_of(stage, step.partition, row)
+            if stage is source_episodes.STAGE:
+                is_redone = earlier is not None
+                why = reasons.why_read(step, earlier, row)
+                if earlier is None or (earlier.fingerprint, earlier.outcome) != (row.fingerprint, row.outcome):
+                    self._whys[stage.name][subject] = why
+            else:
+                is_redone = earlier is not None and (earlier.folder is not None or stage.folder is None)
+                why = self._whys[stage.name][subject] = self._why(stage, step, subject, earlier, row)
+            self.result.changes.append(
+                Change(Action.REDO if is_redone else Action.MAKE, stage.name, None, subject, *why)
+            )
+            if stage in (source_episodes.STAGE, accepted_exports.STAGE) and row.reason:
+                self.result.not_accepted.append(NotAccepted(subject, row.outcome, row.reason))
+
+    def _why(self, stage: Stage[Any], step: Step, subject: str, earlier: Row[Any] | None, row: Row[Any]) -> Why:
+        of_source = self._whys[source_episodes.STAGE.name].get(subject)
+        if of_source and source_episodes.STAGE in stage.reads:
+            return of_source
+        if earlier is None:
+            return reasons.NEW
+        if stage is accepted_exports.STAGE:
+            source = source_episodes.STAGE.manifest(step.home, step.partition).index[row.key]
+            return reasons.why_exported_again(step, earlier, row, source)
+        return reasons.why_made_again(
+            earlier, row, [read.name for read in stage.reads if subject in self._whys[read.name]]
+        )
+
+    def _note_members(self, step: Step, before: Manifest[Any], foreseen: Foreseen) -> None:
+        stage = lerobot_datasets.STAGE
+        members = {(row.details.dataset, row.key) for row in before.having(Outcome.INCLUDED)}
+        for row in foreseen.rows:
+            dataset = row.details.dataset
+            subject = subject_of(stage, step.partition, row)
+            is_member = (dataset, row.key) in members
+            why = foreseen.whys.get((dataset, row.key)) or self._whys[accepted_exports.STAGE.name].get(subject)
+            if why is None and is_member:
+                why = Why(Ground.UPSTREAM, "Its export, or where that comes from, has changed.")
+            elif why is None:
+                why = Why(Ground.NEW, "It is new to this dataset.")
+            self.result.changes.append(
+                Change(Action.REDO if is_member else Action.MAKE, stage.name, dataset, subject, *why)
+            )
