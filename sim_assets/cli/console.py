@@ -1,7 +1,6 @@
 """What commands share: options, printing and progress."""
 
 import json
-import re
 import sys
 import threading
 import time
@@ -15,7 +14,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from sim_assets.cli.interrupts import stop_if_interrupted
-from sim_assets.common.progress import Progress
+from sim_assets.common.names import printable
+from sim_assets.common.progress import Pace, Progress
 
 LINE_INTERVAL_S = 15
 
@@ -30,6 +30,7 @@ def _join_home(path: Path | None) -> Path | None:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value instead of text.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
 HomeOption = Annotated[
     Path | None,
     typer.Option("--home", callback=_join_home, help="Default: $SIM_ASSETS_HOME, else ./sim-assets-home."),
@@ -57,7 +58,6 @@ _LIST_OPTIONS = (
     "--views",
     "--resolution",
 )
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def spread_values(arguments: Sequence[str]) -> list[str]:
@@ -74,17 +74,12 @@ def spread_values(arguments: Sequence[str]) -> list[str]:
     return spread
 
 
-def _printable(text: str) -> str:
-    """Names and prompts come from other people's files, and must not steer the terminal."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
-
-
 def say(text: str = "") -> None:
-    print(_printable(text), flush=True)
+    print(printable(text), flush=True)
 
 
 def complain(text: str) -> None:
-    print(_printable(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_json(value: Any) -> None:
@@ -108,24 +103,20 @@ def finish(passed: bool) -> None:
 @contextmanager
 def _progress_lines() -> Iterator[Progress]:
     """The latest report as a plain line at each interval, even if nothing has moved: a log then shows life."""
-    latest = "Starting"
+    pace = Pace("Starting")
     started = time.monotonic()
     finished = threading.Event()
-
-    def report(label: str, done: int, total: int) -> None:
-        nonlocal latest
-        latest = f"{label}: {done:,} of {total:,}" if total > 1 else label
 
     def print_lines() -> None:
         while not finished.wait(LINE_INTERVAL_S):
             elapsed = timedelta(seconds=round(time.monotonic() - started))
             with suppress(OSError):  # the work goes on when its log is full or its reader has left
-                complain(f"[{elapsed}] {latest}")
+                complain(f"[{elapsed}] {pace.in_words()}")
 
     printer = threading.Thread(target=print_lines, daemon=True)
     printer.start()
     try:
-        yield report
+        yield pace.note
     finally:
         finished.set()
         printer.join()
@@ -142,13 +133,17 @@ def _terminal_bar() -> Iterator[Progress]:
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}"),
     )
+    pace = Pace()
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Starting", total=None)
+        task = bar.add_task("Starting", total=None, left="")
 
         def report(label: str, done: int, total: int) -> None:
+            pace.note(label, done, total)
+            bar.update(task, left=pace.time_left())
             # The total never reads as reached, which would stop the spinner and the clock for later stages.
-            bar.update(task, description=_printable(label), completed=min(done, total - 0.001), total=total or None)
+            bar.update(task, description=printable(label), completed=min(done, total - 0.001), total=total or None)
 
         yield report
 

@@ -2,14 +2,16 @@
 
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from sim_assets.cli.changes import print_forecast, withdrawn_in_words
 from sim_assets.cli.console import (
     AsJson,
     CameraOrder,
     ColourOrder,
+    DryRun,
     FormatName,
     Fps,
     HomeOption,
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from sim_assets.deployment.runner import Report, Selection
     from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
+    from sim_assets.home.settings import Settings
 
 _SHOWN_WARNINGS = 20
 _SHOWN_ERRORS = 5
@@ -61,6 +64,8 @@ def _bring_up_to_date(context: "Context", selection: "Selection | None" = None) 
     if done.tracebacks:
         complain(done.tracebacks[0])
     if done.errors:
+        for line in withdrawn_in_words(done.withdrawn):
+            complain(line)
         raise SimAssetsError("\n".join(list(dict.fromkeys(done.errors))[:_SHOWN_ERRORS]))
     return done
 
@@ -110,12 +115,20 @@ def run(
     captures: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="A folder of capture runs to watch.")
     ] = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
     from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
-    from sim_assets.home.sources import add_sources, check_captures, check_sources, families_fed, watch_captures
+    from sim_assets.home.sources import (
+        add_sources,
+        check_captures,
+        check_sources,
+        families_fed,
+        settings_with,
+        watch_captures,
+    )
     from sim_assets.stages.graph.assets import create_home
 
     located = Home.locate(home)
@@ -139,9 +152,11 @@ def run(
     # Everything is checked first, so that a refusal writes nothing.
     fed = check_sources(located, sources or [], given)
     check_captures(located, captures or [])
-    if sources or captures or located.settings_path.exists():
-        create_home(located)
-    located.require()
+    if not (sources or captures or located.settings_path.exists()):
+        located.require()
+    if dry_run:
+        _foresee(located, settings_with(located, sources or [], given, captures or []), as_json)
+    create_home(located)
     if sources:
         add_sources(located, sources, given)
     if captures:
@@ -151,6 +166,21 @@ def run(
     done = _bring_up_to_date(context)
     families = families_fed(fed, context.scan) if fed is not None and (sources or captures) else None
     report(located, done, as_json, families, captures=bool(captures or not sources))
+
+
+def _foresee(home: "Home", settings: "Settings", as_json: bool) -> NoReturn:
+    from sim_assets.stages.graph.assets import output_folders
+    from sim_assets.stages.graph.forecast import forecast
+
+    home.require_room(output_folders())
+    with progress_bar() as progress:
+        found = forecast(home, settings, progress)
+    for note in [*found.warnings, *found.postponed][:_SHOWN_WARNINGS]:
+        complain(f"warning: {note}")
+    print_forecast(home, found, as_json)
+    if found.refused:
+        raise SimAssetsError("\n".join(found.refused[:_SHOWN_ERRORS]))
+    raise typer.Exit(1 if found.postponed else 0)
 
 
 def report(
@@ -163,9 +193,11 @@ def report(
 
     found = Status(home, families, captures)
     if as_json:
-        print_json({**status_document(found), "runs": done.runs, "redone": done.redone})
+        print_json({**status_document(found), "runs": done.runs, "redone": done.redone, "withdrawn": done.withdrawn})
     else:
         summary.print_status(found)
+        for line in withdrawn_in_words(done.withdrawn):
+            say(line)
         summary.print_work(done.runs, done.redone)
         summary.print_next_steps(home)
     finish(not done.postponed and all(fault.check.warning for fault in found.faults()))

@@ -51,9 +51,3 @@ class Pace:
         if latest.total <= 1:
             return latest.label
         return ", ".join(filter(None, [f"{latest.label}: {latest.done:,} of {latest.total:,}", self.time_left()]))
-
-    @property
-    def is_under_way(self) -> bool:
-        """Whether it counts several items, and some are left."""
-        _, latest = self._span
-        return latest.total > 1 and latest.done < latest.total

@@ -11,6 +11,7 @@ from sim_assets.common.progress import Progress
 from sim_assets.defs import metadata
 from sim_assets.defs.wiring import Wiring
 from sim_assets.home.liveness import alive
+from sim_assets.home.log import StepLog
 from sim_assets.home.partition import WHOLE, Partitioning
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Step
@@ -87,14 +88,21 @@ def _materialize(
     stage: Stage[Any], wiring: Wiring, context: dg.AssetExecutionContext, rebuild: Rebuild
 ) -> dg.MaterializeResult:
     from sim_assets.defs.pipes import pipes_host
+    from sim_assets.stages.graph.withdrawals import logged_update
 
     opened = wiring.open_home(context.resources)
     partition = WHOLE if stage.partitioning == Partitioning.NONE else stage.partitioning.parse(context.partition_key)
-    step = Step(opened, partition, rebuild.force, rebuild.sample, _obeying(context, opened.progress), context.log.error)
+    log = StepLog(opened.home, f"{context.run.run_id[:8]} {stage.name} {partition}")
+
+    def progress(label: str, done: int, total: int) -> None:
+        opened.progress(label + opened.outlook, done, total)
+        log.progress(label + opened.outlook, done, total)
+
+    step = Step(opened, partition, rebuild.force, rebuild.sample, _obeying(context, progress), context.log.error)
     create_home(opened.home)
     opened.simulators.host = pipes_host(context)
     with alive(opened.home, context.run.run_id, stage.name):
-        update = stage.update(step)
+        update = logged_update(stage, step, log)
     for reason in update.postponed:
         context.log.warning(reason)
     return metadata.result(stage, step, update)

@@ -11,12 +11,14 @@ import dagster as dg
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import names_episode
+from sim_assets.common.progress import Pace
 from sim_assets.defs.metadata import POSTPONED, REDONE
 from sim_assets.defs.registry import DATA_VERSION_TAG, partition_key, recorded_version, register_partitions
 from sim_assets.deployment import dagster_internals
 from sim_assets.deployment.instance import open_instance
 from sim_assets.deployment.location import NAMING, standalone_definitions
 from sim_assets.deployment.recovery import end_orphans
+from sim_assets.home.changes import Change
 from sim_assets.home.context import Context
 from sim_assets.home.liveness import alive
 from sim_assets.home.partition import Partition, Partitioning
@@ -24,6 +26,7 @@ from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import OwnError
 from sim_assets.stages.graph.assets import JOBS, STAGES, Task, tasks
 from sim_assets.stages.graph.currency import Currency
+from sim_assets.stages.graph.withdrawals import Withdrawals
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -40,6 +43,7 @@ class Report:
     runs: int = 0
     redone: Counter[str] = field(default_factory=Counter)
     """Episodes worked on, by asset."""
+    withdrawn: list[Change] = field(default_factory=list)
     postponed: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Why runs failed, or were not launched."""
@@ -59,8 +63,8 @@ def bring_up_to_date(context: Context, selection: Selection) -> Report:
         runner = _Runner(instance, context, selection)
         for _, of_one_job in groupby(_selected_tasks(context, selection), lambda task: task.job):
             currency = Currency(context, _RecordedVersions(instance))
-            for task in of_one_job:
-                runner.settle(task, currency)
+            runner.settle_all(list(of_one_job), currency)
+    runner.report.withdrawn = context.once(Withdrawals).all()
     return runner.report
 
 
@@ -105,7 +109,16 @@ class _Runner:
         self._forced: set[tuple[str, Partition]] = set()
         """An asset can be in two jobs, and is forced only once."""
 
-    def settle(self, task: Task, currency: Currency) -> None:
+    def settle_all(self, of_one_job: Sequence[Task], currency: Currency) -> None:
+        pace = Pace()
+        total = len(of_one_job)
+        for done, task in enumerate(of_one_job):
+            pace.note(task.job.name, done, total)
+            left = f", {pace.time_left()} for all" if done else ""
+            self._context.outlook = f" (partition {done + 1:,} of {total:,}{left})" if total > 1 else ""
+            self._settle(task, currency)
+
+    def _settle(self, task: Task, currency: Currency) -> None:
         stages = [stage for stage in JOBS[task.job] if stage.name in self._selection.assets]
         try:
             if not self._to_force(stages, task.partition) and currency.are_current(stages, task.partition):

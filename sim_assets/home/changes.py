@@ -43,3 +43,7 @@ class Change:
     """An episode as `family/task/name`; or a capture run, a golden set or a dataset."""
     cause: Ground
     reason: str
+
+    @property
+    def place(self) -> str:
+        return f"the dataset {self.dataset}" if self.dataset else self.asset

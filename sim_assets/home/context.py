@@ -23,6 +23,8 @@ class Context:
     def __init__(self, home: Home, progress: Progress = silent) -> None:
         self.home = home
         self.progress = progress
+        self.outlook = ""
+        """How far a command is with all the partitions of a job. It follows the label of a step's progress."""
         self._results: dict[Callable[[Context], Any], Any] = {}
 
     @cached_property

@@ -7,14 +7,14 @@ from typing import Any
 from sim_assets.common.errors import EpisodeProblem, SimAssetsError, SourceUnavailable, UnsuitableOptions
 from sim_assets.common.paths import real_path, resolve
 from sim_assets.common.publish import refuse_inside
-from sim_assets.common.textfiles import validate
+from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.episodes.acceptance import try_rule
 from sim_assets.episodes.discovery import require_episodes
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.home.layout import DATASETS, Home
 from sim_assets.home.scan import Scan
-from sim_assets.home.settings import Source, editing_settings, load_settings, read_options
+from sim_assets.home.settings import Settings, Source, editing_settings, load_settings, read_options
 from sim_assets.qa.captures import read_capture
 
 
@@ -66,15 +66,27 @@ def _roots(paths: Sequence[Path]) -> list[Path]:
 
 
 def _add_entries(home: Home, section: str, paths: Sequence[Path], given: Mapping[str, Any]) -> None:
-    """An entry that is there already takes the `given` keys."""
     with home.lock("settings"), editing_settings(home.settings_path) as document:
-        entries = document[section] = document.get(section) or []
-        known = {real_path(home.resolve(entry["path"])): entry for entry in reversed(entries)}
-        for root in _roots(paths):
-            if root in known:
-                known[root].update(given)
-            else:
-                entries.append({"path": home.stored(root), **given})
+        _add_to_document(home, document, section, paths, given)
+
+
+def _add_to_document(home: Home, document: Any, section: str, paths: Sequence[Path], given: Mapping[str, Any]) -> None:
+    """An entry that is there already takes the `given` keys."""
+    entries = document[section] = document.get(section) or []
+    known = {real_path(home.resolve(entry["path"])): entry for entry in reversed(entries)}
+    for root in _roots(paths):
+        if root in known:
+            known[root].update(given)
+        else:
+            entries.append({"path": home.stored(root), **given})
+
+
+def settings_with(home: Home, sources: Sequence[Path], given: Mapping[str, Any], captures: Sequence[Path]) -> Settings:
+    """The settings as `add_sources` and `watch_captures` would leave them. Nothing is written."""
+    document = read_yaml(home.settings_path) if home.settings_path.exists() else {}
+    _add_to_document(home, document, "sources", sources, given)
+    _add_to_document(home, document, "captures", captures, {})
+    return validate(Settings, document, home.settings_path)
 
 
 def _require_usable(locations: list[Location], options: ReadOptions) -> None:

@@ -11,7 +11,7 @@ def test_a_piped_run_prints_plain_progress_and_leaves_its_output_alone(cli, monk
     result = cli("run", "in", "--json")
     assert result.json["datasets"][0]["episodes"] == 2
     assert re.fullmatch(r"(\[\d+:\d\d:\d\d\] [ -~]+\n)+", result.err)
-    assert re.search(r": \d of 2\n", result.err)
+    assert re.search(r": \d of 2\b", result.err)
 
 
 def test_lines_follow_the_clock_and_not_the_reports(capsys):

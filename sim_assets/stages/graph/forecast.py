@@ -1,14 +1,20 @@
 """What a run would do. Each stage rehearses its update in the run's own order, on records that are thrown away."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.progress import Progress
 from sim_assets.home.changes import Action, Change, Ground, Why
 from sim_assets.home.context import Context
+from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
+from sim_assets.home.rehearsal import rehearsing
+from sim_assets.home.removals import note_removal
 from sim_assets.home.rows import Manifest, Outcome, Row
+from sim_assets.home.settings import Settings
 from sim_assets.stages import accepted_exports, lerobot_datasets, source_episodes
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Foreseen, OwnError, Step
@@ -32,13 +38,24 @@ class Forecast:
     not_accepted: list[NotAccepted] = field(default_factory=list)
     postponed: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     """What only the run itself can show, and what is assumed of it."""
 
 
-def forecast(context: Context) -> Forecast:
-    """The context's home is one from `rehearsing`. New and changed recordings are read, but no picture is decoded."""
-    assert context.home.scratch is not None
+def forecast(home: Home, settings: Settings, progress: Progress, removed: Sequence[str] = ()) -> Forecast:
+    """Of a run with those settings, after `sources remove` has taken out the sources `removed`.
+
+    New and changed recordings are read, but no picture is decoded. The home is only read, and need not exist.
+    """
+    with rehearsing(home) as stand_in:
+        context = Context(stand_in, progress)
+        context.settings = settings
+        note_removal(stand_in, removed, [source.path for source in settings.sources])
+        return _rehearse_all(context)
+
+
+def _rehearse_all(context: Context) -> Forecast:
     rehearsal = _Rehearsal(context)
     for task in tasks(context):
         try:
@@ -48,6 +65,7 @@ def forecast(context: Context) -> Forecast:
             rehearsal.result.refused.append(str(refusal))
     result = rehearsal.result
     result.changes += context.once(Withdrawals).all()
+    result.warnings = context.scan.notes
     for messages in (result.postponed, result.refused, result.unknown):
         real = (message.replace(str(context.home.scratch), str(context.home.root)) for message in messages)
         messages[:] = dict.fromkeys(real)

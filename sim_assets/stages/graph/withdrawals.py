@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from sim_assets.datasets.split import SUFFIX
 from sim_assets.home.changes import Action, Change, Ground, Why
+from sim_assets.home.log import StepLog
 from sim_assets.home.partition import Partition, Partitioning
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.stages import accepted_exports, collected_episodes, lerobot_datasets, source_episodes
 from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.stage import Stage
-from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.step import Step, Update
 from sim_assets.stages.lerobot_datasets.records import Member
 
 if TYPE_CHECKING:
@@ -29,6 +30,22 @@ def subject_of(stage: Stage[Any], partition: Partition, row: Row[Any]) -> str:
     if stage is lerobot_datasets.STAGE:
         return "/".join([*row.key.split("/")[:2], row.name])
     return row.name
+
+
+def logged_update(stage: Stage[Any], step: Step, log: StepLog) -> Update:
+    """`stage.update`, with its outcome in the log. What it withdraws is noted even if it then fails."""
+    before = stage.reported(step)
+    log.write("Started.")
+    try:
+        update = stage.update(step)
+    except Exception as error:
+        log.write(f"Failed: {error}")
+        raise
+    finally:
+        withdrawn = step.context.once(Withdrawals).note(stage, step, before)
+        log.write(*(f"Withdrew {change.subject} from {change.place}. {change.reason}" for change in withdrawn))
+    log.write(*update.postponed, f"Done. Episodes worked on: {update.redone:,}.")
+    return update
 
 
 class Withdrawals:
@@ -46,7 +63,7 @@ class Withdrawals:
     def note(self, stage: Stage[Any], step: Step, before: Manifest[Any]) -> list[Change]:
         """Call it after the step, however that ended. `before` is what `stage.reported` gave."""
         after = stage.reported(step)
-        found: Iterator[tuple[Row[Any], Why]]
+        found: Iterator[tuple[Any, Why]]
         if stage is source_episodes.STAGE:
             found = self._of_sources(step.partition, before, after)
         elif stage is lerobot_datasets.STAGE:
