@@ -127,9 +127,9 @@ def test_resampled_actions_still_do_the_task_in_mujoco(platform, tmp_path):
         return replay(attempt.path)["replayed_success"]
 
     slower = {}
-    for fps in (10, 5):
+    for fps in (15, 10):
         cook(platform, families=["cube_transport"], fps=fps, cameras=[])
-        slower[20 // fps] = episodes(platform.dataset("train"))[0]["action"]
+        slower[30 // fps] = episodes(platform.dataset("train"))[0]["action"]
     assert [succeeds(actions, factor) for factor, actions in slower.items()] == [True, True]
-    slower[4][:, -1] = slower[4][0, -1]
-    assert succeeds(slower[4], 4) is False, "a gripper that never closes must fail, or this proves nothing"
+    slower[3][:, -1] = slower[3][0, -1]
+    assert succeeds(slower[3], 3) is False, "a gripper that never closes must fail, or this proves nothing"
