@@ -15,7 +15,7 @@ from sim_assets.episodes.model import Camera, Frame
 from sim_assets.exports.layout import CRF, GOP
 from sim_assets.exports.measures import Measures, Meter
 from sim_assets.media import clips, jpeg
-from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, MIN_SIDES, Clip, Codec
+from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, MIN_SIDES, X265_PARAMS, Clip, Codec
 from sim_assets.media.probe import decode, rgb_of, samples_of
 
 PRESET = "superfast"
@@ -24,11 +24,9 @@ _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
     ":no-deblock=1:chromaloc=1"
 )
-# With `cutree`, x265 writes past its buffers for pictures up to 48 pixels wide.
-_X265_PARAMS = f"keyint={GOP}:scenecut=0:open-gop=0:cutree=0:pools=none:frame-threads=1:log-level=none"
 _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
     "h264": ("libx264", {"preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}),
-    "hevc": ("libx265", {"preset": PRESET, "tune": "psnr", "x265-params": _X265_PARAMS}),
+    "hevc": ("libx265", {"x265-params": f"keyint={GOP}:{X265_PARAMS}"}),
     "av1": ("libsvtav1", {"preset": "10", "g": str(GOP), "svtav1-params": "lp=1"}),
 }
 _LIMITED_RANGE = 1

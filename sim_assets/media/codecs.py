@@ -11,6 +11,9 @@ DEFAULT_CODEC: Codec = "h264"
 CODEC_TITLES: dict[Codec, str] = {"h264": "H.264", "hevc": "HEVC", "av1": "AV1"}
 MIN_SIDES: dict[Codec, int] = {"h264": 2, "hevc": 16, "av1": 16}
 """Below these, the HEVC encoder fails and the AV1 encoder crashes."""
+X265_PARAMS = "scenecut=0:open-gop=0:cutree=0:pools=1:frame-threads=1:log-level=none"
+"""LeRobot's merge decodes all HEVC videos by the first one's header, so ours keep the coding tools that its own have:
+those of the default preset, with a pool. With `cutree`, x265 writes past its buffers for pictures up to 48 wide."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,11 @@ import av
 import numpy as np
 
 from sim_assets.exports.extras import Levels
+from sim_assets.media.codecs import X265_PARAMS
 
 _TOP_CODE = 4095
 _GOP = 2
-_X265_PARAMS = f"lossless=1:keyint={_GOP}:bframes=0:open-gop=0:pools=none:frame-threads=1:log-level=none"
+
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def encode_depth(maps: Iterable[np.ndarray], scale: DepthScale, size: tuple[int,
     """`maps` are in metres, and of `size`."""
     counts = np.zeros(_TOP_CODE + 1, np.int64)
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx265", fps, options={"preset": "superfast", "x265-params": _X265_PARAMS})
+        stream = container.add_stream("libx265", fps, options={"x265-params": f"lossless=1:keyint={_GOP}:{X265_PARAMS}"})
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = size
         stream.pix_fmt = "gray12le"
@@ -89,5 +90,9 @@ def encode_depth(maps: Iterable[np.ndarray], scale: DepthScale, size: tuple[int,
             picture.time_base = Fraction(1, fps)
             picture.pts = index
             container.mux(stream.encode(picture))
-        container.mux(stream.encode(None))
+        packets = stream.encode(None)
+        if index < 2:  # x265 leaves the decoding times of so few frames unset
+            for packet in packets:
+                packet.dts = packet.pts
+        container.mux(packets)
     return Levels(scale.distances(), counts[None])

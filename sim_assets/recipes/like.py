@@ -45,6 +45,17 @@ class Declaration(BaseModel):
         return next((codec for codec in CODEC_TITLES if codec == self.facts.get("video.codec")), None)
 
     @property
+    def is_tuned_hevc(self) -> bool:
+        """Whether it is HEVC with other coding tools than LeRobot's default ones, which are ours too."""
+        options = self.facts.get("video.extra_options") or {}
+        is_default = (
+            self.facts.get("video.preset") in (None, "medium")
+            and not self.facts.get("video.fast_decode")
+            and options in ({}, {"x265-params": "lossless=1"} if self.is_depth else {})
+        )
+        return self.codec == "hevc" and not is_default
+
+    @property
     def dimensions(self) -> list[str] | None:
         """A name for each of a vector's values, if it has those. LeRobot also nests them, as under `motors`."""
         names: Any = self.names

@@ -20,14 +20,14 @@ AXES = ["height", "width", "channels"]
 FEATURES = {
     "observation.state": {"dtype": "float32", "shape": (9,), "names": {"motors": list("abcdefghi")}},
     "action": {"dtype": "float32", "shape": (7,), "names": None},
-    "observation.images.top": {"dtype": "video", "shape": (64, 96, 3), "names": AXES},
+    "observation.images.top": {"dtype": "video", "shape": (160, 192, 3), "names": AXES},
     "next.reward": {"dtype": "float32", "shape": (1,), "names": None},
     "next.done": {"dtype": "bool", "shape": (1,), "names": None},
 }
 DEPTH = {
     "observation.images.top_depth": {
         "dtype": "video",
-        "shape": (64, 96, 1),
+        "shape": (160, 192, 1),
         "names": AXES,
         "info": {"is_depth_map": True},
     }

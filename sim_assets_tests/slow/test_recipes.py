@@ -15,7 +15,7 @@ from sim_assets_tests.stages.test_recipes import ASSETS
 
 pytestmark = pytest.mark.slow
 SCRIPT = CHECKOUT / "sim_assets_tests/slow/recipes_in_lerobot.py"
-LENGTHS = {1: 23, 2: 12, 3: 9}
+LENGTHS = {1: 23, 2: 12, 3: 4}
 SLOWER = {"families": ["jars"], "cameras": {"table_cam": "top"}, "fps": 10, "action": {"absolute": True}}
 SEEN = [(mark, step) for mark, steps in LENGTHS.items() for step in range(0, steps, 2)]
 REAL = [(9, step) for step in range(7)]
@@ -78,7 +78,7 @@ def test_every_feature_in_every_row_and_a_few_steps_of_training(tmp_path, platfo
             f"--dataset.root={platform.dataset('plain')}",
         ),
         *(f"--policy.{key}={value}" for key, value in (policy | {"pretrained_backbone_weights": "null"}).items()),
-        *("--steps=3", "--batch_size=4", "--num_workers=0", f"--output_dir={tmp_path / 'trained'}"),
+        *("--steps=3", "--batch_size=4", "--num_workers=0", "--trackio.enable=false", f"--output_dir={tmp_path / 'trained'}"),
     )
     step = json.loads((tmp_path / "trained/checkpoints/last/training_state/training_step.json").read_text())
     assert step["step"] == 3
@@ -88,8 +88,8 @@ def test_lerobot_merges_a_recipe_with_its_own_dataset_and_a_recipe_mixes_one_in(
     planned = {
         "observation.state": [joints_after(*place) for place in REAL],
         "action": [action_at(*place)[:7] for place in REAL],
-        "observation.images.top": [picture(*place, 0, size=(64, 96)) for place in REAL],
-        "observation.images.top_depth": np.full((len(REAL), 64, 96, 1), 2, np.float32),
+        "observation.images.top": [picture(*place, 0, size=(160, 192)) for place in REAL],
+        "observation.images.top_depth": np.full((len(REAL), 160, 192, 1), 2, np.float32),
         "next.reward": np.ones((len(REAL), 1), np.float32),
         "next.done": np.arange(len(REAL))[:, None] == len(REAL) - 1,
     }
@@ -118,5 +118,5 @@ def test_lerobot_merges_a_recipe_with_its_own_dataset_and_a_recipe_mixes_one_in(
             assert (row["task"] == "On the real robot.") == (place in REAL)
             if "observation.images.top_depth" in row:
                 depth = 2 if place in REAL else depth_at(*place)[20, 0]
-                assert abs(row["observation.images.top_depth"][0][30][0] - depth) < 0.002
+                assert abs(row["observation.images.top_depth"][0][80][0] - depth) < 0.002
         assert sum(row["next.done"] for row in rows) == 4

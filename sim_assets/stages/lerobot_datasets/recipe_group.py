@@ -176,6 +176,11 @@ class RecipeGroup(Group):
             theirs = {"fps": like.fps, "robot_type": like.robot_type, "features": like.declarations()}
             if found := obstacles(read_json_object(build.path / INFO), theirs):
                 warnings.append(f"LeRobot will not merge it with {self._shape.like_path}: {'; '.join(found)}.")
+            if tuned := [name for name, feature in like.features.items() if feature.is_tuned_hevc]:
+                warnings.append(
+                    f"`{tuned[0]}` in {self._shape.like_path} is HEVC with encoder settings of its own, so LeRobot's "
+                    "merge may garble the pictures. Add that dataset as a source, and to the recipe's `families`."
+                )
         return replace(dataset, warnings=list(dict.fromkeys(warnings)))
 
 
