@@ -95,6 +95,7 @@ def encode_video(
     size: tuple[int, int],
     path: Path,
     codec_name: Codec = DEFAULT_CODEC,
+    x264_params: str = "",
 ) -> Measures:
     """Writes exactly `count` frames of `size` (height, width), frame i at time i / fps."""
     if min(size) < MIN_SIDES[codec_name]:
@@ -110,6 +111,8 @@ def encode_video(
     written = 0
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         encoder, options = _ENCODERS[codec_name]
+        if x264_params:
+            options = options | {"x264-params": f"{options['x264-params']}:{x264_params}"}
         stream = container.add_stream(encoder, fps, options={"crf": str(CRF), **options})
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context

@@ -34,6 +34,8 @@ class Video:
     size: tuple[int, int]
     """Height and width."""
     codec: Codec
+    x264_params: str = ""
+    """They override the usual ones."""
 
 
 class Written(NamedTuple):
@@ -57,7 +59,8 @@ class Stock:
         return digest(self.footage, camera, episode.columns["source_observation_id"].tolist(), episode.fps, form)
 
     def key_of(self, episode: Episode, video: Video) -> str:
-        return self.key(episode, video.camera.name, video.size, video.codec)
+        tuning = [video.x264_params] if video.x264_params else []
+        return self.key(episode, video.camera.name, video.size, video.codec, *tuning)
 
     def knowing(self, fingerprint: str, episode: Episode, options: Export) -> "Stock":
         """Told that an export with that fingerprint is of `episode` with those options."""
@@ -136,7 +139,7 @@ def write_video(episode: Episode, video: Video, path: Path, stock: Stock | None)
             return Written(_record(episode, video, measures, key, copied=True), measures.picture)
     frames = episode.frames(camera.name)
     try:
-        measures = encode_video(frames, camera, episode.length, episode.fps, video.size, path, video.codec)
+        measures = encode_video(frames, camera, episode.length, episode.fps, video.size, path, video.codec, video.x264_params)
     except Breach as breach:
         raise InvalidEpisode(f"{episode.pictures_file}: {breach}. {RESTORE}") from None
     return Written(_record(episode, video, measures, key, copied=False), measures.picture)

@@ -8,6 +8,9 @@ from sim_assets.exports.options import Export
 from sim_assets.exports.videos import Video, own_codec
 from sim_assets.recipes.shape import DoesNotFit, Shape
 
+_DELAYED_AS_WITH_GOP = {1: "bframes=0", 2: "b-pyramid=none"}
+"""LeRobot's merge fails unless all H.264 videos decode equally far ahead, which its own do less with a short GOP."""
+
 
 def choose_videos(episode: Episode, shape: Shape, export: Export) -> dict[str, Video]:
     """By their names in the dataset. What neither the recipe nor its `like` sets is as in the episode's export."""
@@ -23,7 +26,9 @@ def choose_videos(episode: Episode, shape: Shape, export: Export) -> dict[str, V
                 f"Choose a size with {shape.setting('resize')}."
             )
         codec = shape.recipe.codec or (model.codec if model else export.codec)
-        videos[name] = Video(camera, (height, width), codec or own_codec(episode, camera, (height, width)))
+        codec = codec or own_codec(episode, camera, (height, width))
+        tuning = _DELAYED_AS_WITH_GOP.get(model.gop, "") if model and codec == "h264" else ""
+        videos[name] = Video(camera, (height, width), codec, tuning)
     return videos
 
 

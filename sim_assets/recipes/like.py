@@ -45,6 +45,12 @@ class Declaration(BaseModel):
         return next((codec for codec in CODEC_TITLES if codec == self.facts.get("video.codec")), None)
 
     @property
+    def gop(self) -> int:
+        """Frames from one key frame to the next. Older releases of LeRobot do not record theirs, which is 2."""
+        gop = self.facts.get("video.g")
+        return gop if isinstance(gop, int) else 2
+
+    @property
     def is_tuned_hevc(self) -> bool:
         """Whether it is HEVC with other coding tools than LeRobot's default ones, which are ours too."""
         options = self.facts.get("video.extra_options") or {}

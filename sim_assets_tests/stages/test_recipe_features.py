@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import av
 import numpy as np
@@ -112,6 +113,13 @@ def test_like_gives_what_the_recipe_leaves_open(platform, tmp_path):
     assert "will not merge" in warning and "`robot_type` is other" in warning and "observation.eef_pose" in warning
     with pytest.raises(SimAssetsError, match=r"state has 2 values .* `recipes.train.like` has 9"):
         cook(platform, like=str(model), state={"from": "obs/force"})
+
+    tuned = shutil.copytree(model, tmp_path / "tuned")
+    info = readback.info(tuned)
+    info["features"]["observation.images.top"]["info"]["video.preset"] = "ultrafast"
+    (tuned / "meta/info.json").write_text(json.dumps(info))
+    cook(platform, like=str(tuned))
+    assert "may garble" in platform.status()["datasets"][1]["warnings"][-1]
 
 
 def test_resampled_actions_still_do_the_task_in_mujoco(platform, tmp_path):
