@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 from sim_assets import __version__
-from sim_assets.cli import datasets, doctor, editing, goldens, home, operations, publishing, qa, simulation, steps
+from sim_assets.cli import (
+    datasets,
+    doctor,
+    editing,
+    goldens,
+    home,
+    operations,
+    publishing,
+    qa,
+    simulation,
+    steps,
+    upkeep,
+)
 from sim_assets.cli.console import complain, spread_values
 from sim_assets.common.errors import SimAssetsError
 
@@ -28,6 +40,7 @@ _COMMANDS: list[Callable[..., None]] = [
     editing.edit,
     operations.backfill,
     operations.verify,
+    upkeep.prune,
     operations.worker,
     steps.export,
     datasets.to_lerobot,
@@ -46,6 +59,7 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for _command in _COMMANDS:
     app.command()(_command)
+app.add_typer(upkeep.sources, name="sources")
 app.add_typer(datasets.versions, name="versions")
 app.add_typer(goldens.golden, name="golden")
 

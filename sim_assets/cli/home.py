@@ -25,6 +25,7 @@ from sim_assets.cli.console import (
     progress_bar,
     say,
 )
+from sim_assets.cli.upkeep import print_disk_use
 from sim_assets.common.errors import SimAssetsError
 
 if TYPE_CHECKING:
@@ -203,7 +204,11 @@ def report(
     finish(not done.postponed and all(fault.check.warning for fault in found.faults()))
 
 
-def status(home: HomeOption = None, as_json: AsJson = False) -> None:
+def status(
+    disk: Annotated[bool, typer.Option("--disk", help="Show the disk use by kind.")] = False,
+    home: HomeOption = None,
+    as_json: AsJson = False,
+) -> None:
     """Show the episodes, datasets and failed checks as of the last run."""
     from sim_assets.cli import summary
     from sim_assets.home.layout import Home
@@ -212,7 +217,9 @@ def status(home: HomeOption = None, as_json: AsJson = False) -> None:
 
     located = Home.locate(home)
     located.require()
-    if as_json:
+    if disk:
+        print_disk_use(located, as_json)
+    elif as_json:
         print_json(status_document(Status(located)))
     else:
         summary.print_status(Status(located))

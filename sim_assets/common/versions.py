@@ -1,8 +1,13 @@
 """A folder of immutable, numbered versions, one of which is current. Datasets and golden sets are both kept so."""
 
+import fcntl
+import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum
 from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, field_serializer
@@ -26,6 +31,41 @@ def now() -> str:
 def version_number(name: str) -> int:
     """2 for `v0002`, and 0 for what is no version's name."""
     return int(name[1:]) if _NAME.fullmatch(name) else 0
+
+
+class Reprieve(StrEnum):
+    CURRENT = "current"
+    PINNED = "pinned"
+    NEWEST = "newest"
+    RECENT = "recent"
+    IN_USE = "in_use"
+    PAIRED = "paired"
+    """It is the validation data of a version that stays."""
+
+
+@contextmanager
+def using(version: Path) -> Iterator[None]:
+    """Keeps it from being pruned, by the same lock as `flock --shared VERSION COMMAND` takes."""
+    descriptor = os.open(version, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def unless_in_use(version: Path) -> Iterator[bool]:
+    """Gives whether nobody is `using` it. If so, nobody can begin to until the block ends."""
+    descriptor = os.open(version, os.O_RDONLY)
+    try:
+        is_free = False
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        yield is_free
+    finally:
+        os.close(descriptor)
 
 
 class History(BaseModel):
@@ -97,18 +137,31 @@ class VersionStore(ABC):
         history.pinned = sorted(names)
         self._save(history)
 
-    def prunable(self, keep: int | None) -> list[Path]:
-        """All but the newest `keep`, the pinned ones, and those that were current within the last week."""
-        if keep is None:
-            return []
+    def reprieves(self, keep: int, grace: timedelta = GRACE) -> dict[Path, Reprieve | None]:
+        """Every version, oldest first, with any reason why it must not be pruned."""
         history = self.history()
         current = self.current()
-        limit = datetime.now(UTC) - GRACE
-        return [
-            path
-            for path in self.all()[:-keep]
-            if path != current and path.name not in history.pinned and _last_current(path, history) < limit
-        ]
+        versions = self.all()
+        limit = datetime.now(UTC) - grace
+
+        def reprieve(version: Path) -> Reprieve | None:
+            if version == current:
+                return Reprieve.CURRENT
+            if version.name in history.pinned:
+                return Reprieve.PINNED
+            if version in versions[-keep:]:
+                return Reprieve.NEWEST
+            if _last_current(version, history) >= limit:
+                return Reprieve.RECENT
+            with unless_in_use(version) as is_free:
+                return None if is_free else Reprieve.IN_USE
+
+        return {version: reprieve(version) for version in versions}
+
+    def prunable(self, keep: int | None) -> list[Path]:
+        if keep is None:
+            return []
+        return [version for version, reprieve in self.reprieves(keep).items() if reprieve is None]
 
     def prune(self, keep: int | None) -> list[Path]:
         """Deletes the prunable versions and what a killed writer left, and returns them."""

@@ -37,6 +37,11 @@ class Versions(VersionStore):
             )
         return versions
 
+    @classmethod
+    def all_in(cls, root: Path) -> list["Versions"]:
+        """Those of every dataset in the folder `root`, with or without a current version."""
+        return [cls(root / folder.name) for folder in sorted((root / FOLDER).glob("[!.]*/"))]
+
     @property
     def name(self) -> str:
         return self.link.name

@@ -20,6 +20,7 @@ from dagster._core.system_config.objects import ResolvedRunConfig
 
 _POLL_S = 0.2
 _KEPT_ENGINES = 4
+_EVENTS_AT_ONCE = 100
 
 
 def in_process_executor() -> dg.Executor:
@@ -91,6 +92,17 @@ def latest_tag_by_partition(instance: dg.DagsterInstance, asset: dg.AssetKey, ta
         asset, dg.DagsterEventType.ASSET_MATERIALIZATION, [tag]
     )
     return {key: found[tag] for key, found in tags.items()}
+
+
+def runs_of_latest_materializations(instance: dg.DagsterInstance, asset: dg.AssetKey) -> set[str]:
+    """The ids of the runs that made the asset last, and each of its partitions."""
+    by_partition = instance.get_latest_storage_id_by_partition(asset, dg.DagsterEventType.ASSET_MATERIALIZATION)
+    storage_ids = list(by_partition.values())
+    runs = {record.run_id for record in instance.fetch_materializations(asset, 1).records}
+    for start in range(0, len(storage_ids), _EVENTS_AT_ONCE):
+        wanted = dg.AssetRecordsFilter(asset, storage_ids=storage_ids[start : start + _EVENTS_AT_ONCE])
+        runs.update(record.run_id for record in instance.fetch_materializations(wanted, _EVENTS_AT_ONCE).records)
+    return runs
 
 
 class _KeptEngines:

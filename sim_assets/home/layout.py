@@ -21,6 +21,7 @@ HOME_VARIABLE = "SIM_ASSETS_HOME"
 # The folders of outputs that more than one asset needs to find.
 EXPORTS = "exports"
 DATASETS = "datasets"
+SHAPED = f"{DATASETS}/.shaped"
 GOLDENS = "goldens"
 
 

@@ -1,12 +1,14 @@
 """Publishing a version with its validation dataset. The command and the asset come here."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from sim_assets.common.errors import BrokenEnvironment, SimAssetsError
 from sim_assets.common.progress import Progress, silent
+from sim_assets.common.versions import using
 from sim_assets.publishing.folder import FolderStore
 from sim_assets.publishing.mirroring import mirror
 from sim_assets.publishing.outgoing import INFO, Outgoing, open_version
@@ -24,8 +26,12 @@ def publish_version(
         SimAssetsError, OSError: The target is refused or fails. What was current there stays so.
     """
     progress("Checking the dataset's files", 0, 1)
-    versions = [open_version(root) for root in (training, validation) if root is not None]
-    arrivals = _send(versions, target, progress)
+    roots = [root for root in (training, validation) if root is not None]
+    with ExitStack() as held:
+        for root in filter(Path.is_dir, roots):  # `open_version` explains one that is missing
+            held.enter_context(using(root))
+        versions = [open_version(root) for root in roots]
+        arrivals = _send(versions, target, progress)
     first, *others = map(_copy, versions, arrivals)
     return Publication(**asdict(first), target=str(target), validation=others[0] if others else None)
 

@@ -21,7 +21,7 @@ from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.exports.publishing import staying_unchanged
 from sim_assets.exports.writer import write_export
-from sim_assets.home.layout import DATASETS
+from sim_assets.home.layout import SHAPED
 from sim_assets.home.partition import Partition, Partitioning
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.recipes.shape import DoesNotFit, Shape
@@ -33,8 +33,6 @@ from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import Work, has_outputs
 from sim_assets.stages.lerobot_datasets.scoring import Scores
-
-FOLDER = f"{DATASETS}/.shaped"
 
 
 @dataclass
@@ -48,7 +46,7 @@ class Shaped:
 class ShapedExports(EpisodeStage[Shaped]):
     name = "shaped_exports"
     partitioning = Partitioning.FAMILY
-    folder = FOLDER
+    folder = SHAPED
     details = Shaped
     label = "Shaping"
     parallel = True
