@@ -6,6 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode, render
 from sim_assets.episodes.acceptance import rejection
@@ -180,6 +181,14 @@ def test_numbers_in_brackets_render_as_plain_ones():
         render(f"{name}.hdf5", name, resolution=[32, 32], observations=[2])
     plain, bracketed = (Path(name, "agentview/rgb/rgb_0002.png").read_bytes() for name in ("plain", "bracketed"))
     assert plain == bracketed
+
+
+def test_a_model_without_visual_geoms_shows_the_others():
+    with h5py.File(write_robosuite("a.hdf5", "robosuite", {1: 1}), "r+") as file:
+        attributes = file["data/demo_1"].attrs
+        attributes["model_file"] = attributes["model_file"].replace('group="1"', "")
+    render("a.hdf5", "out", resolution=[32, 32], observations=[2])
+    assert np.asarray(Image.open("out/agentview/rgb/rgb_0002.png"))[16, 16, :3].min() > 50
 
 
 @pytest.mark.parametrize(

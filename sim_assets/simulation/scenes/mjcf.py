@@ -132,13 +132,17 @@ def load_scene(path: Path) -> MjcfScene:
 
 
 def robosuite_scene(xml: bytes | str, where: str) -> MjcfScene:
-    """The model in a demo, whose paths are those of the machine that recorded it. Group 0 is for collisions."""
+    """The model in a demo, whose paths are those of the machine that recorded it.
+
+    Group 0 is for collisions, and is hidden unless the model has nothing else to show.
+    """
     root = _parse(xml, where, InvalidEpisode)
     _unbracket_numbers(root)
     scene = _with_assets_listed(
         root, where, lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""}
     )
-    return replace(scene, hidden_groups=(0,))
+    has_visuals = any(geom.get("group", "0") != "0" for geom in root.iter("geom"))
+    return replace(scene, hidden_groups=(0,) if has_visuals else ())
 
 
 def _unbracket_numbers(root: Element) -> None:
