@@ -87,7 +87,8 @@ def _add_cube(world: ElementTree.Element, colour: str, position: np.ndarray, yaw
     body = ElementTree.SubElement(world, "body", pose, name=name)
     ElementTree.SubElement(body, "freejoint")
     size = " ".join([str(CUBE_HALF_M)] * 3)
-    ElementTree.SubElement(body, "geom", type="box", size=size, rgba=_COLOURS[colour], mass="0.06", solref="0.006 1")
+    look = {"material": "cube", "rgba": _COLOURS[colour]}
+    ElementTree.SubElement(body, "geom", look, type="box", size=size, mass="0.06", solref="0.006 1")
     return name
 
 
@@ -96,5 +97,5 @@ def _add_tray(world: ElementTree.Element, position: np.ndarray) -> str:
         world, "body", name="tray", mocap="true", pos=f"{position[0]:.5f} {position[1]:.5f} {TRAY_TOP_M / 2}"
     )
     size = f"{TRAY_HALF_M} {TRAY_HALF_M} {TRAY_TOP_M / 2}"
-    ElementTree.SubElement(body, "geom", type="box", size=size, rgba="0.20 0.24 0.30 1")
+    ElementTree.SubElement(body, "geom", type="box", size=size, material="tray", rgba="0.30 0.35 0.43 1")
     return "tray"
