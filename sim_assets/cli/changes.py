@@ -52,9 +52,12 @@ def print_forecast(home: Home, forecast: Forecast, as_json: bool) -> None:
             say(line)
     if not forecast.changes and not forecast.refused:
         say("\nNothing would be made, redone or withdrawn.")
-    if forecast.not_accepted:
-        say("\nWould be read, and not accepted:")
-        print_grouped((episode.state, episode.subject, episode.reason) for episode in forecast.not_accepted)
+    if forecast.left_out:
+        say("\nWould leave out:")
+        print_grouped(
+            (f"{one.state} in {one.dataset}" if one.dataset else one.state, one.subject, one.reason)
+            for one in forecast.left_out
+        )
     if forecast.unknown:
         say("\nOnly the run can tell:")
         for caveat in forecast.unknown:

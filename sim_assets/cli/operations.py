@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from sim_assets.cli.changes import withdrawn_in_words
 from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, progress_bar, say
 from sim_assets.cli.home import bring_up_to_date, report
 from sim_assets.common.errors import SimAssetsError
@@ -37,11 +38,14 @@ def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
     with progress_bar() as progress:
         found = verify_outputs(Context(located, progress))
     postponed = []
+    withdrawn = []
     if any(damage.rebuilt for damage in found):
-        postponed = bring_up_to_date(located).postponed
+        done = bring_up_to_date(located)
+        postponed = done.postponed
+        withdrawn = done.withdrawn
         found = after_rebuilding(Context(located), found)
     if as_json:
-        print_json({"damaged": found, "postponed": postponed})
+        print_json({"damaged": found, "postponed": postponed, "withdrawn": withdrawn})
     else:
         for damage in found:
             say(f"{damage.path}: damaged; {'made again' if damage.rebuilt else 'restore it from a backup'}.")
@@ -49,6 +53,8 @@ def verify(home: HomeOption = None, as_json: AsJson = False) -> None:
             say("Every stored output matches its hash.")
         elif postponed:
             say("Some of that has to wait.")
+        for line in withdrawn_in_words(withdrawn):
+            say(line)
     finish(not found)
 
 

@@ -13,6 +13,10 @@ def silent(label: str, done: int, total: int) -> None:
     """Reports nothing."""
 
 
+def about(seconds: float) -> str:
+    return f"about {timedelta(seconds=max(1, round(seconds)))}"
+
+
 class _Report(NamedTuple):
     label: str
     done: int
@@ -44,7 +48,7 @@ class Pace:
     def time_left(self) -> str:
         """Empty if there is no estimate."""
         seconds = self.seconds_left()
-        return "" if seconds is None else f"about {timedelta(seconds=max(1, round(seconds)))} left"
+        return "" if seconds is None else f"{about(seconds)} left"
 
     def in_words(self) -> str:
         _, latest = self._span

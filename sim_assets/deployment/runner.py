@@ -1,5 +1,6 @@
 """Bringing a home up to date through Dagster, in this process and with no server."""
 
+import time
 import uuid
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -11,7 +12,7 @@ import dagster as dg
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import names_episode
-from sim_assets.common.progress import Pace
+from sim_assets.common.progress import about
 from sim_assets.defs.metadata import POSTPONED, REDONE
 from sim_assets.defs.registry import DATA_VERSION_TAG, partition_key, recorded_version, register_partitions
 from sim_assets.deployment import dagster_internals
@@ -110,12 +111,15 @@ class _Runner:
         """An asset can be in two jobs, and is forced only once."""
 
     def settle_all(self, of_one_job: Sequence[Task], currency: Currency) -> None:
-        pace = Pace()
-        total = len(of_one_job)
+        """Once a run has been timed, the progress also says how long the partitions after this one may take."""
+        started = time.monotonic()
+        runs_before = self.report.runs
         for done, task in enumerate(of_one_job):
-            pace.note(task.job.name, done, total)
-            left = f", {pace.time_left()} for all" if done else ""
-            self._context.outlook = f" (partition {done + 1:,} of {total:,}{left})" if total > 1 else ""
+            outlook = f"partition {done + 1:,} of {len(of_one_job):,}"
+            after_this = len(of_one_job) - done - 1
+            if after_this and self.report.runs > runs_before:
+                outlook += f", then {about((time.monotonic() - started) / done * after_this)} more"
+            self._context.outlook = f" ({outlook})" if len(of_one_job) > 1 else ""
             self._settle(task, currency)
 
     def _settle(self, task: Task, currency: Currency) -> None:

@@ -139,7 +139,9 @@ def write_video(episode: Episode, video: Video, path: Path, stock: Stock | None)
             return Written(_record(episode, video, measures, key, copied=True), measures.picture)
     frames = episode.frames(camera.name)
     try:
-        measures = encode_video(frames, camera, episode.length, episode.fps, video.size, path, video.codec, video.x264_params)
+        measures = encode_video(
+            frames, camera, episode.length, episode.fps, video.size, path, video.codec, video.x264_params
+        )
     except Breach as breach:
         raise InvalidEpisode(f"{episode.pictures_file}: {breach}. {RESTORE}") from None
     return Written(_record(episode, video, measures, key, copied=False), measures.picture)

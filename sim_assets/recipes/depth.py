@@ -16,7 +16,6 @@ _TOP_CODE = 4095
 _GOP = 2
 
 
-
 @dataclass(frozen=True)
 class DepthScale:
     """Which code stands for which distance. The defaults are LeRobot's, and lengths are in metres."""
@@ -77,7 +76,9 @@ def encode_depth(maps: Iterable[np.ndarray], scale: DepthScale, size: tuple[int,
     """`maps` are in metres, and of `size`."""
     counts = np.zeros(_TOP_CODE + 1, np.int64)
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx265", fps, options={"x265-params": f"lossless=1:keyint={_GOP}:{X265_PARAMS}"})
+        stream = container.add_stream(
+            "libx265", fps, options={"x265-params": f"lossless=1:keyint={_GOP}:{X265_PARAMS}"}
+        )
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = size
         stream.pix_fmt = "gray12le"

@@ -110,7 +110,11 @@ class PublishedDatasets(Stage[Published]):
         target = _target(step)
         earlier = self.salvaged(step.home, step.partition).index
         foreseen = Foreseen()
-        for dataset in _datasets(step) if target else ():
+        if target is None:
+            return foreseen
+        datasets = _datasets(step)
+        sent = {row.fingerprint for row in earlier.values() if row.outcome == Outcome.WRITTEN}
+        for dataset in [dataset for dataset in datasets if _fingerprint(target, dataset) not in sent] or datasets:
             action = Action.REDO if dataset.name in earlier else Action.MAKE
             reason = f"{target} is not known to have its current version."
             foreseen.changes.append(Change(action, self.name, dataset.name, dataset.name, Ground.UPSTREAM, reason))

@@ -9,7 +9,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from sim_assets.home.layout import Home
 from sim_assets_tests.factories import record_attempt
+from sim_assets_tests.stages.conftest import Platform
 
 HOME = Path("sim-assets-home")
 
@@ -129,3 +131,66 @@ def test_a_dry_run_foresees_each_change_and_touches_nothing(cli, compare):
 
 def log():
     return (HOME / "logs/sim_assets.log").read_text()
+
+
+@pytest.fixture
+def foresee(cli):
+    """For the rarer changes. The stages are called directly, which costs a fraction of a run."""
+    platform = Platform(Path.cwd())
+    platform.home.root.rename(HOME)
+    platform.home = Home.locate()
+
+    def dry_then_update():
+        files = everything()
+        dry = cli("run", "--dry-run", "--json")
+        assert everything() == files
+        if dry.code == 0:
+            platform.update()
+        return dry
+
+    return dry_then_update
+
+
+def outline(dry, asset="lerobot_datasets"):
+    changes = [change for change in dry.json["changes"] if change["asset"] == asset]
+    return sorted((change["dataset"], change["action"], change["cause"]) for change in changes)
+
+
+def test_splits_renames_and_copies_are_foreseen(foresee):
+    record(1, task=1)
+    record(2, task=2)
+    foresee()
+    recipes = {"train": {"families": ["jars"], "publish": os.path.abspath("out")}}
+    configure(recipes=recipes, datasets={"validation": {"tasks": ["jars/task_0002"]}})
+    assert outline(foresee()) == [
+        ("jars", "withdraw", "setting"),
+        ("jars.validation", "make", "new"),
+        ("train", "make", "new"),
+        ("train.validation", "make", "new"),
+    ]
+    assert sorted(name for name, _ in members()) == ["jars", "jars.validation", "train", "train.validation"]
+
+    os.rename("in/jars/task_0001", "in/jars/task_0007")
+    renamed = foresee()
+    assert outline(renamed) == [("jars", "redo", "moved"), ("train", "redo", "moved")]
+    assert outline(renamed, "published_datasets") == [("train", "redo", "upstream")]
+    assert [len(list(Path("out", name).glob("v*"))) for name in ("train", "train.validation")] == [2, 1]
+
+    before = members()
+    shutil.copytree("in/jars/task_0007/attempt_000001_g0", "in/jars/task_0007/attempt_000009_g0")
+    copied = foresee()
+    assert [(one["dataset"], one["state"]) for one in copied.json["left_out"]] == [
+        ("jars", "invalid"),
+        ("train", "invalid"),
+    ]
+    assert outline(copied) == [] and members() == before
+
+
+def test_a_dry_run_refuses_what_the_run_would(foresee, cli):
+    record(1)
+    foresee()
+    configure(export={"cameras": ["frnot"]})
+    dry = foresee()
+    assert dry.code == 2 and "has no camera `frnot`" in dry.json["refused"][0] and dry.json["changes"] == []
+    assert dry.json["refused"][0] in dry.err and dry.json["refused"][0] in cli("run").err
+    assert "accepted_exports jars/task_0000: Failed: " in log()

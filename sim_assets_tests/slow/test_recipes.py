@@ -78,7 +78,13 @@ def test_every_feature_in_every_row_and_a_few_steps_of_training(tmp_path, platfo
             f"--dataset.root={platform.dataset('plain')}",
         ),
         *(f"--policy.{key}={value}" for key, value in (policy | {"pretrained_backbone_weights": "null"}).items()),
-        *("--steps=3", "--batch_size=4", "--num_workers=0", "--trackio.enable=false", f"--output_dir={tmp_path / 'trained'}"),
+        *(
+            "--steps=3",
+            "--batch_size=4",
+            "--num_workers=0",
+            "--trackio.enable=false",
+            f"--output_dir={tmp_path / 'trained'}",
+        ),
     )
     step = json.loads((tmp_path / "trained/checkpoints/last/training_state/training_step.json").read_text())
     assert step["step"] == 3

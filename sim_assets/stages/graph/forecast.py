@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sim_assets.common.errors import SimAssetsError
@@ -24,9 +24,11 @@ from sim_assets.stages.graph.withdrawals import Withdrawals, subject_of
 
 
 @dataclass(frozen=True)
-class NotAccepted:
-    """An episode that would be read, and go no further."""
+class LeftOut:
+    """An episode that would be looked at, and go no further."""
 
+    dataset: str | None
+    """None if it reaches none."""
     subject: str
     state: Outcome
     reason: str
@@ -35,7 +37,7 @@ class NotAccepted:
 @dataclass
 class Forecast:
     changes: list[Change] = field(default_factory=list)
-    not_accepted: list[NotAccepted] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
     postponed: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -64,7 +66,12 @@ def _rehearse_all(context: Context) -> Forecast:
         except (SimAssetsError, OwnError) as refusal:
             rehearsal.result.refused.append(str(refusal))
     result = rehearsal.result
-    result.changes += context.once(Withdrawals).all()
+    withdrawals = context.once(Withdrawals)
+    moves = withdrawals.moves()
+    for position, change in enumerate(result.changes):
+        if change.subject in moves:
+            result.changes[position] = replace(change, cause=Ground.MOVED, reason=f"It was {moves[change.subject]}.")
+    result.changes += withdrawals.all()
     result.warnings = context.scan.notes
     for messages in (result.postponed, result.refused, result.unknown):
         real = (message.replace(str(context.home.scratch), str(context.home.root)) for message in messages)
@@ -111,7 +118,7 @@ class _Rehearsal:
                 Change(Action.REDO if is_redone else Action.MAKE, stage.name, None, subject, *why)
             )
             if stage in (source_episodes.STAGE, accepted_exports.STAGE) and row.reason:
-                self.result.not_accepted.append(NotAccepted(subject, row.outcome, row.reason))
+                self.result.left_out.append(LeftOut(None, subject, row.outcome, row.reason))
 
     def _why(self, stage: Stage[Any], step: Step, subject: str, earlier: Row[Any] | None, row: Row[Any]) -> Why:
         of_source = self._whys[source_episodes.STAGE.name].get(subject)
@@ -128,11 +135,21 @@ class _Rehearsal:
 
     def _note_members(self, step: Step, before: Manifest[Any], foreseen: Foreseen) -> None:
         stage = lerobot_datasets.STAGE
-        members = {(row.details.dataset, row.key) for row in before.having(Outcome.INCLUDED)}
+        members = {
+            (row.details.dataset, subject_of(stage, step.partition, row)) for row in before.having(Outcome.INCLUDED)
+        }
+        moves = self._withdrawals.moves()
+        known = {(row.details.dataset, row.key, row.outcome) for row in before.rows}
+        for row in stage.reported(step).rows:
+            if row.outcome != Outcome.INCLUDED and (row.details.dataset, row.key, row.outcome) not in known:
+                left_out = LeftOut(
+                    row.details.dataset, subject_of(stage, step.partition, row), row.outcome, str(row.reason)
+                )
+                self.result.left_out.append(left_out)
         for row in foreseen.rows:
             dataset = row.details.dataset
             subject = subject_of(stage, step.partition, row)
-            is_member = (dataset, row.key) in members
+            is_member = (dataset, moves.get(subject, subject)) in members
             why = foreseen.whys.get((dataset, row.key)) or self._whys[accepted_exports.STAGE.name].get(subject)
             if why is None and is_member:
                 why = Why(Ground.UPSTREAM, "Its export, or where that comes from, has changed.")

@@ -88,6 +88,10 @@ class Withdrawals:
             changes.append(change)
         return changes
 
+    def moves(self) -> dict[str, str]:
+        """The former subject of each episode that has turned up under another."""
+        return {now: subject for subject in self._gone_ids if (now := self._moved_to(subject))}
+
     def _moved_to(self, subject: str) -> str | None:
         return self._arrived.get(self._gone_ids[subject]) if subject in self._gone_ids else None
 
