@@ -11,7 +11,7 @@ from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, write_file
 from sim_assets.common.textfiles import validate
 from sim_assets.episodes.options import DEFAULT_MAX_BYTES
-from sim_assets.simulation.collect import Collected, collect_attempt
+from sim_assets.simulation.collect import Collected, TaskFolder, collect_attempt, workers_for
 from sim_assets.simulation.debug_views import (
     ViewOptions,
     ViewsReport,
@@ -20,9 +20,10 @@ from sim_assets.simulation.debug_views import (
     view_episode,
     write_rerun,
 )
-from sim_assets.simulation.draws import draws, resolve_controller
+from sim_assets.simulation.draws import Draw, draws, resolve_controller
 from sim_assets.simulation.motion import read_motion
 from sim_assets.simulation.options import DEFAULT_BACKEND, Collection, DriftTolerances, Renders
+from sim_assets.simulation.pool import pooled
 from sim_assets.simulation.recorded import one_episode
 from sim_assets.simulation.render import (
     RenderOptions,
@@ -91,7 +92,7 @@ def collect(
         cameras: The cameras to record, instead of the profile's.
         resolution: Height and width. A profile with any other is refused.
         provenance: A JSON file whose object is stored in every episode.
-        simulator: Keys of `simulators.<backend>`, such as `python`. They win over the default home's settings.
+        simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the default home's settings.
         progress: Called with a label, the number of attempts done and their total.
 
     Returns:
@@ -124,12 +125,18 @@ def collect(
     collection = validate(Collection, stated, "collect")
     family_folder = resolve(output) / collection.family
     wanted = list(draws(collection))
+    folders = {name: TaskFolder(family_folder / name) for name in {draw.task_name for draw in wanted}}
     results: list[Collected] = []
     with open_simulators(simulator, backend) as simulators:
-        for draw in wanted:
-            progress("Collecting", len(results), len(wanted))
-            results.append(collect_attempt(draw, family_folder / draw.task_name, simulators))
-    progress("Collecting", len(results), len(wanted))
+
+        def record(draw: Draw) -> Collected:
+            return collect_attempt(draw, folders[draw.task_name], simulators)
+
+        progress("Collecting", 0, len(wanted))
+        with pooled(record, wanted, simulators, min(workers_for(wanted[0], simulators), len(wanted))) as collected:
+            for result in collected:
+                results.append(result)
+                progress("Collecting", len(results), len(wanted))
     return results
 
 
@@ -167,7 +174,7 @@ def render(
         kinds: Any of `rgb`, `distance_to_image_plane` and `semantic_segmentation`. By default all.
         mode: For a scene: `frozen`, or `idle_step` to run physics between the frames and report `stable`.
         frames: For a scene: how many, at 30 a second.
-        simulator: Keys of `simulators.<backend>`, such as `python`. They win over the default home's settings.
+        simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the default home's settings.
         progress: Called with a label, the number of observations done and their total.
 
     Returns:

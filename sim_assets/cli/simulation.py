@@ -19,6 +19,9 @@ Python = Annotated[str | None, typer.Option(metavar="FILE", help="The simulator'
 Timeout = Annotated[
     float | None, typer.Option("--timeout", metavar="S", help="Stop a simulator that is silent so long.")
 ]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Simulators at once. Default: what suits the back end and the cores.")
+]
 AssetDirs = Annotated[list[Path] | None, typer.Option("--asset-dir", help="Where moved meshes and textures are now.")]
 Demo = Annotated[int | None, typer.Option("--episode", min=0, help="The demo of an HDF5 file.")]
 Stage = Annotated[Path | None, typer.Option(metavar="FILE.yaml", help="The USD stage of an Isaac Lab demo.")]
@@ -29,7 +32,7 @@ def _api_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a command's parameters as arguments of its function in `sim_assets.api`, which names them alike."""
     arguments = dict(parameters)
     del arguments["as_json"]
-    arguments["simulator"] = {key: arguments.pop(key, None) for key in ("python", "timeout_s", "asset_dirs")}
+    arguments["simulator"] = {key: arguments.pop(key, None) for key in ("python", "timeout_s", "asset_dirs", "workers")}
     return arguments
 
 
@@ -58,6 +61,7 @@ def collect(
     ] = None,
     python: Python = None,
     timeout_s: Timeout = None,
+    workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
     """Record attempts with the built-in simulator."""
@@ -110,6 +114,7 @@ def render(
     asset_dirs: AssetDirs = None,
     python: Python = None,
     timeout_s: Timeout = None,
+    workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
     """Render an episode's recorded states again, with physics frozen."""

@@ -1,9 +1,12 @@
 """Collecting one attempt into a source episode."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from filelock import FileLock
@@ -55,23 +58,59 @@ class Collected:
     retried: bool = False
 
 
-def collect_attempt(draw: Draw, task_folder: Path, simulators: Simulators) -> Collected:
-    """Records the attempt in `task_folder`, unless it is there and finished.
+class TaskFolder:
+    """A task's folder, which one collection's workers share. It is locked while any of them is at work in it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file_lock = FileLock(path / ".lock", thread_local=False)
+        self._turn = Lock()
+
+    @contextmanager
+    def opened_for(self, draw: Draw) -> Iterator[None]:
+        """Refuses a task that was recorded with another seed, profile, scene or controller."""
+        with self._turn:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._file_lock.acquire()
+            try:
+                if self._file_lock.lock_counter == 1:  # nothing is being recorded, so all can be read
+                    self._require_suitable(draw)
+            except BaseException:
+                self._file_lock.release()
+                raise
+        try:
+            yield
+        finally:
+            with self._turn:
+                self._file_lock.release()
+
+    def _require_suitable(self, draw: Draw) -> None:
+        if export := next(self.path.glob("traj_*"), None):
+            raise SimAssetsError(f"{export}: is an export, which attempts are never mixed with. Use another folder.")
+        # The first finished attempt speaks for the task, since every later one was checked against it.
+        for attempt in sorted(self.path.glob("attempt_*")):
+            if _is_finished(attempt, draw):
+                _require_same_request(attempt, draw)
+                break
+
+
+def workers_for(draw: Draw, simulators: Simulators) -> int:
+    """Returns how many attempts like it may be recorded at once.
+
+    A user's controller may hold a model that fits the card only once, so it is not multiplied unasked.
+    """
+    return simulators.workers(draw.backend, usual=1 if draw.controller else None)
+
+
+def collect_attempt(draw: Draw, task: TaskFolder, simulators: Simulators) -> Collected:
+    """Records the attempt in its task's folder, unless it is there and finished.
 
     A simulator that crashes or hangs gives a result with `retried` set. Refuses a task that was recorded with
     another seed, profile, scene or controller.
     """
-    folder = task_folder / draw.name
-    task_folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(task_folder / ".lock"):
-        if export := next(task_folder.glob("traj_*"), None):
-            raise SimAssetsError(f"{export}: is an export, which attempts are never mixed with. Use another folder.")
+    folder = task.path / draw.name
+    with task.opened_for(draw):
         resumed = _is_finished(folder, draw)
-        # The first finished attempt speaks for the task, since every later one was checked against it.
-        for attempt in sorted(task_folder.glob("attempt_*")):
-            if _is_finished(attempt, draw):
-                _require_same_request(attempt, draw)
-                break
         if resumed:
             _require_same_request(folder, draw)
         else:

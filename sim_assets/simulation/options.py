@@ -18,6 +18,7 @@ class Simulator(Section):
     python: Text | None = None
     timeout_s: Annotated[Amount, Field(gt=0, le=1e6)] | None = None
     gpu: Whole | None = None
+    workers: Annotated[Count, Field(le=256)] | None = None
     asset_dirs: list[LocalPath] = []
     checkout: LocalPath | None = None
     accept_nvidia_licence: StrictBool = False

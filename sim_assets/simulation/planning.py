@@ -55,6 +55,8 @@ class KnownEpisode:
 class Plan(Generic[Options]):
     options: Options
     fingerprint: str
+    workers: int = 1
+    """How many episodes like it may be worked on at once."""
 
 
 def source_stage(described: Stage | None, fps: int, settings_path: Path) -> OwnStage | None:
@@ -82,12 +84,18 @@ def plan_render(episode: KnownEpisode, settings: Renders, simulators: Simulators
         stage=episode.stage,
     )
     moves = [[moved.light, moved.position] for moved in lights]
-    return Plan(options, digest(inputs, settings.samples, sorted(settings.kinds), moves, profile))
+    fingerprint = digest(inputs, settings.samples, sorted(settings.kinds), moves, profile)
+    return Plan(options, fingerprint, simulators.workers(backend_named(backend)))
 
 
 def rerender_options(rerender: Rerender) -> RenderOptions:
     """Returns the options that render a picture for every row of a dataset."""
     return RenderOptions(cameras=rerender.cameras, resolution=rerender.resolution, kinds=[RGB])
+
+
+def rerender_workers(simulators: Simulators) -> int:
+    """Returns how many episodes may be rendered with those options at once."""
+    return simulators.workers(simulators.for_recorder(robosuite.SIMULATOR))
 
 
 def rerender_inputs(rerender: Rerender, simulators: Simulators, stated: Mapping[str, Simulator]) -> dict[str, Any]:

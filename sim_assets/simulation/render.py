@@ -15,10 +15,11 @@ from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import require_replaceable, staged_directory
 from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.model import Location
-from sim_assets.simulation.backends.base import CanPreviewScenes, CanRender
+from sim_assets.simulation.backends.base import CanPreviewScenes, CanRender, Rendering
 from sim_assets.simulation.backends.registry import able_to, all_backends, backend_named
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.options import DriftTolerances, MovedLight
+from sim_assets.simulation.pool import in_turn, on_each_worker
 from sim_assets.simulation.profiles import Override, Profile, overrides
 from sim_assets.simulation.recorded import states_of
 from sim_assets.simulation.replay.drift import DriftReport, measure_drift
@@ -43,6 +44,8 @@ _FRAME_FILES = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/di
 _SAMPLE_FPS = 4
 _SCENE_FPS = 30
 _TALLEST_WHOLE_PREVIEW = 320
+_FEWEST_PER_WORKER = 32
+"""Observations. With fewer, starting another worker costs more than it saves."""
 
 
 @dataclass(frozen=True)
@@ -180,6 +183,27 @@ def _chosen_observations(states: States, options: RenderOptions) -> list[int]:
     return sorted(set(options.observations))
 
 
+def _shared_out(
+    renderer: CanRender,
+    states: States,
+    observations: list[int],
+    profile: Profile,
+    kinds: list[str],
+    moves: list[LightMove],
+    simulators: Simulators,
+) -> Rendering:
+    """Starts rendering, with as many workers as pay. They take the observations in turn."""
+    workers = min(simulators.workers(renderer), len(observations) // _FEWEST_PER_WORKER)
+    if workers <= 1 or not renderer.splits_episodes:
+        return renderer.render(states, observations, profile, kinds, moves, simulators)
+
+    def start(share: int) -> Rendering:
+        return renderer.render(states, observations[share::workers], profile, kinds, moves, simulators)
+
+    shares = on_each_worker(start, simulators, workers)
+    return Rendering(shares[0].opened, in_turn([share.frames for share in shares]))
+
+
 def _render(
     states: States,
     renderer: CanRender,
@@ -200,7 +224,7 @@ def _render(
     kinds = [kind for kind in renderer.kinds if kind == RGB or kind in options.kinds]
     moves = [LightMove(light=moved.light, position=moved.position) for moved in options.moved_lights]
     states = states.for_backend(renderer, profile, simulators)
-    rendering = renderer.render(states, observations, profile, kinds, moves, simulators)
+    rendering = _shared_out(renderer, states, observations, profile, kinds, moves, simulators)
 
     is_consecutive = observations[-1] - observations[0] == len(observations) - 1
     preview_fps = states.fps if is_consecutive else _SAMPLE_FPS

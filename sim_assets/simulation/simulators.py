@@ -3,11 +3,13 @@
 import os
 import shutil
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from sim_assets.common.errors import NoSimulator
+from sim_assets.common.parallel import CORES, ordered_map
 from sim_assets.common.textfiles import validate
 from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.backends.registry import all_backends, backend_named
@@ -21,12 +23,18 @@ _NO_TELEMETRY = {"OMNI_TELEMETRY_DISABLE_ANONYMOUS_DATA": "1", "NVIDIA_OMNIVERSE
 _UNSET = Simulator()
 
 
+class _Lane(threading.local):
+    number = 0
+
+
 class Simulators:
-    """One worker per back end, from its first use until `close`."""
+    """One worker per back end, from its first use until `close`; and one more for each thread of a `pool`."""
 
     def __init__(self, settings: Mapping[str, Simulator], relative_to: Path = Path()) -> None:
         self._settings = {backend_named(name).name: stated.under(relative_to) for name, stated in settings.items()}
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[tuple[int, str], Worker] = {}
+        self._lane = _Lane()
+        self.interrupted = threading.Event()
         self.host = Host()
 
     def overridden(self, options: Mapping[str, Any], backend: str | None = None) -> "Simulators":
@@ -79,23 +87,38 @@ class Simulators:
         self.package_version(backend)
         backend.require_ready(self._python(backend), self.settings(backend), self._environment(backend))
 
+    def workers(self, backend: Backend, usual: int | None = None) -> int:
+        """Returns how many of its workers may run at once: as set, or else the `usual` number, if the cores allow.
+
+        That is the back end's own by default. Within a pool it is 1, since the pool fills the machine already.
+        """
+        if self._lane.number:
+            return 1
+        return self.settings(backend).workers or max(1, min(usual or backend.usual_workers, CORES - 1))
+
+    def take_lane(self, number: int) -> None:
+        """From now on, this thread gets the workers of that number. It is for `pool` alone."""
+        self._lane.number = number
+
     def worker(self, backend: Backend) -> Worker:
-        if backend.name not in self._workers:
+        key = self._lane.number, backend.name
+        if key not in self._workers:
             self.require_ready(backend)
-            self._workers[backend.name] = Worker(
+            self._workers[key] = Worker(
                 backend.name,
                 backend.worker_module,
                 self._python(backend),
                 self.settings(backend).timeout_s or backend.timeout_s,
                 self.host,
                 self._environment(backend),
+                self.interrupted,
             )
-        return self._workers[backend.name]
+        return self._workers[key]
 
     def close(self) -> None:
-        while self._workers:
-            _, worker = self._workers.popitem()
-            worker.close()
+        workers = list(self._workers.values())
+        self._workers.clear()
+        list(ordered_map(Worker.close, workers, len(workers)))
 
     def _python(self, backend: Backend) -> str:
         if not self.is_configured(backend):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from sim_assets.home.context import Context
+    from sim_assets.simulation.collect import TaskFolder
     from sim_assets.simulation.draws import Draw
 
 
@@ -57,17 +58,20 @@ class CollectedEpisodes(EpisodeStage[Attempt]):
         return in_order([*context.once(_draws), *self.stored_partitions(context.home)])
 
     def plan(self, step: Step, earlier: Manifest[Attempt]) -> list[Work[Attempt]]:
+        from sim_assets.simulation.collect import TaskFolder, workers_for
+
+        task = TaskFolder(self.outputs(step.home, step.partition))
         plan = []
         for name, draw in step.context.once(_draws).get(step.partition, {}).items():
             trigger = digest(draw.fingerprint, draw.collection.max_bytes)
             row = Row(name, name, Attempt(), fingerprint=draw.fingerprint, trigger=trigger)
-            plan.append(Work(row, partial(self._collect, step, draw)))
+            plan.append(Work(row, partial(self._collect, step, task, draw), workers_for(draw, step.context.simulators)))
         return plan
 
-    def _collect(self, step: Step, draw: Draw, row: Row[Attempt]) -> Row[Attempt]:
+    def _collect(self, step: Step, task: TaskFolder, draw: Draw, row: Row[Attempt]) -> Row[Attempt]:
         from sim_assets.simulation.collect import collect_attempt
 
-        collected = collect_attempt(draw, self.outputs(step.home, step.partition), step.context.simulators)
+        collected = collect_attempt(draw, task, step.context.simulators)
         if collected.retried:
             raise SimulationFailed(collected.reason)
         details = Attempt(renderer=collected.renderer, steps=collected.steps)

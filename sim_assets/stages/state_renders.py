@@ -73,7 +73,7 @@ class StateRenders(SimulatingStage[Render]):
         return self.plan_episodes(step, earlier, limit, plan_episode, self._render)
 
     def special_work(self, step: Step, source: Row[Recorded], episode: KnownEpisode) -> Work[Render] | None:
-        from sim_assets.simulation.planning import rerender_options
+        from sim_assets.simulation.planning import rerender_options, rerender_workers
 
         if not episode.is_rendered_only_for_dataset:
             return None
@@ -83,7 +83,8 @@ class StateRenders(SimulatingStage[Render]):
         if source.outcome != Outcome.ACCEPTED:
             return self.passed_over(source, None)
         options = rerender_options(Rerender(cameras=wanted["cameras"], resolution=wanted["resolution"]))
-        return Work(self.planned(source, source.fingerprint), partial(self._render, step, source, options))
+        row = self.planned(source, source.fingerprint)
+        return Work(row, partial(self._render, step, source, options), rerender_workers(step.context.simulators))
 
     def _render(self, step: Step, source: Row[Recorded], options: RenderOptions, row: Row[Render]) -> Row[Render]:
         from sim_assets.episodes.formats.source.reader import FORMAT

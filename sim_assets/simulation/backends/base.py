@@ -56,6 +56,8 @@ class Backend:
     needs_own_python: ClassVar[bool] = True
     """False if it can run in the platform's interpreter, and so needs no settings."""
     timeout_s: ClassVar[float] = 300
+    usual_workers: ClassVar[int] = 1
+    """How many workers share a card, unless the settings say otherwise or there are too few cores."""
     card_variables: ClassVar[tuple[str, ...]] = ()
     """The variables by which it takes a card's number, where it does not follow CUDA_VISIBLE_DEVICES."""
     note: ClassVar[str | None] = None
@@ -119,6 +121,8 @@ class CanRender(Ability):
     verb = "render"
     kinds: ClassVar[tuple[str, ...]] = KINDS
     moves_lights: ClassVar[bool] = False
+    splits_episodes: ClassVar[bool] = False
+    """Whether workers may share out an episode's observations: no picture depends on what was rendered before it."""
 
     def render(
         self,

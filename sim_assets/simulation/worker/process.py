@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from sim_assets.common import errors
@@ -69,10 +70,20 @@ class Host:
 
 
 class Worker:
-    """Starts at the first call, and again after a failure. Its messages decide, never its exit code."""
+    """Starts at the first call, and again after a failure. Its messages decide, never its exit code.
+
+    Ctrl-C reaches only the main thread. While `interrupted` is set, a call on any thread ends as if it had come there.
+    """
 
     def __init__(
-        self, name: str, module: str, python: str, timeout_s: float, host: Host, environment: Mapping[str, str]
+        self,
+        name: str,
+        module: str,
+        python: str,
+        timeout_s: float,
+        host: Host,
+        environment: Mapping[str, str],
+        interrupted: Event,
     ) -> None:
         self.name = name
         self._module = module
@@ -80,6 +91,7 @@ class Worker:
         self._timeout_s = timeout_s
         self._host = host
         self._environment = environment
+        self._interrupted = interrupted
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()
         self._last_words = ""
@@ -216,6 +228,7 @@ class Worker:
         deadline = time.monotonic() + self._timeout_s
 
         def waiting() -> None:
+            self._obey_interrupt()
             if self._process is None or self._process.poll() is not None:  # a child of it may hold the socket open
                 raise EOFError
             if time.monotonic() > deadline:
@@ -225,10 +238,15 @@ class Worker:
                     f"If it needs longer, raise `simulators.{self.name}.timeout_s`."
                 )
 
+        self._obey_interrupt()
         try:
             return channel.receive(self._connection, waiting)
         except (EOFError, OSError):
             raise self._lost() from None
+
+    def _obey_interrupt(self) -> None:
+        if self._interrupted.is_set():
+            raise KeyboardInterrupt
 
     def _lost(self) -> SimulationFailed:
         process = self._process

@@ -4,7 +4,8 @@ import os
 import time
 import traceback
 from abc import abstractmethod
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
@@ -17,9 +18,10 @@ from sim_assets.common.names import counted
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import remove_if_empty, withdraw
 from sim_assets.home.rows import Cause, Details, Manifest, Outcome, Row
+from sim_assets.simulation.pool import pooled
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Damage, Foreseen, OwnError, Step, Update
-from sim_assets.stages.base.work import Work, attempt, folder_of, has_outputs, keeping_folder, keeping_outputs
+from sim_assets.stages.base.work import Attempt, Work, attempt, folder_of, has_outputs, keeping_folder, keeping_outputs
 
 _CHECKPOINT_S = 5
 _LOGGED_TRACEBACKS = 5
@@ -50,7 +52,7 @@ class EpisodeStage(Stage[Details]):
     label: str
     """What the progress bar calls the work."""
     parallel: bool = False
-    """Whether episodes are worked on side by side. Not where the work needs a simulator, or fills the cores itself."""
+    """Whether episodes are worked on side by side. Work that needs a simulator says so by its `workers` instead."""
     owns_outputs: bool = True
     """Whether it can make its outputs again. If so, it deletes those that no row names."""
     delivered: Outcome | None = None
@@ -206,18 +208,24 @@ class EpisodeStage(Stage[Details]):
         label = f"{doing} {step.partition}"
         step.progress(label, 0, len(todo))
         saved_at = time.monotonic()
-        attempts = ordered_map(attempt, todo) if self.parallel else map(attempt, todo)
-        for done, (work, result) in enumerate(zip(todo, attempts, strict=True), 1):
-            if result.row is None:
-                state.postponed.append(str(result.error))
-            else:
-                self._note_row(step, work, result.row, state)
-                if result.error:
-                    self._note_own_error(step, work.row.key, result.error, state)
-            step.progress(label, done, len(todo))
-            if time.monotonic() - saved_at > _CHECKPOINT_S:  # so that a kill loses little
-                self._checkpoint(step, state)
-                saved_at = time.monotonic()
+        with self._attempts(step, todo) as attempts:
+            for done, (work, result) in enumerate(zip(todo, attempts, strict=True), 1):
+                if result.row is None:
+                    state.postponed.append(str(result.error))
+                else:
+                    self._note_row(step, work, result.row, state)
+                    if result.error:
+                        self._note_own_error(step, work.row.key, result.error, state)
+                step.progress(label, done, len(todo))
+                if time.monotonic() - saved_at > _CHECKPOINT_S:  # so that a kill loses little
+                    self._checkpoint(step, state)
+                    saved_at = time.monotonic()
+
+    def _attempts(self, step: Step, todo: list[Work[Details]]) -> AbstractContextManager[Iterator[Attempt[Details]]]:
+        if self.parallel:
+            return nullcontext(ordered_map(attempt, todo))
+        allowed = [work.workers for work in todo if work.run]
+        return pooled(attempt, todo, step.context.simulators, min([*allowed, len(allowed)]))
 
     def _note_row(self, step: Step, work: Work[Details], row: Row[Details], state: _Progress[Details]) -> None:
         earlier = state.rows.get(row.key)

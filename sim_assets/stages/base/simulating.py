@@ -65,7 +65,7 @@ class SimulatingStage(EpisodeStage[Details]):
                     continue
                 fingerprint = planned.fingerprint
                 row = Row(source.key, source.name, self.details(), fingerprint=fingerprint, trigger=fingerprint)
-                plan.append(Work(row, partial(run, step, source, planned.options)))
+                plan.append(Work(row, partial(run, step, source, planned.options), planned.workers))
                 chosen += 1
         return plan
 

@@ -27,6 +27,8 @@ class Work(Generic[Details]):
     row: Row[Details]
     """The row as planned: key, name, fingerprint and trigger. It is final if there is nothing to `run`."""
     run: Callable[[Row[Details]], Row[Details]] | None = None
+    workers: int = 1
+    """For work that needs a simulator, how many like it may run at once. Take it from `Simulators.workers`."""
 
 
 @dataclass(frozen=True)

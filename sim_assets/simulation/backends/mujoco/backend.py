@@ -37,7 +37,9 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
     recorders = {"mujoco": "MuJoCo", robosuite.SIMULATOR: "MuJoCo"}
     needs_own_python = False
     card_variables = ("MUJOCO_EGL_DEVICE_ID",)
+    usual_workers = 16
     moves_lights = True
+    splits_episodes = True
     driven_by = "controller"
     families = FAMILIES
     scene_suffixes = (".xml", ".mjcf")
