@@ -31,41 +31,63 @@ _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
 }
 _LIMITED_RANGE = 1
 _BT601 = 5
+_CHROMA_SCALE = 224 / 255
+_CHROMA_OFFSET = 128 * (1 - _CHROMA_SCALE)
 
 cv2.setNumThreads(0)  # cameras and episodes already fill the cores
 os.environ.setdefault("SVT_LOG", "0")  # quiet: the AV1 encoder has no option for that
 
 
-class _Converter:
-    """Full-range 4:4:4 to limited-range 4:2:0, in buffers that are reused for every frame.
+class _Planes:
+    """Frames as full-range Y, Cb and Cr planes of one size, in buffers that are reused for every frame."""
+
+    def __init__(self, camera: Camera, height: int, width: int) -> None:
+        self._jpegs = jpeg.YCbCrDecoder((camera.height, camera.width))
+        self._converted = np.empty((camera.height, camera.width, 3), np.uint8)
+        self._size = (width, height)
+        self.values = np.empty((3, height, width), np.uint8)
+        luma, blue, red = self.values
+        self._ycbcr = [luma, blue, red]
+        self._ycrcb = [luma, red, blue]
+
+    def load(self, frame: Frame) -> None:
+        if isinstance(frame, bytes):
+            pixels = self._jpegs.decode(frame)
+            order = self._ycbcr
+        else:
+            pixels = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2YCrCb, self._converted)
+            order = self._ycrcb
+        if pixels.shape[1::-1] != self._size:
+            pixels = cv2.resize(pixels, self._size, interpolation=cv2.INTER_AREA)
+        cv2.split(pixels, order)
+
+
+class _Picture:
+    """Limited-range 4:2:0 from full-range 4:4:4 `planes`.
 
     FFmpeg is not asked to do this: whether it converts the range depends on the version of av.
     """
 
-    def __init__(self, camera: Camera, height: int, width: int) -> None:
-        self._recorded = np.empty((camera.height, camera.width, 3), np.uint8)
-        self._size = (width, height)
-        self.planes = [np.empty((height, width), np.uint8) for _ in range(3)]
+    def __init__(self, planes: np.ndarray, fps: int) -> None:
+        _, height, width = planes.shape
+        self._full_luma = planes[0]
+        self._full_chroma = planes[1:].reshape(2 * height, width)  # one above the other, to be halved in one call
+        self._half_chroma = np.empty((height, width // 2), np.uint8)
+        self._half_blue, self._half_red = np.split(self._half_chroma, 2)
         # Not `from_numpy_buffer`: av 15 misplaces the chroma planes unless the height is a multiple of 4.
-        self.picture = av.VideoFrame(width, height, "yuv420p")
-        self._luma, *self._chroma = map(samples_of, self.picture.planes)
+        self._frame = av.VideoFrame(width, height, "yuv420p")
+        self._frame.time_base = Fraction(1, fps)
+        self._luma, self._blue, self._red = map(samples_of, self._frame.planes)
 
-    def load(self, frame: Frame) -> np.ndarray:
-        """Fills `planes` and `picture`, and returns the frame as full-range YCbCr."""
-        if isinstance(frame, bytes):
-            ycbcr = jpeg.decode_ycbcr(frame, self._recorded)
-        else:
-            ycrcb = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2YCrCb)
-            cv2.mixChannels([ycrcb], [self._recorded], [0, 0, 1, 2, 2, 1])
-            ycbcr = self._recorded
-        if ycbcr.shape[1::-1] != self._size:
-            ycbcr = cv2.resize(ycbcr, self._size, interpolation=cv2.INTER_AREA)
-        cv2.split(ycbcr, self.planes)
-        cv2.convertScaleAbs(self.planes[0], self._luma, 219 / 255, 16)
-        for full, half in zip(self.planes[1:], self._chroma, strict=True):
-            cv2.resize(full, half.shape[::-1], half, interpolation=cv2.INTER_AREA)
-            cv2.convertScaleAbs(half, half, 224 / 255, 128 * (1 - 224 / 255))
-        return ycbcr
+    def at(self, index: int) -> av.VideoFrame:
+        """What the planes hold now. The encoder copies it before `encode` returns, so one frame serves throughout."""
+        cv2.convertScaleAbs(self._full_luma, self._luma, 219 / 255, 16)
+        half = self._half_chroma
+        cv2.resize(self._full_chroma, half.shape[::-1], half, interpolation=cv2.INTER_AREA)
+        cv2.convertScaleAbs(self._half_blue, self._blue, _CHROMA_SCALE, _CHROMA_OFFSET)
+        cv2.convertScaleAbs(self._half_red, self._red, _CHROMA_SCALE, _CHROMA_OFFSET)
+        self._frame.pts = index
+        return self._frame
 
 
 def copy_video(clip: Clip, camera: Camera, fps: int, path: Path) -> Measures | None:
@@ -73,14 +95,15 @@ def copy_video(clip: Clip, camera: Camera, fps: int, path: Path) -> Measures | N
     if not clips.cut(clip, fps, path):
         return None
     count = len(clip.times_s)
-    converter = _Converter(camera, camera.height, camera.width)
+    planes = _Planes(camera, camera.height, camera.width)
     meter = Meter(count, camera.height, camera.width)
     measured = 0
     try:
         for frame in decode(path):
             if measured == count or frame.is_corrupt or (frame.height, frame.width) != (camera.height, camera.width):
                 return None
-            meter.add(measured, converter.load(rgb_of(frame)), converter.planes[0])
+            planes.load(rgb_of(frame))
+            meter.add(measured, planes.values)
             measured += 1
     except InvalidEpisode:
         return None  # if the source is damaged, decoding it says so under its own name
@@ -103,11 +126,9 @@ def encode_video(
             f"`{camera.name}` is {size[1]} × {size[0]} pixels, and {CODEC_TITLES[codec_name]} video needs "
             f"{MIN_SIDES[codec_name]} on each side. Choose a larger size, or the codec `h264`."
         )
-    converter = _Converter(camera, *size)
+    planes = _Planes(camera, *size)
     meter = Meter(count, *size)
-    # The encoder copies each picture before `encode` returns, so one frame can serve throughout.
-    picture = converter.picture
-    picture.time_base = Fraction(1, fps)
+    picture = _Picture(planes.values, fps)
     written = 0
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         encoder, options = _ENCODERS[codec_name]
@@ -122,14 +143,14 @@ def encode_video(
         codec.colorspace = _BT601
         codec.thread_count = 1
         for index, frame in enumerate(frames):
-            require(index < count, f"`{camera.name}` has more than {count} frames")
+            if index == count:
+                raise Breach(f"`{camera.name}` has more than {count} frames")
             try:
-                ycbcr = converter.load(frame)
+                planes.load(frame)
             except jpeg.DamagedJpeg as error:
                 raise Breach(f"frame {index} of `{camera.name}` {error}") from None
-            meter.add(index, ycbcr, converter.planes[0])
-            picture.pts = index
-            packets = stream.encode(picture)
+            meter.add(index, planes.values)
+            packets = stream.encode(picture.at(index))
             written += len(packets)
             container.mux(packets)
         packets = stream.encode(None)

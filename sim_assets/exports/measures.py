@@ -9,7 +9,9 @@ import numpy as np
 
 _SAMPLED_PIXELS = 200_000
 _GRID = (32, 32)
-_INNER = np.s_[4:-4, 4:-4]
+_CELLS = math.prod(_GRID)
+_INNER = np.s_[:, 4:-4, 4:-4]
+_BATCH = 256
 _STRAY_CELLS = 10
 """A hundredth of the grid. So few bright cells are a speck, and no picture."""
 _BLANK_SPREAD = 3
@@ -61,61 +63,80 @@ def rgb_histogram(rgb: np.ndarray) -> np.ndarray:
     return np.stack(counts).astype(np.int64)
 
 
-def _to_rgb(ycbcr: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(np.ascontiguousarray(ycbcr[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
+def _to_rgb(planes: np.ndarray) -> np.ndarray:
+    luma, blue, red = planes
+    return cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
 
 
-def _level(cells: np.ndarray) -> int:
-    ordered = np.sort(cells, axis=None, kind="stable")
-    low = int(ordered[_STRAY_CELLS])
-    high = int(ordered[-1 - _STRAY_CELLS])
-    is_blank = high <= _BLANK_LEVEL and high - low <= _BLANK_SPREAD
-    return high - low if is_blank else high
+def _levels(grids: np.ndarray) -> list[int]:
+    ordered = np.sort(grids.reshape(len(grids), -1), kind="stable")
+    low = ordered[:, _STRAY_CELLS]
+    high = ordered[:, -1 - _STRAY_CELLS]
+    is_blank = (high <= _BLANK_LEVEL) & (high - low <= _BLANK_SPREAD)
+    return np.where(is_blank, high - low, high).tolist()
 
 
-def _step(before: np.ndarray, cells: np.ndarray) -> Step:
-    change = cv2.absdiff(cells, before)
-    return Step(cv2.mean(change)[0], float(change[_INNER].max()), cv2.countNonZero(change) / change.size)
+def _steps(grids: np.ndarray) -> list[Step]:
+    """From each to the next."""
+    change = np.maximum(grids[1:], grids[:-1]) - np.minimum(grids[1:], grids[:-1])
+    means = change.sum(axis=(1, 2), dtype=np.uint32) / _CELLS
+    inner_largest = change[_INNER].max(axis=(1, 2)).astype(float)
+    shares = (change > 0).sum(axis=(1, 2), dtype=np.uint32) / _CELLS
+    return list(map(Step, means.tolist(), inner_largest.tolist(), shares.tolist()))
 
 
 class Meter:
-    """Takes each frame as full-range YCbCr, and keeps only a few numbers of it."""
+    """Takes the frames in order, each as 3 × H × W full-range Y, Cb and Cr, and keeps only a few numbers of them.
+
+    Their grids are worked through a batch at a time, since a call costs more than the arithmetic on one.
+    """
 
     def __init__(self, frames: int, height: int, width: int) -> None:
         self._stride = max(1, min(height, width, math.isqrt(frames * height * width // _SAMPLED_PIXELS)))
         # A fixed sampling grid would lock on to regular textures, so it shifts with every frame.
         self._shifts = np.random.default_rng(0).integers(self._stride, size=(frames, 2)).tolist()
         self._samples: list[np.ndarray] = []
+        self._waiting: list[np.ndarray] = []
         self._darkest = np.full(_GRID, 255, np.uint8)
         self._brightest = np.zeros(_GRID, np.uint8)
-        self._last_cells: np.ndarray = self._darkest
+        self._last_cells: list[np.ndarray] = []
         self._held_cells: np.ndarray = self._darkest
         self._levels: list[int] = []
-        self._steps: list[Step] = []
+        self._steps = [Step(0, 0, 0)]
         self._changes: list[int] = []
         self._middle = frames // 2
         self._picture = np.empty((0, 0, 3), np.uint8)
 
-    def add(self, index: int, ycbcr: np.ndarray, luma: np.ndarray) -> None:
+    def add(self, index: int, planes: np.ndarray) -> None:
         top, left = self._shifts[index]
-        self._samples.append(ycbcr[top :: self._stride, left :: self._stride].copy().reshape(-1, 3))
-        cells = cv2.resize(luma, _GRID, interpolation=cv2.INTER_AREA)
-        self._levels.append(_level(cells))
-        self._steps.append(_step(self._last_cells, cells) if index else Step(0, 0, 0))
-        if index == 0 or cv2.norm(cells, self._held_cells, cv2.NORM_INF) > _STILL_LEVEL:
-            self._changes.append(index)
-            self._held_cells = cells
-        self._last_cells = cells
-        np.minimum(self._darkest, cells, out=self._darkest)
-        np.maximum(self._brightest, cells, out=self._brightest)
+        self._samples.append(planes[:, top :: self._stride, left :: self._stride].copy().reshape(3, 1, -1))
+        if len(self._waiting) == _BATCH:
+            self._work_through_waiting()
+        self._waiting.append(cv2.resize(planes[0], _GRID, interpolation=cv2.INTER_AREA))
         if index == self._middle:
-            scale = min(1, 320 / min(luma.shape))
-            self._picture = _to_rgb(cv2.resize(ycbcr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+            scale = min(1, 320 / min(planes.shape[1:]))
+            small = [cv2.resize(plane, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for plane in planes]
+            self._picture = _to_rgb(np.stack(small))
+
+    def _work_through_waiting(self) -> None:
+        for index, cells in enumerate(self._waiting, len(self._levels)):
+            if index == 0 or cv2.norm(cells, self._held_cells, cv2.NORM_INF) > _STILL_LEVEL:
+                self._changes.append(index)
+                self._held_cells = cells
+        since_last = np.array(self._last_cells + self._waiting)
+        grids = since_last[len(self._last_cells) :]
+        self._levels += _levels(grids)
+        self._steps += _steps(since_last)
+        np.minimum(self._darkest, grids.min(axis=0), out=self._darkest)
+        np.maximum(self._brightest, grids.max(axis=0), out=self._brightest)
+        self._last_cells = self._waiting[-1:]
+        self._waiting = []
 
     def result(self) -> Measures:
+        self._work_through_waiting()
         means = [step.mean for step in self._steps]
         return Measures(
-            histogram=rgb_histogram(_to_rgb(np.concatenate(self._samples)[None])),
+            histogram=rgb_histogram(_to_rgb(np.concatenate(self._samples, axis=2))),
             brightest=int(self._brightest.max()),
             change=int((self._brightest - self._darkest).max()),
             stale_first_frame=len(means) > 3 and means[1] > max(1, 3 * max(means[2:])),

@@ -7,6 +7,7 @@ import simplejpeg
 
 # Start of image, then an Adobe segment that declares "no colour transform".
 _UNTRANSFORMED = b"\xff\xd8\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+_START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
 _MARKER = 0xFF
 _JFIF = 0xE0
@@ -30,18 +31,32 @@ def decode_rgb(data: bytes, size: tuple[int, int]) -> np.ndarray:
     return _decode(data, None)
 
 
-def decode_ycbcr(data: bytes, out: np.ndarray) -> np.ndarray:
-    """The file's own full-range Y, Cb and Cr samples, written to `out` (H × W × 3), never passing through RGB.
+class YCbCrDecoder:
+    """Gives the files' own full-range Y, Cb and Cr samples, never passing through RGB.
 
-    The decoder converts colours only because the JFIF segment says that they are YCbCr. With that segment
-    swapped for one that says "no transform", it hands over the samples as they are.
+    libjpeg-turbo converts colours only because the JFIF segment says that they are YCbCr. With that segment swapped
+    for one that says "no transform", it hands over the samples as they are. A camera's files mostly share their
+    header, which is then checked and rewritten only once.
     """
-    check(data, (out.shape[0], out.shape[1]))
-    return _decode(_without_colour_transform(data), out)
 
+    def __init__(self, size: tuple[int, int]) -> None:
+        self._size = size
+        self._out = np.empty((*size, 3), np.uint8)
+        self._checked_header: bytes | None = None
+        self._rewritten_header = b""
 
-def _without_colour_transform(data: bytes) -> bytes:
-    return b"".join([_UNTRANSFORMED, *(segment for code, segment in _segments(data) if code not in (_JFIF, _ADOBE))])
+    def decode(self, data: bytes) -> np.ndarray:
+        """H × W × 3, in a buffer that the next call overwrites. Raises DamagedJpeg as `decode_rgb` does."""
+        header = self._checked_header
+        if header is not None and data.startswith(header) and data.endswith(_END_OF_IMAGE):
+            return _decode(self._rewritten_header + memoryview(data)[len(header) :], self._out)
+        check(data, self._size)
+        *segments, scan = (segment for code, segment in _segments(data) if code not in (_JFIF, _ADOBE))
+        untransformed = b"".join([_UNTRANSFORMED, *segments])
+        if scan.startswith(_START_OF_SCAN):  # otherwise there are stray bytes, and the header may go on after them
+            self._checked_header = data[: len(data) - len(scan)] + _START_OF_SCAN
+            self._rewritten_header = untransformed + _START_OF_SCAN
+        return _decode(untransformed + scan, self._out)
 
 
 def comments(data: bytes) -> list[bytes]:
