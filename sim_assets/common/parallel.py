@@ -12,6 +12,13 @@ Result = TypeVar("Result")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _heavy_pool = ThreadPoolExecutor(CORES, "sim-assets")
+_has_one_core = False
+
+
+def keep_to_one_core() -> None:
+    """For a process that shares the machine with one like it on every other core."""
+    global _has_one_core
+    _has_one_core = True
 
 
 def heavy_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -19,6 +26,8 @@ def heavy_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list
 
     More threads than that would each keep an encoder's worth of memory. `function` must not call this again.
     """
+    if _has_one_core:
+        return list(map(function, items))
     futures = [_heavy_pool.submit(function, item) for item in items]
     try:
         return [future.result() for future in futures]

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.exports.extras import Declared, Levels, is_numeric, read_levels
 from sim_assets.exports.layout import EXTRA_LEVELS, EXTRA_TABLE
 from sim_assets.exports.reader import EXPORT_AGAIN
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def read_numbers(folder: Path, declared: Declared, rows: int) -> dict[str, np.ndarray]:
@@ -19,6 +20,8 @@ def read_numbers(folder: Path, declared: Declared, rows: int) -> dict[str, np.nd
     wanted = {name for name, feature in declared.items() if feature["dtype"] != "video"}
     if not wanted:
         return {}
+    import pyarrow.parquet as pq  # slow to load, and `export` needs none of it
+
     path = folder / EXTRA_TABLE
     file = pq.ParquetFile(path)
     if odd := wanted.symmetric_difference(file.schema_arrow.names):
@@ -30,7 +33,9 @@ def read_numbers(folder: Path, declared: Declared, rows: int) -> dict[str, np.nd
     return {name: _numbers(table[name].combine_chunks(), declared[name], f"{path}: `{name}`") for name in numeric}
 
 
-def _numbers(array: pa.Array, feature: Mapping[str, Any], subject: str) -> np.ndarray:
+def _numbers(array: "pa.Array", feature: Mapping[str, Any], subject: str) -> np.ndarray:
+    import pyarrow as pa
+
     shape = list(feature["shape"])
     rows = len(array)
     misdeclared = InvalidEpisode(f"{subject} does not hold {feature['dtype']} of the shape {shape}. {EXPORT_AGAIN}")

@@ -1,39 +1,39 @@
 """`export` without a home: one episode or a collection, into a folder of the user's."""
 
 import logging
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sim_assets.common.errors import (
     EpisodeProblem,
-    InvalidEpisode,
     RejectedEpisode,
     SimAssetsError,
     SourceUnavailable,
     UnsuitableOptions,
 )
 from sim_assets.common.names import counted
-from sim_assets.common.parallel import ordered_map
+from sim_assets.common.parallel import CORES, ordered_map
 from sim_assets.common.paths import resolve
+from sim_assets.common.processes import WORKERS, in_worker
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, withdraw
 from sim_assets.common.sections import Count, JqExpression, Section, Text, Whole
 from sim_assets.common.textfiles import validate
 from sim_assets.episodes.acceptance import rejection
-from sim_assets.episodes.copies import has_other_pictures
 from sim_assets.episodes.discovery import Found, require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
 from sim_assets.episodes.unread import describe
 from sim_assets.exports.destinations import destinations, has_origin, is_export_of
+from sim_assets.exports.duplicates import Claim, Turns
 from sim_assets.exports.existing import follow_source, judge_existing
 from sim_assets.exports.options import Export, ExportOptions, Screen
 from sim_assets.exports.outcomes import ExportOutcome
 from sim_assets.exports.publishing import ExportSource, publish_export
+from sim_assets.exports.spreading import needs_processes
 from sim_assets.exports.writer import export_fingerprint
 from sim_assets.media.codecs import Codec
 
@@ -185,8 +185,8 @@ def _export_one(job: "_Job", source: Path, locations: list[Location], output: Pa
             f"{source}: is a collection of {counted(len(locations), 'episode')}. "
             "Add --accepted-datagen to export the accepted ones."
         )
-    finish = job.prepare(locations[0], output)
-    result = finish()
+    with Turns(locations, job.reading).take() as (location, claim):
+        result = job.carry_out(location, output, claim).result
     if not ExportOutcome(result.outcome).is_delivered:
         raise SimAssetsError(f"{source}: not exported. {result.reason}")
     return result
@@ -194,60 +194,67 @@ def _export_one(job: "_Job", source: Path, locations: list[Location], output: Pa
 
 def _export_collection(job: "_Job", locations: list[Location], output: Path, progress: Progress) -> list[ExportResult]:
     folders = destinations(locations, output)
-    prepared = (job.prepare(location, folder) for location, folder in folders.items())
-    results = []
-    for result in ordered_map(operator.call, prepared):
-        results.append(result)
-        progress("Exporting", len(results), len(locations))
-    wanted = [result for result in results if not ExportOutcome(result.outcome).is_skipped]
-    if job.unsuitable and len(job.unsuitable) == len(wanted):
-        raise job.unsuitable[0]
-    return results
+    in_processes = needs_processes([partial(read_episode, location, job.reading) for location in folders])
+    carry_out = partial(in_worker, job.carry_out) if in_processes else job.carry_out
+    turns = Turns(list(folders), job.reading)
+
+    def export_next(_: object) -> tuple[Location, _Ending]:
+        with turns.take() as (location, claim):
+            try:
+                return location, carry_out(location, folders[location], ask=claim)
+            except (SimAssetsError, OSError, MemoryError):  # what would stop every episode, such as a full disk
+                raise
+            except Exception as error:
+                return location, _Ending(_own_error(location, folders[location], error))
+
+    by_location: dict[Location, _Ending] = {}
+    for location, ending in ordered_map(export_next, folders, WORKERS if in_processes else CORES):
+        by_location[location] = ending
+        progress("Exporting", len(by_location), len(locations))
+    endings = [by_location[location] for location in folders]
+    wanted = [ending for ending in endings if not ExportOutcome(ending.result.outcome).is_skipped]
+    if wanted and all(ending.is_unsuitable for ending in wanted):
+        raise UnsuitableOptions(wanted[0].result.reason)
+    return [ending.result for ending in endings]
 
 
-@dataclass
+class _Ending(NamedTuple):
+    result: ExportResult
+    is_unsuitable: bool = False
+
+
+@dataclass(frozen=True)
 class _Job:
     options: ExportOptions
     reading: ReadOptions
     accept: str | None
     keep_failed: bool
     update: bool
-    unsuitable: list[UnsuitableOptions] = field(default_factory=list)
-    with_id: dict[tuple[str, str], list[Location]] = field(default_factory=dict)
 
     @property
     def is_collection(self) -> bool:
         return self.options.accepted
 
-    def prepare(self, location: Location, folder: Path) -> Callable[[], ExportResult]:
-        """Reads and judges the episode, and returns the slow part. Called in order, so the first of an id wins."""
+    def carry_out(self, location: Location, folder: Path, ask: Claim) -> _Ending:
+        """Reads, judges and exports the episode. It raises only what is not the episode's fault."""
         episode = None
         try:
             stamp = source_stamp(location)
             episode = read_episode(location, self.reading)
             self._require_wanted(episode)
-        except Exception as error:  # `_not_exported` sorts it, and raises what concerns more than this episode
-            return partial(self._not_exported, location, episode, folder, error)
-        return partial(self._finish, episode, stamp, folder)
+            ask(episode.episode_id)
+            return _Ending(self._export(episode, stamp, folder))
+        except SourceUnavailable as error:
+            return _Ending(_result(location, folder, ExportOutcome.UNAVAILABLE, str(error)))
+        except EpisodeProblem as error:
+            return _Ending(self._not_exported(location, episode, folder, error), isinstance(error, UnsuitableOptions))
 
     def _require_wanted(self, episode: Episode) -> None:
-        location = episode.location
         if self.is_collection:
             if reason := rejection(episode, self.accept, self.keep_failed):
                 raise RejectedEpisode(reason)
         elif episode.metadata.get("status") == "failed":
             raise RejectedEpisode(episode.outcome.fault)
-        earlier = self.with_id.setdefault((location.family, episode.episode_id), [])
-        for other in earlier:
-            if not has_other_pictures(episode, read_episode(other, self.reading)):
-                raise InvalidEpisode(f"{location}: its episode id is a duplicate of {other}. Remove one.")
-        earlier.append(location)
-
-    def _finish(self, episode: Episode, stamp: str, folder: Path) -> ExportResult:
-        try:
-            return self._export(episode, stamp, folder)
-        except Exception as error:  # as in `prepare`
-            return self._not_exported(episode.location, episode, folder, error)
 
     def _export(self, episode: Episode, stamp: str, folder: Path) -> ExportResult:
         location = episode.location
@@ -262,14 +269,8 @@ class _Job:
         return _result(location, folder, exported.outcome, warnings=(*episode.warnings, *exported.warnings))
 
     def _not_exported(
-        self, location: Location, episode: Episode | None, folder: Path, error: Exception
+        self, location: Location, episode: Episode | None, folder: Path, error: EpisodeProblem
     ) -> ExportResult:
-        if isinstance(error, SourceUnavailable):
-            return _result(location, folder, ExportOutcome.UNAVAILABLE, str(error))
-        if not isinstance(error, EpisodeProblem):
-            return self._own_error(location, folder, error)
-        if isinstance(error, UnsuitableOptions):
-            self.unsuitable.append(error)
         outcome = ExportOutcome(error.state)
         if not (self.is_collection and outcome.is_skipped):
             return _result(location, folder, outcome, str(error))
@@ -283,16 +284,14 @@ class _Job:
         reason = f"No longer accepted. {error} {folder} is left as it is; --update removes it."
         return _result(location, folder, ExportOutcome.WITHDRAWN, reason)
 
-    def _own_error(self, location: Location, folder: Path, error: Exception) -> ExportResult:
-        """Raises again what would stop every episode, such as a full disk, and any error of a lone episode."""
-        if not self.is_collection or isinstance(error, SimAssetsError | OSError | MemoryError):
-            raise error
-        _logger.error("sim-assets failed on %s", location, exc_info=error)
-        reason = (
-            f"sim-assets itself failed ({type(error).__name__}: {error}), and any earlier export stays. "
-            "Please report this with the logged traceback."
-        )
-        return _result(location, folder, ExportOutcome.ERROR, reason)
+
+def _own_error(location: Location, folder: Path, error: Exception) -> ExportResult:
+    _logger.error("sim-assets failed on %s", location, exc_info=error)
+    reason = (
+        f"sim-assets itself failed ({type(error).__name__}: {error}), and any earlier export stays. "
+        "Please report this with the logged traceback."
+    )
+    return _result(location, folder, ExportOutcome.ERROR, reason)
 
 
 def _result(

@@ -27,6 +27,10 @@ class Context:
         """How far a command is with all the partitions of a job. It follows the label of a step's progress."""
         self._results: dict[Callable[[Context], Any], Any] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process gets the settings as they were read. It would read any other part anew."""
+        return Context, (self.home,), {"settings": self.settings}
+
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.home.settings_path)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
+from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import file_sizes
+from sim_assets.episodes.edits import Edit
 from sim_assets.exports import layout
 from sim_assets.exports.options import ExportOptions
 from sim_assets.exports.seals import is_as_sealed
@@ -24,7 +28,7 @@ from sim_assets.stages.base.jobs import EXPORT_EPISODES
 from sim_assets.stages.base.recordings import Recorded, export_folder_name, instructions, reopen
 from sim_assets.stages.base.stage import Fact, Preview, Stage
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.base.work import Work, folder_of, has_outputs
+from sim_assets.stages.base.work import Attempt, Work, attempt, folder_of, has_outputs
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -104,14 +108,26 @@ class AcceptedExports(EpisodeStage[Export]):
             fingerprint = fingerprint_for(step, source)
             row = Row(source.key, source.name, Export(), fingerprint=fingerprint, trigger=digest(fingerprint, screen))
             anew = step.force or (before is not None and before.cause == Cause.DAMAGED_OUTPUT)
-            plan.append(Work(row, partial(self._export, step, source, anew)))
+            edit = step.context.edit_of(source.details.episode_id)
+            plan.append(Work(row, partial(self._export, step, source, edit, anew)))
         return plan
+
+    def attempts(self, step: Step, todo: list[Work[Export]]) -> AbstractContextManager[Iterator[Attempt[Export]]]:
+        from sim_assets.common.processes import WORKERS, in_worker
+        from sim_assets.exports.spreading import needs_processes
+
+        sources = source_episodes.STAGE.manifest(step.home, step.partition).index
+        keys = [work.row.key for work in todo if work.run and work.row.key in sources]
+        if not needs_processes([partial(episode_of, step, sources[key]) for key in keys]):
+            return super().attempts(step, todo)
+        elsewhere = [replace(work, run=partial(in_worker, work.run)) if work.run else work for work in todo]
+        return nullcontext(ordered_map(attempt, elsewhere, WORKERS))
 
     def folder_for(self, step: Step, key: str) -> Path:
         keys = source_episodes.STAGE.manifest(step.home, step.partition).keys
         return self.outputs(step.home, step.partition) / export_folder_name(key, keys)
 
-    def _export(self, step: Step, source: Row[Recorded], anew: bool, row: Row[Export]) -> Row[Export]:
+    def _export(self, step: Step, source: Row[Recorded], edit: Edit, anew: bool, row: Row[Export]) -> Row[Export]:
         from sim_assets.exports.publishing import ExportSource, update_export
         from sim_assets.exports.scores import score_export
 
@@ -120,7 +136,7 @@ class AcceptedExports(EpisodeStage[Export]):
             fingerprint=row.fingerprint,
             stamp=source.details.stamp,
             read=partial(episode_of, step, source),
-            edit=step.context.edit_of(source.details.episode_id),
+            edit=edit,
             stock=partial(stock_of, step, source, [] if anew else [folder]),
         )
         options = ExportOptions(step.settings.export, step.settings.screen, anew=anew)
@@ -128,7 +144,7 @@ class AcceptedExports(EpisodeStage[Export]):
         details = Export(
             steps=exported.record.length,
             cameras=len(exported.record.videos),
-            prompt=export_source.edit.instruction or source.details.prompt,
+            prompt=edit.instruction or source.details.prompt,
             written_ns=(folder / layout.RECORD).stat().st_mtime_ns,
             seal=exported.seal,
             scores=dict(score_export(folder, exported.record.fps)),

@@ -1,16 +1,21 @@
 """What is in the videos. `make test-all` runs this again on the oldest and the newest av."""
 
+import io
+
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from sim_assets.api import export
+from sim_assets.exports.measures import Meter
 from sim_assets.media import jpeg
 from sim_assets_tests.factories import (
     CAMERAS,
     SWATCHES,
     cell_centres,
     damage_jpeg,
+    picture,
     read_code,
     record_attempt,
     record_episode,
@@ -78,3 +83,28 @@ def test_a_resize_is_explicit_and_mends_an_odd_size(tmp_path, cli):
     assert cli("export", source, tmp_path / "out", "--resize", 48, 64).code == 0
     frames = video_frames(tmp_path / "out/image_right.mp4")
     assert (frames[4].shape, read_code(frames[4])) == ((48, 64, 3), (1, 4, 1, -1))
+
+
+def test_a_jpeg_is_read_by_its_own_header_whatever_came_before():
+    decoder = jpeg.YCbCrDecoder((64, 64))
+    files = [jpeg.encode(picture(1, step, 0), quality) for step, quality in enumerate((95, 95, 40, 40, 95))]
+    for data in files:
+        with Image.open(io.BytesIO(data)) as image:
+            image.draft("YCbCr", image.size)
+            assert np.abs(decoder.decode(data).astype(int) - np.asarray(image)).max() <= 1
+    with pytest.raises(jpeg.DamagedJpeg, match="end marker"):
+        decoder.decode(files[0][:-2])
+    with pytest.raises(jpeg.DamagedJpeg, match="not the declared"):
+        decoder.decode(jpeg.encode(picture(1, 0, 0, size=(32, 64)), 95))
+
+
+def test_the_course_of_a_long_video_has_no_seams():
+    levels = [30 + index // 2 % 100 * 2 for index in range(600)]
+    meter = Meter(len(levels), 32, 32)
+    for index, level in enumerate(levels):
+        meter.add(index, np.full((3, 32, 32), level, np.uint8))
+    measures = meter.result()
+    assert measures.course.levels.tolist() == levels
+    assert [step.mean for step in measures.course.steps] == [0, *np.abs(np.diff(levels))]
+    assert measures.course.changes == list(range(0, 600, 4))
+    assert (measures.brightest, measures.change) == (228, 198)

@@ -208,7 +208,7 @@ class EpisodeStage(Stage[Details]):
         label = f"{doing} {step.partition}"
         step.progress(label, 0, len(todo))
         saved_at = time.monotonic()
-        with self._attempts(step, todo) as attempts:
+        with self.attempts(step, todo) as attempts:
             for done, (work, result) in enumerate(zip(todo, attempts, strict=True), 1):
                 if result.row is None:
                     state.postponed.append(str(result.error))
@@ -221,7 +221,8 @@ class EpisodeStage(Stage[Details]):
                     self._checkpoint(step, state)
                     saved_at = time.monotonic()
 
-    def _attempts(self, step: Step, todo: list[Work[Details]]) -> AbstractContextManager[Iterator[Attempt[Details]]]:
+    def attempts(self, step: Step, todo: list[Work[Details]]) -> AbstractContextManager[Iterator[Attempt[Details]]]:
+        """Carries out the work, and gives its endings in order."""
         if self.parallel:
             return nullcontext(ordered_map(attempt, todo))
         allowed = [work.workers for work in todo if work.run]

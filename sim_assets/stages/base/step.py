@@ -32,6 +32,10 @@ class Step:
     progress: Progress = silent
     log_error: Callable[[str], None] = logging.getLogger("sim_assets").error
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In a worker process, it reports neither progress nor errors."""
+        return Step, (self.context, self.partition, self.force, self.sample)
+
     @property
     def home(self) -> Home:
         return self.context.home
