@@ -64,6 +64,15 @@ def editing_json(path):
     path.write_text(json.dumps(document))
 
 
+def without_json(kind):
+    """Arrow cannot build JSON values inside a list from Python's, but it can cast text to them."""
+    if pa.types.is_list(kind):
+        return pa.list_(without_json(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(without_json(field.type)) for field in kind)
+    return pa.string() if kind == pa.json_() else kind
+
+
 @contextmanager
 def editing_rows(path):
     """The rows of a Parquet or JSON Lines file, as dicts. The types and metadata are kept."""
@@ -75,7 +84,8 @@ def editing_rows(path):
         table = pq.read_table(path)
         rows = table.to_pylist()
         yield rows
-        pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
+        plain = pa.schema(field.with_type(without_json(field.type)) for field in table.schema)
+        pq.write_table(pa.Table.from_pylist(rows, plain).cast(table.schema), path)
 
 
 def data_file(root, random):
@@ -94,15 +104,20 @@ def replace_column(path, name, make):
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": pictures}})}), path)
 
 
-def encode_again(path, change=list, *, rate=30, codec="libx264", options=None, timescale=None):
+def encode_again(path, change=list, *, rate=None, codec="libx264", options=None, timescale=None, pause=0):
+    """The last frame comes `pause` frames late."""
     with av.open(str(path)) as source:
+        rate = Fraction(rate or source.streams.video[0].average_rate)
         pictures = change([frame.to_ndarray(format="rgb24") for frame in source.decode(video=0)])
     muxing = {"video_track_timescale": str(timescale)} if timescale else {}
     with av.open(str(path), "w", options=muxing) as container:
         height, width = pictures[0].shape[:2]
-        stream = container.add_stream(codec, Fraction(rate), options or {"crf": "10"}, width=width, height=height)
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")))
+        stream = container.add_stream(codec, rate, options or {"crf": "10"}, width=width, height=height)
+        for number, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
+            frame.time_base = 1 / rate
+            frame.pts = number + pause if number == len(pictures) - 1 else number
+            container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
 
 
@@ -340,6 +355,13 @@ def video_pictures(root, random):
 @damage
 def video_timing(root, random):
     encode_again(colour_video(root, random), **random.choice([{"rate": 25}, {"rate": 60}, {"timescale": 1000}]))
+
+
+@damage
+def video_rate_varies(root, random):
+    """Each row still has its frame, but the average rate is another."""
+    pause = random.choice([1, 3, 30])
+    encode_again(colour_video(root, random), lambda frames: frames + frames[-1:], options={"bf": "0"}, pause=pause)
 
 
 @damage

@@ -19,6 +19,7 @@ FPS = 30
 SIDE = 64
 LENGTHS = (5, 7, 4, 6)
 IS_V3 = CODEBASE_VERSION == "v3.0"
+BACKENDS = ("pyav", "torchcodec")
 AXES = ["height", "width", "channels"]
 NUMBERS = {
     "observation.state": {"dtype": "float32", "shape": (3,), "names": {"motors": ["a", "b", "c"]}},
@@ -31,8 +32,16 @@ OTHER_COLUMNS = {
     "note": {"dtype": "string", "shape": (1,), "names": None},
 }
 VIDEO = {"observation.images.top": {"dtype": "video", "shape": (SIDE, SIDE, 3), "names": AXES}}
-NOISE = {"observation.images.noise": {"dtype": "video", "shape": (SIDE, SIDE, 3), "names": AXES}}
 IMAGE = {"observation.images.wrist": {"dtype": "image", "shape": (3, SIDE, SIDE), "names": [AXES[2], *AXES[:2]]}}
+
+
+ODD_PICTURES = {
+    "observation.images.noise": {"dtype": "video", "shape": (SIDE, SIDE, 3), "names": AXES},
+    "observation.images.small": {"dtype": "video", "shape": (16, 16, 3), "names": AXES},
+    "observation.images.small_noise": {"dtype": "video", "shape": (8, 8, 3), "names": AXES},
+    "observation.images.flat": {"dtype": "image", "shape": (2, 8, 3), "names": AXES},
+    "observation.images.stripes": {"dtype": "video", "shape": (32, 320, 3), "names": AXES},
+}
 
 
 def depth_feature(dtype):
@@ -41,15 +50,21 @@ def depth_feature(dtype):
 
 def value_of(name, feature, episode, row):
     """Every value, pictures included, tells its episode and row."""
-    if name in NOISE:  # of which compression leaves the least
+    if "stripes" in name:  # of which LeRobot's statistics see only the dark ones
+        return np.broadcast_to(np.uint8([40, 200] * 160)[:, None], feature["shape"]).copy()
+    if "noise" in name:  # of which compression leaves the least
         return np.random.default_rng([episode, row]).integers(0, 256, feature["shape"], np.uint8)
     if feature["dtype"] in ("video", "image"):
         cells = np.full((8, 8, 3), (40 + 50 * episode, 90, 200), np.uint8)
         cells[:2] = 255 * np.unpackbits(np.uint8([[episode], [row]]), axis=1)[..., None]
-        picture = cells.repeat(SIDE // 8, axis=0).repeat(SIDE // 8, axis=1)
+        height, width = feature["shape"][1:] if name in IMAGE else feature["shape"][:2]
+        picture = cells[np.arange(height) * 8 // height][:, np.arange(width) * 8 // width]
         if "depth" not in name:
             return picture
         metres = 0.5 + picture[..., :1].astype(np.float32) / 100
+        if "far" in name:  # beyond the codes, and with no reading
+            metres[-8:, :32] = 40
+            metres[-8:, 32:] = 0
         return metres if name.endswith("_m") else (metres * 1000).astype(np.uint16)
     if feature["dtype"] == "string":
         return f"{episode}/{row}"
@@ -145,7 +160,9 @@ def write_v3(folder):
     dataset_tools.remove_feature(pictures, list(VIDEO), folder / "v30_image")
     relative = shutil.copytree(folder / "v30_av1", folder / "v30_relative")
     dataset_tools.recompute_stats(LeRobotDataset("test/relative", root=relative), relative_action=True, chunk_size=3)
-    write(folder / "v30_noise", NUMBERS | NOISE)
+    write(folder / "v30_odd_pictures", NUMBERS | ODD_PICTURES, rgb_encoder=h264)
+    write(folder / "v30_odd_av1", NUMBERS | dict(list(ODD_PICTURES.items())[:2]))
+    write(folder / "v30_far", NUMBERS | {"observation.images.far_depth_mm": depth_feature("video")})
     converted = shutil.copytree(folder / "v21_video", folder / "converting/dataset")
     convert_dataset("test/converted", root=converted, push_to_hub=False)
     converted.rename(folder / "v30_converted")
@@ -163,7 +180,7 @@ def plain(value, is_camera):
     return {"shape": shape, "values": value.double().ravel().tolist(), "is_camera": is_camera}
 
 
-def load(root):
+def load(root, backend):
     """Every row, with a window of actions and of one camera, and what a policy is told about the dataset."""
     if IS_V3:
         from lerobot.utils.feature_utils import dataset_to_policy_features
@@ -174,7 +191,7 @@ def load(root):
     meta = LeRobotDatasetMetadata("test/loaded", root=root)
     step = 1 / meta.fps
     windows = {"action": [0, step]} | {key: [-step, 0] for key in sorted(meta.video_keys)[:1]}
-    dataset = LeRobotDataset("test/loaded", root=root, video_backend="pyav", delta_timestamps=windows)
+    dataset = LeRobotDataset("test/loaded", root=root, video_backend=backend, delta_timestamps=windows)
     rows = [
         {key: plain(value, key in meta.camera_keys) for key, value in dataset[index].items()}
         for index in range(len(dataset))
@@ -186,10 +203,13 @@ def load(root):
 def answer(verb, path):
     if verb == "write":
         return write_v3(path) if IS_V3 else write_v2(path)
-    try:
-        return load(path)
-    except Exception as error:
-        return {"error": repr(error)[:200]}
+    loaded = {}
+    for backend in BACKENDS if (path / "videos").exists() else BACKENDS[:1]:
+        try:
+            loaded[backend] = load(path, backend)
+        except Exception as error:
+            loaded[backend] = {"error": repr(error)[:200]}
+    return loaded
 
 
 if __name__ == "__main__":

@@ -18,10 +18,15 @@ from sim_assets.api import validate
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.datasets.damaging import CONTRADICTIONS, DAMAGES, Unsuited
 from sim_assets_tests.slow.processes import environment_python
+from sim_assets_tests.stages.conftest import Platform
+from sim_assets_tests.stages.recipes import ALL_FEATURES, write_rich_demos
 
 pytestmark = pytest.mark.slow
 SEEDS = range(*map(int, os.environ.get("SIM_ASSETS_DAMAGE_SEEDS", "0:1").split(":")))
-SUBJECTS = {"v2": ["v20", "v21_video", "v21_image"], "v3": ["v30_columns", "v30_depth", "v30_av1", "v30_converted"]}
+SUBJECTS = {
+    "v2": ["v20", "v21_video", "v21_image", "recipe_v21"],
+    "v3": ["v30_columns", "v30_depth", "v30_av1", "v30_converted", "recipe_v30"],
+}
 SELF_CONTRADICTORY = {
     "info_value",
     "info_key_gone",
@@ -48,6 +53,19 @@ class LeRobot:
         return self.receive()
 
 
+def write_recipes(folder, platform):
+    """Without their hashes, which would give every damage away."""
+    write_rich_demos(platform.source / "jars.hdf5", {1: 5, 2: 7, 3: 4})
+    recipes = {
+        "recipe_v30": {"families": ["jars"], "features": ALL_FEATURES, "layout": "packed"},
+        "recipe_v21": {"families": ["jars"], "features": ["calibration", "rewards"], "format": "v2.1"},
+    }
+    platform.configure(recipes=recipes)
+    platform.update(("source_episodes", "accepted_exports", "lerobot_datasets"))
+    for name in recipes:
+        shutil.copytree(platform.dataset(name), folder / name, ignore=shutil.ignore_patterns("sim_assets"))
+
+
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     """The folder of sound datasets, and the loader for each start of their names."""
@@ -61,6 +79,7 @@ def written(tmp_path_factory):
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             process = subprocess.Popen([environment_python(name), script], env=offline, cwd=home, **pipes)
             loaders[version] = LeRobot(stack.enter_context(process))
+        write_recipes(folder, Platform(tmp_path_factory.mktemp("platform")))
         for loader in loaders.values():
             loader.ask("write", folder)
         yield folder, loaders
@@ -80,6 +99,16 @@ def is_same(sound, loaded):
 
 
 def outcome(sound, loaded):
+    """The worst with any decoder."""
+    outcomes = [outcome_with_one_decoder(sound[backend], loaded[backend]) for backend in loaded]
+    return min(outcomes, key=["raises", "wrong", "right"].index)
+
+
+def refusals(loaded):
+    return {backend: result["error"] for backend, result in loaded.items() if "error" in result}
+
+
+def outcome_with_one_decoder(sound, loaded):
     if "error" in loaded:
         return "raises"
     if len(loaded["rows"]) != len(sound["rows"]):
@@ -91,10 +120,10 @@ def outcome(sound, loaded):
     return "right" if is_told_right else "wrong"
 
 
-def test_what_lerobot_writes_has_no_error(written):
+def test_what_lerobot_and_recipes_write_has_no_error(written):
     folder, _ = written
     errors = {root.name: errors_in(root) for root in folder.iterdir()}
-    assert len(errors) == 16
+    assert len(errors) == 20
     assert {name: found for name, found in errors.items() if found} == {}
 
 
@@ -116,7 +145,7 @@ def test_the_verdict_is_the_loaders(written, tmp_path, version):
     folder, loaders = written
     loader = loaders[version]
     sound = {subject: loader.ask("load", folder / subject) for subject in SUBJECTS[version]}
-    assert [loaded.get("error") for loaded in sound.values()] == [None] * len(sound)
+    assert [refusals(loaded) for loaded in sound.values()] == [{}] * len(sound)
     counts = Counter()
     disagreements = []
     for seed in SEEDS:
@@ -134,7 +163,7 @@ def test_the_verdict_is_the_loaders(written, tmp_path, version):
                 result = "contradicted"
             counts[result, "error" if errors else "passed"] += 1
             if bool(errors) == (result == "right") and not (errors and name in SELF_CONTRADICTORY):
-                disagreements.append(f"{root.name}: {result} {loaded.get('error', '')} {errors[:1]}")
+                disagreements.append(f"{root.name}: {result} {refusals(loaded)} {errors[:1]}")
     print(version, sorted(counts.items()))
     assert not disagreements, "\n".join(disagreements)
     assert all(counts[result, "error"] for result in ("raises", "wrong", "contradicted")) and counts["right", "passed"]

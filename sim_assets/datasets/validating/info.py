@@ -11,6 +11,7 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.datasets.validating.meta_files import BrokenIndex, conforming, read_document
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+_CHANNEL_COUNTS = (1, 3)
 _TOP_DEPTH_CODE = 4095
 _UNITS_PER_METRE = {"m": 1, "mm": 1000}
 
@@ -90,11 +91,14 @@ class Info(BaseModel):
         return (feature.info or CameraInfo.model_validate({})) if is_marked and self.is_v3 else None
 
     def picture_shape(self, key: str) -> tuple[int, ...]:
-        """Channels, height and width. The smaller end of the shape is taken for the channels."""
-        shape = self.features[key].shape
-        if len(shape) == 3 and (shape[2] < shape[0] or (shape[2] == shape[0] and self.features[key].has_channels_last)):
-            return shape[2], shape[0], shape[1]
-        return tuple(shape)
+        """Channels, height and width. The `names` are believed only where the shape does not show which is which."""
+        feature = self.features[key]
+        if len(feature.shape) != 3:
+            return tuple(feature.shape)
+        first, middle, last = feature.shape
+        is_plain = (first in _CHANNEL_COUNTS) != (last in _CHANNEL_COUNTS)
+        has_channels_last = last in _CHANNEL_COUNTS if is_plain else feature.has_channels_last
+        return (last, first, middle) if has_channels_last else (first, middle, last)
 
 
 _V3_DEFAULTS = {
@@ -133,6 +137,8 @@ def camera_faults(info: Info) -> Iterator[str]:
             yield f"the camera `{key}` has the shape {feature.shape}, and LeRobot needs three axes"
             continue
         is_last = info.picture_shape(key) != tuple(feature.shape)
+        if len(set(feature.shape)) == 1:  # either order gives the same shape
+            is_last = feature.has_channels_last
         if not isinstance(feature.names, list) or len(feature.names) < 3 or feature.has_channels_last != is_last:
             right = '["height", "width", "channels"]' if is_last else '["channels", "height", "width"]'
             yield f"the `names` of `{key}` do not tell a policy which axis has the channels. Set them to {right}"

@@ -5,6 +5,7 @@ LeRobot samples other pictures, and does so before compressing them, so the marg
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from sim_assets.datasets.validating.moments import Moments
 _PICTURES_PER_EPISODE = 30
 _SAMPLED_SIDE = 150
 _CELL_SIDE = 8
+_BLOCK_SIDE = 16
+_SMALL_PICTURE_ERROR = 0.2
+"""In a picture that is smaller than a codec's block, the errors of compression do not cancel out."""
 _FROZEN_CHANGE = 3 / 255
 _MEAN_MARGIN = 0.03
 _EXTREME_MARGIN = 0.1
@@ -45,11 +49,13 @@ class Pixels:
     detail: np.ndarray
     """The variance between neighbouring pixels."""
     doubt: np.ndarray
-    """How far the mean of another sample of pictures might lie."""
+    """How far the mean or deviation of another sample of pictures, or of pixels, might lie."""
     is_colour: bool
     """Whether values are on a scale of 0 to 1, and not in a unit of their own."""
     is_comparable: bool
-    """False for depth that was clipped, or is not finite: its statistics are those of other values."""
+    """False for depth that is not finite, or whose unit is unknown."""
+    is_capped: bool
+    """Whether depth reaches the highest code. LeRobot describes it as it was before, which may be any amount farther."""
 
     def joined(self, other: "Pixels | None") -> "Pixels":
         if other is None or other.detail.shape != self.detail.shape:
@@ -60,6 +66,7 @@ class Pixels:
             np.maximum(self.doubt, other.doubt),
             self.is_colour,
             self.is_comparable and other.is_comparable,
+            self.is_capped or other.is_capped,
         )
 
     def contradicted(self, stated: Stated) -> str | None:
@@ -70,14 +77,15 @@ class Pixels:
         slack = _MEAN_MARGIN * scale + self.doubt
         ceiling = 1 + 1e-6 if self.is_colour else np.inf
         floor = -1e-6 if self.is_colour else -np.inf
+        beyond = np.inf if self.is_capped else 0
         before_compression = np.sqrt(actual.deviation**2 + _NOISE_LOST * self.detail)
         limits = {
             "min": (floor, actual.lowest + _EXTREME_MARGIN * scale + self.doubt),
             "max": (actual.highest - _EXTREME_MARGIN * scale - self.doubt, ceiling),
-            "mean": (actual.mean - slack, actual.mean + slack),
+            "mean": (actual.mean - slack, actual.mean + slack + beyond),
             "std": (
                 (1 - _DEVIATION_SHARE) * actual.deviation - slack / 2,
-                (1 + _DEVIATION_SHARE) * before_compression + slack,
+                (1 + _DEVIATION_SHARE) * before_compression + slack + beyond,
             ),
         }
         for name, values in claimed.items():
@@ -97,30 +105,47 @@ class ClipMeter:
         self.clip = clip
         self.rows = set(np.linspace(0, clip.length - 1, _PICTURES_PER_EPISODE).round().astype(int).tolist())
         self._samples: list[np.ndarray] = []
+        self._grid_powers: list[np.ndarray] = []
+        """The mean and the mean square of each picture on LeRobot's grid."""
         self._details: list[np.ndarray] = []
         self._is_colour = True
         self._is_comparable = True
+        self._is_capped = False
+        self._coding_error = 0.0
         self._still_cells: np.ndarray | None = None
         self._still_since = 0
 
-    def add(self, row: int, picture: np.ndarray, *, is_clipped: bool = False) -> None:
+    def add_depth(self, row: int, codes: np.ndarray, depths: np.ndarray, *, has_unit: bool) -> None:
+        """`depths` is what each code stands for. Whatever was nearer or farther has been given the code at that end."""
+        self._is_comparable &= has_unit
+        self._is_capped |= bool(codes.max() >= len(depths) - 1)
+        if codes.min() == 0:
+            self._coding_error = abs(float(depths[0]))
+        self.add(row, depths.take(codes, mode="clip")[..., None])
+
+    def add(self, row: int, picture: np.ndarray) -> None:
         """`picture` is height × width × channel: bytes for colour, and anything else in the statistics' unit."""
         self._is_colour = picture.dtype == np.uint8
-        step = max(1, max(picture.shape[:2]) // _SAMPLED_SIDE)
+        if not self._is_colour and not np.isfinite(picture).all():
+            self._is_comparable = False
+            picture = np.zeros_like(picture)
+        step = max(1, max(picture.shape[:2]) // _SAMPLED_SIDE)  # as LeRobot's `auto_downsample_height_width`
         planes = picture[..., :3].transpose(2, 0, 1)
-        sample = planes[:, ::step, ::step].astype(np.float32, order="C")
+        grid = planes[:, ::step, ::step].astype(np.float32, order="C")
+        rows, columns = _scattered(*picture.shape[:2], step)
+        sample = planes[:, rows, columns].astype(np.float32, order="C")
         neighbours = planes[:, ::step, 1::step].astype(np.float32, order="C")
         if self._is_colour:
+            grid /= 255
             sample /= 255
             neighbours /= 255
-        elif is_clipped or not (np.isfinite(sample).all() and np.isfinite(neighbours).all()):
-            self._is_comparable = False
-            sample = np.zeros_like(sample)
-            neighbours = np.zeros_like(neighbours)
-        steps = (sample[..., : neighbours.shape[2]] - neighbours).reshape(len(sample), -1)
+        steps = (grid[..., : neighbours.shape[2]] - neighbours).reshape(len(grid), -1)
         self._details.append(np.square(steps).sum(axis=1) / max(1, 2 * steps.shape[1]))
-        self._samples.append(sample.reshape(len(sample), -1))
-        cells = _cell_means(sample)
+        if self._is_colour and min(picture.shape[:2]) < _BLOCK_SIDE:
+            self._coding_error = _SMALL_PICTURE_ERROR
+        self._samples.append(sample)
+        self._grid_powers.append(np.array([grid.mean(axis=(1, 2)), np.square(grid).mean(axis=(1, 2))], np.float64))
+        cells = _cell_means(grid)
         if self._still_cells is None or np.abs(cells - self._still_cells).max() > _FROZEN_CHANGE:
             self._still_cells = cells
             self._still_since = row
@@ -132,8 +157,12 @@ class ClipMeter:
         lowest, highest = np.quantile(series[:, ::7], [_EXTREME_SHARE, 1 - _EXTREME_SHARE], axis=1)
         means = np.array([sample.mean(axis=1) for sample in self._samples])
         doubt = 3 * means.std(axis=0) / np.sqrt(len(means)) if len(means) < self.clip.length else np.zeros_like(mean)
+        grid_mean, grid_square = np.mean(self._grid_powers, axis=0)
+        grid_deviation = np.sqrt(np.maximum(grid_square - grid_mean**2, 0))
+        doubt += np.maximum(np.abs(grid_mean - mean), 2 * np.abs(grid_deviation - deviation)) + self._coding_error
         moments = Moments(self.clip.length, np.array([lowest, highest, mean, deviation]))
-        pixels = Pixels(moments, np.mean(self._details, axis=0), doubt, self._is_colour, self._is_comparable)
+        detail = np.mean(self._details, axis=0)
+        pixels = Pixels(moments, detail, doubt, self._is_colour, self._is_comparable, self._is_capped)
         return list(self._faults(where, pixels)), pixels
 
     def _faults(self, where: object, pixels: Pixels) -> Iterator[Fault]:
@@ -146,6 +175,13 @@ class ClipMeter:
         if is_frozen and self._is_colour and len(pixels.detail) == 3:
             text = f"`{clip.key}` is frozen from frame {self._still_since} of episode {clip.episode} on"
             yield Fault.warning("frozen", where, f"{text}, although the robot moves", clip.episode)
+
+
+@lru_cache(maxsize=16)
+def _scattered(height: int, width: int, step: int) -> tuple[np.ndarray, ...]:
+    """The rows and columns of one pixel in `step` squared. A grid would lock on to a regular texture."""
+    places = np.random.default_rng(0).choice(height * width, max(1, height * width // step**2), replace=False)
+    return np.unravel_index(np.sort(places), (height, width))
 
 
 def _cell_means(planes: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from sim_assets.media import probe
 _FULL_RANGE_TAG = 2
 _MAX_SHARE_OUT_OF_RANGE = 0.02
 _MAX_SEEKS = 64
+_SLACK_S = TOLERANCE_S / 2
 _DEPTH_FORMAT = "gray12le"
 
 
@@ -60,6 +61,10 @@ def _check_frames(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode
             text = f"has no frame for row {lacking[0]} of the {clip.length} rows of episode {clip.episode}"
             yield Fault.error("video", path, f"{text}: it is too short, or runs at another rate", clip.episode)
             return
+        if index.info.depth_of(key) is None and (row := _first_miscounted(facts, wanted, nearest)) is not None:
+            text = f"has an uneven frame rate, so LeRobot's usual decoder misses row {row} of episode {clip.episode}"
+            yield Fault.error("video", path, f"{text}. Encode it at a constant rate", clip.episode)
+            return
         if nearest[-1] - nearest[0] >= clip.length:
             text = f"has more frames a second than episode {clip.episode} has rows, so LeRobot skips some"
             yield Fault.warning("video", path, text, clip.episode)
@@ -67,6 +72,14 @@ def _check_frames(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode
     if decode:
         in_order = [clips[position] for position in np.argsort(first_frames, kind="stable")]
         yield from _check_pictures(index, path, in_order, facts)
+
+
+def _first_miscounted(facts: probe.VideoFacts, times_s: np.ndarray, frames: np.ndarray) -> int | None:
+    """With torchcodec, LeRobot turns a time into a frame number by the average rate, and gets what is shown then."""
+    numbers = np.round(times_s * facts.average_fps)
+    shown = np.searchsorted(facts.times_s, numbers / facts.average_fps + _SLACK_S, "right") - 1
+    is_missed = (shown != frames) | (numbers >= len(facts.times_s))
+    return int(is_missed.argmax()) if is_missed.any() else None
 
 
 def _stream_faults(index: DatasetIndex, key: str, facts: probe.VideoFacts) -> Iterator[str]:
@@ -98,6 +111,7 @@ def _check_pictures(
     key = clips[0].key
     depth = index.info.depth_of(key)
     depths = None if depth is None else depth.depths().astype(np.float32)
+    has_unit = depth is not None and depth.depth_unit is not None
     frames = enumerate(probe.decode(path))
     decoded = 0
     shares_out_of_range = 0.0
@@ -118,11 +132,7 @@ def _check_pictures(
             if depths is None:
                 meter.add(row_of[number], probe.rgb_of(frame))
             else:
-                codes = np.minimum(frame.to_ndarray(format=_DEPTH_FORMAT), len(depths) - 1)
-                is_clipped = codes.max() == len(depths) - 1 or (codes.min() == 0 and depths[0] > depths[-1] / 100)
-                # Without a unit, there is no telling what the statistics are in.
-                is_unknown = depth is not None and depth.depth_unit is None
-                meter.add(row_of[number], depths[codes][..., None], is_clipped=is_clipped or is_unknown)
+                meter.add_depth(row_of[number], frame.to_ndarray(format=_DEPTH_FORMAT), depths, has_unit=has_unit)
             shares_out_of_range += _share_out_of_range(frame)
             samples += 1
             if row_of[number] == clip.length - 1:
