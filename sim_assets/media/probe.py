@@ -30,8 +30,8 @@ class VideoFacts:
     pix_fmt: str
     times_s: np.ndarray
     """When each frame is shown, in rising order."""
-    average_fps: float
-    """As the header gives it."""
+    base_fps: float
+    """FFmpeg's guess at the lowest rate on whose ticks all frames lie."""
     leading_ticks: tuple[int, ...] = ()
     """The `pts` of the frames of open GOPs, which are shown before a keyframe that is stored ahead of them."""
 
@@ -90,7 +90,7 @@ def probe(path: Path) -> VideoFacts:
                     leading.append(packet.pts)
         times = np.sort(np.array(ticks, np.float64)) * float(stream.time_base or 0)
         name = codec.codec.canonical_name
-        rate = float(stream.average_rate or 0)
+        rate = float(stream.base_rate or 0)
         return VideoFacts(codec.height, codec.width, name, codec.pix_fmt or "", times, rate, tuple(leading))
 
 

@@ -105,7 +105,7 @@ def replace_column(path, name, make):
 
 
 def encode_again(path, change=list, *, rate=None, codec="libx264", options=None, timescale=None, pause=0):
-    """The last frame comes `pause` frames late."""
+    """The last two frames come `pause` frames late."""
     with av.open(str(path)) as source:
         rate = Fraction(rate or source.streams.video[0].average_rate)
         pictures = change([frame.to_ndarray(format="rgb24") for frame in source.decode(video=0)])
@@ -113,10 +113,11 @@ def encode_again(path, change=list, *, rate=None, codec="libx264", options=None,
     with av.open(str(path), "w", options=muxing) as container:
         height, width = pictures[0].shape[:2]
         stream = container.add_stream(codec, rate, options or {"crf": "10"}, width=width, height=height)
+        stream.codec_context.time_base = 1 / (2 * rate)
         for number, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
-            frame.time_base = 1 / rate
-            frame.pts = number + pause if number == len(pictures) - 1 else number
+            frame.time_base = stream.codec_context.time_base
+            frame.pts = 2 * number + (round(2 * pause) if number >= len(pictures) - 2 else 0)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
 
@@ -359,9 +360,9 @@ def video_timing(root, random):
 
 @damage
 def video_rate_varies(root, random):
-    """Each row still has its frame, but the average rate is another."""
-    pause = random.choice([1, 3, 30])
-    encode_again(colour_video(root, random), lambda frames: frames + frames[-1:], options={"bf": "0"}, pause=pause)
+    """Each row still has its frame, and spare ones follow after a pause."""
+    pause = random.choice([0.5, 1.5, 30])
+    encode_again(colour_video(root, random), lambda frames: frames + frames[-2:], options={"bf": "0"}, pause=pause)
 
 
 @damage

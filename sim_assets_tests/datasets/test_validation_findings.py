@@ -96,7 +96,7 @@ def test_clips_that_overlap(v30):
 
 
 def test_a_video_with_an_uneven_rate(v21):
-    encode_again(video(v21), lambda frames: frames + frames[-1:], options={"bf": "0"}, pause=30)
+    encode_again(video(v21), lambda frames: frames + frames[-2:], options={"bf": "0"}, pause=0.5)
     assert "uneven frame rate" in said(v21, "error")
 
 

@@ -35,8 +35,8 @@ VIDEO = {"observation.images.top": {"dtype": "video", "shape": (SIDE, SIDE, 3), 
 IMAGE = {"observation.images.wrist": {"dtype": "image", "shape": (3, SIDE, SIDE), "names": [AXES[2], *AXES[:2]]}}
 
 
-ODD_PICTURES = {
-    "observation.images.noise": {"dtype": "video", "shape": (SIDE, SIDE, 3), "names": AXES},
+NOISE = {"observation.images.noise": {"dtype": "video", "shape": (SIDE, SIDE, 3), "names": AXES}}
+ODD_PICTURES = NOISE | {
     "observation.images.small": {"dtype": "video", "shape": (16, 16, 3), "names": AXES},
     "observation.images.small_noise": {"dtype": "video", "shape": (8, 8, 3), "names": AXES},
     "observation.images.flat": {"dtype": "image", "shape": (2, 8, 3), "names": AXES},
@@ -108,6 +108,7 @@ def write_v2(folder):
 
     write(folder / "v21_video", NUMBERS | OTHER_COLUMNS | VIDEO)
     write(folder / "v21_image", NUMBERS | IMAGE)
+    write(folder / "converting/dataset", NUMBERS | VIDEO)  # 0.7.1's converter fails on a matrix
     # The reverse of lerobot/datasets/v21/convert_dataset_v20_to_v21.py.
     older = shutil.copytree(folder / "v21_video", folder / "v20")
     write_stats(LeRobotDataset("test/older", root=older, video_backend="pyav").meta.stats, older)
@@ -161,9 +162,9 @@ def write_v3(folder):
     relative = shutil.copytree(folder / "v30_av1", folder / "v30_relative")
     dataset_tools.recompute_stats(LeRobotDataset("test/relative", root=relative), relative_action=True, chunk_size=3)
     write(folder / "v30_odd_pictures", NUMBERS | ODD_PICTURES, rgb_encoder=h264)
-    write(folder / "v30_odd_av1", NUMBERS | dict(list(ODD_PICTURES.items())[:2]))
+    write(folder / "v30_noise", NUMBERS | NOISE)
     write(folder / "v30_far", NUMBERS | {"observation.images.far_depth_mm": depth_feature("video")})
-    converted = shutil.copytree(folder / "v21_video", folder / "converting/dataset")
+    converted = folder / "converting/dataset"
     convert_dataset("test/converted", root=converted, push_to_hub=False)
     converted.rename(folder / "v30_converted")
     shutil.rmtree(folder / "converting")

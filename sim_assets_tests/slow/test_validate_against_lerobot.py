@@ -89,6 +89,11 @@ def errors_in(root):
     return [finding.message for finding in validate(root).findings if finding.severity == "error"]
 
 
+def is_warned_of_prompts(root):
+    """A row that has another of its own episode's prompts shows only in statistics, which merging leaves stale too."""
+    return any("of `task_index` is stale" in finding.message for finding in validate(root).findings)
+
+
 def is_same(sound, loaded):
     if isinstance(sound, str) or not isinstance(loaded, dict):
         return sound == loaded
@@ -122,9 +127,15 @@ def outcome_with_one_decoder(sound, loaded):
 
 def test_what_lerobot_and_recipes_write_has_no_error(written):
     folder, _ = written
-    errors = {root.name: errors_in(root) for root in folder.iterdir()}
-    assert len(errors) == 20
+    errors = {root.name: errors_in(root) for root in folder.iterdir() if root.name != "v30_hevc"}
+    assert len(errors) == 19
     assert {name: found for name, found in errors.items() if found} == {}
+
+
+def test_lerobots_own_hevc_is_an_error_since_its_usual_decoder_raises(written):
+    folder, loaders = written
+    assert list(refusals(loaders["v3"].ask("load", folder / "v30_hevc"))) == ["torchcodec"]
+    assert 'video_backend="pyav"' in errors_in(folder / "v30_hevc")[0]
 
 
 def damaged(folder, target, version, name, seed):
@@ -161,6 +172,9 @@ def test_the_verdict_is_the_loaders(written, tmp_path, version):
             result = outcome(sound[subject], loaded)
             if result == "right" and name in CONTRADICTIONS:
                 result = "contradicted"
+            if result == "wrong" and not errors and is_warned_of_prompts(root):
+                counts[result, "warning"] += 1
+                continue
             counts[result, "error" if errors else "passed"] += 1
             if bool(errors) == (result == "right") and not (errors and name in SELF_CONTRADICTORY):
                 disagreements.append(f"{root.name}: {result} {refusals(loaded)} {errors[:1]}")

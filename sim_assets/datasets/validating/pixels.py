@@ -55,7 +55,7 @@ class Pixels:
     is_comparable: bool
     """False for depth that is not finite, or whose unit is unknown."""
     is_capped: bool
-    """Whether depth reaches the highest code. LeRobot describes it as it was before, which may be any amount farther."""
+    """Whether depth reaches the highest code. LeRobot describes it as it was before, which may be far beyond."""
 
     def joined(self, other: "Pixels | None") -> "Pixels":
         if other is None or other.detail.shape != self.detail.shape:
@@ -145,7 +145,7 @@ class ClipMeter:
             self._coding_error = _SMALL_PICTURE_ERROR
         self._samples.append(sample)
         self._grid_powers.append(np.array([grid.mean(axis=(1, 2)), np.square(grid).mean(axis=(1, 2))], np.float64))
-        cells = _cell_means(grid)
+        cells = cell_means(grid)
         if self._still_cells is None or np.abs(cells - self._still_cells).max() > _FROZEN_CHANGE:
             self._still_cells = cells
             self._still_since = row
@@ -184,7 +184,7 @@ def _scattered(height: int, width: int, step: int) -> tuple[np.ndarray, ...]:
     return np.unravel_index(np.sort(places), (height, width))
 
 
-def _cell_means(planes: np.ndarray) -> np.ndarray:
+def cell_means(planes: np.ndarray) -> np.ndarray:
     """A coarse picture, in which the noise of compression has cancelled out."""
     channels, height, width = planes.shape
     rows = max(1, height // _CELL_SIDE)

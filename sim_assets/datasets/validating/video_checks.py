@@ -11,7 +11,7 @@ from sim_assets.common.errors import InvalidEpisode
 from sim_assets.datasets.features import TOLERANCE_S
 from sim_assets.datasets.validating.findings import Fault
 from sim_assets.datasets.validating.index import DatasetIndex
-from sim_assets.datasets.validating.pixels import Clip, ClipMeter, Pixels
+from sim_assets.datasets.validating.pixels import Clip, ClipMeter, Pixels, cell_means
 from sim_assets.media import probe
 
 _FULL_RANGE_TAG = 2
@@ -75,9 +75,9 @@ def _check_frames(index: DatasetIndex, path: Path, clips: Sequence[Clip], decode
 
 
 def _first_miscounted(facts: probe.VideoFacts, times_s: np.ndarray, frames: np.ndarray) -> int | None:
-    """With torchcodec, LeRobot turns a time into a frame number by the average rate, and gets what is shown then."""
-    numbers = np.round(times_s * facts.average_fps)
-    shown = np.searchsorted(facts.times_s, numbers / facts.average_fps + _SLACK_S, "right") - 1
+    """With torchcodec, LeRobot turns a time into a frame number by the base rate, and gets what is shown then."""
+    numbers = np.round(times_s * facts.base_fps)
+    shown = np.searchsorted(facts.times_s, numbers / facts.base_fps + _SLACK_S, "right") - 1
     is_missed = (shown != frames) | (numbers >= len(facts.times_s))
     return int(is_missed.argmax()) if is_missed.any() else None
 
@@ -94,14 +94,14 @@ def _stream_faults(index: DatasetIndex, key: str, facts: probe.VideoFacts) -> It
 
 
 def _check_seeking(index: DatasetIndex, path: Path, clip: Clip, facts: probe.VideoFacts) -> Iterator[Fault]:
-    """Seeks to frames of open GOPs as LeRobot does with PyAV. 0.7.1 aims a tick early, and so survives its own HEVC."""
-    early = 1 if index.info.is_v3 else 0
-    if probe.seeks_past(path, [tick - early for tick in facts.leading_ticks[:_MAX_SEEKS]]):
-        text = "has open GOPs, and seeking misses the frames just before a keyframe"
-        yield Fault.error("video", path, f"{text}. Encode it with closed GOPs", clip.episode)
-    elif index.info.depth_of(clip.key) is None:  # depth is always decoded by PyAV
-        text = "has open GOPs, in which decoders other than PyAV may miss frames"
-        yield Fault.warning("video", path, f"{text}. Encode it with closed GOPs", clip.episode)
+    """Seeks to the frames of open GOPs as LeRobot does. With PyAV, which reads all depth, 0.7.1 aims a tick early."""
+    ticks = facts.leading_ticks[:_MAX_SEEKS]
+    text = "has open GOPs, so LeRobot fails to seek to the frames just before a keyframe. Encode it with closed GOPs"
+    pyav_ticks = [tick - 1 for tick in ticks] if index.info.is_v3 else ticks
+    if probe.seeks_past(path, pyav_ticks):
+        yield Fault.error("video", path, text, clip.episode)
+    elif index.info.depth_of(clip.key) is None and probe.seeks_past(path, ticks):
+        yield Fault.error("video", path, f'{text}, or load it with `video_backend="pyav"`', clip.episode)
 
 
 def _check_pictures(
@@ -151,5 +151,5 @@ def _check_pictures(
 def _share_out_of_range(frame: av.VideoFrame) -> float:
     if frame.format.name not in ("yuv420p", "yuv444p") or frame.color_range == _FULL_RANGE_TAG:
         return 0.0
-    luma = probe.samples_of(frame.planes[0])[::3, ::3]
+    luma = cell_means(probe.samples_of(frame.planes[0])[None])  # compression overshoots at edges
     return float(((luma < 8) | (luma > 243)).mean())
