@@ -16,6 +16,7 @@ from sim_assets.media.codecs import CODEC_TITLES
 
 PICTURE = "meta/preview.jpg"
 _MAX_TASKS = 100
+_READ_STATES = ("observation.state", "observation.environment_state")
 _MEANINGS = {
     "joint": "arm joint positions or targets in radians, then the gripper",
     "q": "all joint positions",
@@ -66,16 +67,21 @@ def _described_extra(feature: Mapping[str, Any]) -> tuple[str, str]:
     return dtype, " × ".join(map(str, shape))
 
 
-def _policy_text(record: Record, features: Features) -> str:
-    """Empty for a dataset that is just as it was recorded."""
-    if not (features.extras or record.packed or not record.tracing):
-        return ""
+def _policy_text(features: Features) -> str:
     by_role: dict[str | None, list[str]] = {"input": [], "output": [], None: []}
     for name, feature in features.describe({}).items():
         by_role[policy_role(name, feature)].append(name)
     titles = {"input": "Takes as inputs", "output": "Predicts", None: "Ignores"}
     rows = [(titles[role], ", ".join(names) or "nothing") for role, names in by_role.items()]
     text = f"\n\n{markdown.table(['A LeRobot policy', 'Features'], rows)}"
+    if features.naming == "maniguard":
+        text += "\n\nLeRobot's policies look for `observation.state` and `action`, which ManiGuard's names lack."
+    pictures = {*features.videos, *features.extras_of_type("image", "video")}
+    if unread := [name for name in by_role["input"] if name not in pictures and name not in _READ_STATES]:
+        text += (
+            "\n\nOf the inputs that are not pictures, ACT, Diffusion, SmolVLA and π0 read only the state. They pass "
+            f"over {markdown.text(', '.join(unread))}. To train them on such a signal, add it to the recipe's `state`."
+        )
     if features.extras_of_type("image", "video"):
         text += (
             "\n\nLeRobot takes every picture and video for a camera, depth and masks too. "
@@ -160,7 +166,7 @@ This is version {record.version}, built on {record.created[:10]}.
 
 Each row holds an action with the state and pictures in which it was chosen.
 
-{_features_table(rows.features)}{_policy_text(record, rows.features)}{_libero_text(entries, rows.features)}
+{_features_table(rows.features)}{_policy_text(rows.features)}{_libero_text(entries, rows.features)}
 
 ## Tasks
 

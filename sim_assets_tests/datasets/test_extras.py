@@ -54,6 +54,7 @@ def test_they_are_copied_declared_and_described(shop, layout):
     card = (root / "README.md").read_text()
     inputs = next(line for line in card.splitlines() if "Takes as inputs" in line)
     assert {name for name in DECLARED if name in inputs} == {FORCE, MASK, DEPTH}
+    assert f"They pass over {FORCE}. " in card
     assert f"| {MATRIX} | float64 | 2 × 3 |" in card
 
 

@@ -24,11 +24,17 @@ def rows_of(root, backend, last):
     return [{key: plain(value) for key, value in dataset[index].items()} for index in range(len(dataset))[-last:]]
 
 
-def policy_inputs(root):
+def policy_roles(root):
+    """Inputs and outputs are told apart as in `make_policy`, of lerobot/policies/factory.py."""
     from lerobot.utils.feature_utils import dataset_to_policy_features
 
-    features = dataset_to_policy_features(LeRobotDataset("test/packed", root=root).features)
-    return [name for name, feature in features.items() if feature.type.value != "ACTION"]
+    declared = LeRobotDataset("test/packed", root=root).features
+    taken = dataset_to_policy_features(declared)
+    return {
+        "Takes as inputs": [name for name, feature in taken.items() if feature.type.value != "ACTION"],
+        "Predicts": [name for name, feature in taken.items() if feature.type.value == "ACTION"],
+        "Ignores": [name for name in declared if name not in taken],
+    }
 
 
 if __name__ == "__main__":
@@ -41,7 +47,7 @@ if __name__ == "__main__":
 
         parts = [LeRobotDataset(f"test/{name}", root=roots[name]) for name in names]
         roots[merged] = merge_datasets(parts, "test/merged", output_dir=merged, **options).root
-        found[f"inputs of {merged}"] = policy_inputs(roots[merged])
+        found[f"roles in {merged}"] = policy_roles(roots[merged])
     for name, root in roots.items():
         last = plan.get("only_last", {}).get(name, 0)
         found[name] = {backend: rows_of(root, backend, last) for backend in plan["backends"]}

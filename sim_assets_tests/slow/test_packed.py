@@ -114,7 +114,10 @@ def test_other_codecs_a_default_merge_and_the_end_of_a_long_file(loaded, name, w
 
 
 def test_the_card_names_the_inputs_that_lerobot_chooses(loaded):
-    assert f"| Takes as inputs | {', '.join(loaded['inputs of merged'])} |" in loaded["card"]
+    roles = loaded["roles in merged"]
+    assert {DEPTH, MASK, FORCE} <= set(roles["Takes as inputs"]) and MATRIX in roles["Ignores"]
+    for role, names in roles.items():
+        assert f"| {role} | {', '.join(names)} |" in loaded["card"]
 
 
 def test_further_features_in_v21(tmp_path):
