@@ -33,6 +33,15 @@ def _content(record: FileRecord) -> int:
     return zlib.crc32(record.sha256.encode(errors="replace"))
 
 
+def _joined(state: int, content: int) -> int:
+    """One number takes a third of the memory of a pair, and a build holds several for each episode."""
+    return state << 32 | content
+
+
+def _parted(joined: int) -> tuple[int, int]:
+    return divmod(joined, 1 << 32)
+
+
 @lru_cache(maxsize=8)
 def _read_ledger(path: Path, file_stamp: str) -> dict[int, int]:
     """State to content. A missing or damaged ledger matches no file, which only costs time."""
@@ -52,8 +61,8 @@ class SoundFiles:
         self._other_paths = other_ledgers
         self._others: list[dict[int, int]] | None = None
         self._listing = Lock()
-        self._seen: dict[int, tuple[int, int]] = {}
-        """Identity to state and content."""
+        self._seen: dict[int, int] = {}
+        """Identity to state and content, as `_joined` has them."""
 
     def has_seen(self, status: os.stat_result) -> bool:
         """Whether a file in just this state was sound."""
@@ -90,7 +99,7 @@ class SoundFiles:
 
     def trust(self, status: os.stat_result, record: FileRecord) -> None:
         """Takes the caller's word that a file in this state holds `record`."""
-        self._seen[_identity(status)] = _state(status), _content(record)
+        self._seen[_identity(status)] = _joined(_state(status), _content(record))
 
     def placed(self, path: str, record: FileRecord) -> bool:
         """Notes a new link to a sound file, or a copy of one. False if the file has been written to meanwhile."""
@@ -108,13 +117,14 @@ class SoundFiles:
                 status = os.stat(path)
             except _MISSING:
                 continue
-            if seen := self._seen.get(_identity(status)):
-                self._seen[_identity(status)] = _state(status), seen[1]
+            seen = self._seen.get(_identity(status))
+            if seen is not None:
+                self._seen[_identity(status)] = _joined(_state(status), _parted(seen)[1])
 
     def save(self, ledger: Path, *, complete: bool) -> None:
         """Unless this run has seen all the files that `ledger` is for, what it held before stays in it."""
         earlier = _read_ledger(ledger, stamp([ledger]))
-        entries = dict(self._seen.values())
+        entries = dict(map(_parted, self._seen.values()))
         if not complete:
             entries = earlier | entries
         if entries != earlier:
@@ -126,15 +136,15 @@ class SoundFiles:
         content = _content(record)
         if self._known_content(identity, state) != content:
             return False
-        self._seen[identity] = state, content
+        self._seen[identity] = _joined(state, content)
         return True
 
     def _known_content(self, identity: int, state: int) -> int | None:
         if state in self._ledger:
             return self._ledger[state]
         seen = self._seen.get(identity)
-        if seen is not None and seen[0] == state:
-            return seen[1]
+        if seen is not None and _parted(seen)[0] == state:
+            return _parted(seen)[1]
         return next((ledger[state] for ledger in self._other_ledgers() if state in ledger), None)
 
     def _other_ledgers(self) -> list[dict[int, int]]:

@@ -236,7 +236,7 @@ def _linked_files(sides: Sequence[_Side]) -> Iterator[str]:
         for chosen in side.chosen:
             yield from (f"{chosen.candidate.trajectory.folder}/{video_name(name)}" for name in chosen.videos)
         if current := side.versions.current():
-            for pattern in ("data/*/*", "videos/*/*/*", "meta/*", "meta/episodes/*/*"):
+            for pattern in ("data/*/*", "videos/*/*/*", "meta/*", "meta/episodes/*/*", f"{lineage.LINEAGE}/*"):
                 yield from map(str, current.glob(pattern))
 
 

@@ -9,7 +9,7 @@ from sim_assets.datasets.versions import Versions
 from sim_assets.exports.reader import Trajectory
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Candidate:
     key: str
     """The caller's name for it, under which the build reports what became of it."""
@@ -90,6 +90,8 @@ def pair_up(entries: Sequence[lineage.Entry], episodes: Sequence[Candidate | lin
     """By position in `episodes`, the position of the same episode in the earlier `entries`. None is used twice."""
     pairs: dict[int, int] = {}
     for mark in _SUREST_FIRST:
+        if len(pairs) == min(len(entries), len(episodes)):
+            break
         used = set(pairs.values())
         free: dict[Hashable, list[int]] = {}
         for position, entry in enumerate(entries):

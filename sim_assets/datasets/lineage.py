@@ -1,8 +1,8 @@
 """What a dataset says about itself, in `meta/sim_assets/`: its record, its lineage table and its files' hashes."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,16 @@ from sim_assets.common.textfiles import UnreadableText, json_bytes, read_json_ob
 FORMAT_VERSION = 1
 RECORD = "meta/sim_assets/dataset.json"
 LINEAGE = "meta/sim_assets/lineage.parquet"
+"""A file or, in a large packed dataset, a folder of them. Parquet's readers take either."""
 FILES = "meta/sim_assets/files.parquet"
+_ROWS_AT_ONCE = 2048
 
 
 class NoLineage(SimAssetsError):
     """A folder is no dataset of ours, or what it says about itself is damaged."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One training episode. `source` and `export` are relative to the home if they lie inside one."""
 
@@ -71,11 +73,23 @@ _DEFAULTS = {field.name: field.default for field in fields(Record) if field.defa
 """These keys are stored only where they differ."""
 
 
-def write_lineage(root: Path, record: Record, entries: Sequence[Entry], files: Mapping[str, FileRecord]) -> None:
-    (root / RECORD).parent.mkdir(parents=True, exist_ok=True)
-    columns = {name: _storable([getattr(entry, name) for entry in entries]) for name in Entry.__annotations__}
-    pq.write_table(pa.table(columns), root / LINEAGE)
-    files = {**files, LINEAGE: FileRecord.of(root / LINEAGE)}
+def write_entries(path: Path, entries: Sequence[Entry]) -> None:
+    schema = pa.schema((field.name, pa.int64() if field.type is int else pa.string()) for field in fields(Entry))
+    with pq.ParquetWriter(path, schema) as writer:
+        for start in range(0, len(entries), _ROWS_AT_ONCE):
+            part = entries[start : start + _ROWS_AT_ONCE]
+            writer.write_table(
+                pa.table({name: _storable([getattr(entry, name) for entry in part]) for name in schema.names})
+            )
+
+
+def part_name(number: int) -> str:
+    """Of a lineage that is a folder."""
+    return f"{LINEAGE}/part-{number:05d}.parquet"
+
+
+def write_record(root: Path, record: Record, files: Mapping[str, FileRecord]) -> None:
+    """Completes a version whose other `files`, the lineage among them, are written."""
     sizes, hashes = zip(*files.values(), strict=True)
     pq.write_table(pa.table({"path": list(files), "size": sizes, "sha256": hashes}), root / FILES)
     stated = {key: value for key, value in vars(record).items() if value != _DEFAULTS.get(key, MISSING)}
@@ -107,26 +121,42 @@ def read_record(root: Path) -> Record:
     return Record(**{name: document[name] for name in Record.__annotations__})
 
 
-def _read_columns(path: Path, names: Sequence[str]) -> list[list[Any]]:
-    damaged = NoLineage(f"{path}: is missing or damaged. Build the dataset again.")
+def _damaged(path: Path) -> NoLineage:
+    return NoLineage(f"{path}: is missing or damaged. Build the dataset again.")
+
+
+def _read_rows(path: Path, names: list[str]) -> Iterator[tuple[Any, ...]]:
     try:
-        table = pq.ParquetFile(path).read()
+        with pq.ParquetFile(path) as file:
+            if not set(names) <= set(file.schema_arrow.names):
+                raise _damaged(path)
+            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names, use_threads=False):
+                yield from zip(*(_with_repeats_shared(batch[name].to_pylist()) for name in names), strict=True)
     except (pa.ArrowException, OSError):
-        raise damaged from None
-    if not set(names) <= set(table.column_names):
-        raise damaged
-    return [table[name].to_pylist() for name in names]
+        raise _damaged(path) from None
+
+
+def _with_repeats_shared(values: list[Any]) -> list[Any]:
+    firsts: dict[str, str] = {}
+    return [firsts.setdefault(value, value) if isinstance(value, str) else value for value in values]
 
 
 def read_entries(root: Path) -> list[Entry]:
-    return list(map(Entry, *_read_columns(root / LINEAGE, list(Entry.__annotations__))))
+    path = root / LINEAGE
+    is_folder = path.is_dir()
+    parts = sorted(path.glob("part-*.parquet")) if is_folder else [path]
+    entries = [Entry(*row) for part in parts for row in _read_rows(part, list(Entry.__annotations__))]
+    if is_folder and [entry.episode_index for entry in entries] != list(range(read_record(root).episodes)):
+        raise _damaged(path)
+    return entries
 
 
 def read_files(root: Path) -> dict[str, FileRecord]:
-    paths, sizes, hashes = _read_columns(root / FILES, ["path", "size", "sha256"])
-    if any(path.startswith("/") or "/../" in f"/{path}" for path in paths):
+    rows = _read_rows(root / FILES, ["path", "size", "sha256"])
+    files = {path: FileRecord(size, sha256) for path, size, sha256 in rows}
+    if any(path.startswith("/") or "/../" in f"/{path}" for path in files):
         raise NoLineage(f"{root / FILES}: names a file outside the dataset. Build the dataset again.")
-    return dict(zip(paths, map(FileRecord, sizes, hashes), strict=True))
+    return files
 
 
 def is_intact(root: Path, sound: SoundFiles) -> bool:
@@ -140,4 +170,4 @@ def is_intact(root: Path, sound: SoundFiles) -> bool:
 def describe_entry(entry: Entry, home: Path | None) -> dict[str, Any]:
     """The entry for people: options unpacked, paths absolute."""
     paths = {name: str((home or Path("/")) / getattr(entry, name)) for name in ("source", "export")}
-    return vars(entry) | paths | {"options": json.loads(entry.options)}
+    return asdict(entry) | paths | {"options": json.loads(entry.options)}

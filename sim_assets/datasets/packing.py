@@ -1,5 +1,6 @@
 """The packed layout: many episodes to each file. A file whose contents are as before is linked, not written."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,10 +14,12 @@ from sim_assets.datasets.candidates import Places, Published
 from sim_assets.datasets.episodes_table import Placement, Placements
 from sim_assets.datasets.grouping import regroup
 from sim_assets.datasets.output import Output
-from sim_assets.datasets.packs import DataPacks, EpisodePacks, Packs, VideoPacks
+from sim_assets.datasets.packs import DataPacks, EpisodePacks, LineagePacks, Packs, VideoPacks
 from sim_assets.datasets.rows import Rows
 
 LISTING = "meta/sim_assets/packs.json"
+MAX_WHOLE_LINEAGE = 1000
+"""Episodes. A longer lineage is packed too, so that versions share it."""
 
 
 class _Pack(BaseModel):
@@ -51,8 +54,16 @@ def _read_listing(root: Path) -> _Listing:
         return _Listing()
 
 
-def write_packed(output: Output, rows: Rows, layout: str, previous: Published | None, *, share: bool) -> int:
-    """Writes the data, the videos and the episodes table. Returns how many first episodes have only linked files.
+def write_packed(
+    output: Output,
+    rows: Rows,
+    entries: Sequence[lineage.Entry],
+    layout: str,
+    previous: Published | None,
+    *,
+    share: bool,
+) -> int:
+    """Writes the series of files. Returns how many first episodes have only linked data, videos and statistics.
 
     Without `share`, the files still get the episodes that they had. They then come out with the same bytes, and can
     mend the older versions.
@@ -65,9 +76,12 @@ def write_packed(output: Output, rows: Rows, layout: str, previous: Published | 
         videos[key] = packer.place(packs)
         packer.listing.delays[key] = packs.delay
     packer.place(EpisodePacks(rows, layout, Placements(data, videos)))
+    untouched = packer.untouched
+    if len(entries) > MAX_WHOLE_LINEAGE:
+        packer.place(LineagePacks(entries))
     output.path(LISTING).write_bytes(json_bytes(packer.listing.model_dump()))
     output.note(LISTING)
-    return packer.untouched
+    return untouched
 
 
 class _Packer:

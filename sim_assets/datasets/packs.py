@@ -1,13 +1,13 @@
-"""The three kinds of file in a packed dataset: how much each holds, what it depends on, and how it is written."""
+"""The kinds of file in a packed dataset: how much each holds, what it depends on, and how it is written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from sim_assets.common.fingerprint import digest
-from sim_assets.datasets import episodes_table
+from sim_assets.datasets import episodes_table, lineage
 from sim_assets.datasets.cache import cache_key
 from sim_assets.datasets.episodes_table import Placements
 from sim_assets.datasets.grouping import Room
@@ -123,6 +123,26 @@ class EpisodePacks(Packs):
 
     def write(self, path: Path, number: int, episodes: range) -> None:
         episodes_table.write_episodes(path, number, self._rows, episodes, self._placements)
+
+
+class LineagePacks(Packs):
+    name = "lineage"
+
+    def __init__(self, entries: Sequence[lineage.Entry]) -> None:
+        self._entries = entries
+        self.room = Room(np.full(len(entries), 1 / _MAX_LISTED))
+
+    def path_of(self, number: int) -> str:
+        return lineage.part_name(number)
+
+    def contents_of(self, number: int, episodes: range) -> str:
+        so_far = digest(self.name)
+        for index in episodes:
+            so_far = digest(so_far, repr(self._entries[index]))
+        return so_far
+
+    def write(self, path: Path, number: int, episodes: range) -> None:
+        lineage.write_entries(path, self._entries[episodes.start : episodes.stop])
 
 
 def _room(rows: Rows, sizes: Iterable[int], file_mb: int) -> Room:

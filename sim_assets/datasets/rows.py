@@ -43,6 +43,7 @@ class Batch:
 class Rows:
     def __init__(self, features: Features, chosen: Sequence[Chosen], cache: ContentsCache, sound: SoundFiles) -> None:
         self.features = features
+        self._has_extra_columns = bool(features.extra_columns)
         self.chosen = chosen
         self._cache = cache
         self._sound = sound
@@ -61,6 +62,8 @@ class Rows:
 
     def extra_bytes(self, episode: int) -> int:
         """What the episode's further columns take on disk."""
+        if not self._has_extra_columns:
+            return 0
         record = self.chosen[episode].candidate.trajectory.files.get(EXTRA_TABLE)
         return 0 if record is None else record.size
 
@@ -88,7 +91,7 @@ class Rows:
             values = batch.columns[column.name]
             flat = pa.array(values.ravel())
             arrays[column.name] = pa.FixedSizeListArray.from_arrays(flat, values.shape[1]) if column.vector else flat
-        if not self.features.extra_columns:
+        if not self._has_extra_columns:
             return pa.table(arrays)
         table = pa.table(arrays)
         extras = pa.concat_tables(self._extras(index).cast(self._extra_schema) for index in batch.episodes)

@@ -1,6 +1,7 @@
 """`to-lerobot` without a home: one family of an export folder, or several, into a dataset."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -128,6 +129,7 @@ def to_lerobot(
     if limit is not None:
         folders = _members_first(folders, versions)[:limit]
     offer, unsuccessful = _open_exports(folders, held_out_before(versions, settings.validation))
+    del folders
 
     left_out = {export.key: LeftOut.because(Omission.DAMAGED, export.reason) for export in offer.unopened}
     left_out |= unsuccessful
@@ -157,7 +159,7 @@ def _subfolders(folder: Path) -> list[Path]:
     return [folder / entry.name for entry in os.scandir(folder) if not entry.name.startswith(".") and entry.is_dir()]
 
 
-def _export_folders(exports: Path, family: str) -> list[Path]:
+def _export_folders(exports: Path, family: str) -> list[str]:
     """The family's `TASK/traj_*` folders in natural order. Refuses a family that has none."""
     root = exports / family
     if not exports.is_dir():
@@ -175,34 +177,34 @@ def _export_folders(exports: Path, family: str) -> list[Path]:
                 )
             # ManiGuard's exporter leaves `.partial` folders behind when it fails.
             if path.name.startswith("traj_") and not path.name.endswith(".partial"):
-                folders.append(path)
+                folders.append(str(path))
     if not folders:
         raise SimAssetsError(f"{root}: holds no TASK/traj_* folders. Run `sim-assets export` first.")
     return folders
 
 
-def _members_first(folders: list[Path], versions: Versions) -> list[Path]:
+def _members_first(folders: list[str], versions: Versions) -> list[str]:
     """So that a limit keeps the episodes that are already there, in their order."""
     published = filter(None, [newest(versions), newest(versions.validation)])
     exports = [entry.export for version in published for entry in version.entries]
     positions = {export: position for position, export in enumerate(exports)}
-    return sorted(folders, key=lambda folder: positions.get(str(folder), len(exports)))
+    return sorted(folders, key=lambda folder: positions.get(folder, len(exports)))
 
 
-def _open_exports(folders: list[Path], held_out_ids: set[str]) -> tuple[Offer, dict[str, LeftOut]]:
+def _open_exports(folders: list[str], held_out_ids: set[str]) -> tuple[Offer, dict[str, LeftOut]]:
     """What is offered to the dataset, and the unsuccessful episodes, which are not."""
     candidates = []
     unopened = []
     unsuccessful = {}
     for folder in folders:
         try:
-            trajectory = open_trajectory(folder)
+            trajectory = open_trajectory(Path(folder))
         except InvalidEpisode as error:
-            unopened.append(Unopened(str(folder), str(folder), str(error)))
+            unopened.append(Unopened(folder, folder, str(error)))
             continue
         was_accepted = trajectory.provenance is not None and trajectory.provenance.accepted
         if trajectory.meta.success is False and not was_accepted:
-            unsuccessful[str(folder)] = LeftOut.because(Omission.UNSUCCESSFUL, _UNSUCCESSFUL)
+            unsuccessful[folder] = LeftOut.because(Omission.UNSUCCESSFUL, _UNSUCCESSFUL)
             continue
         candidate = _candidate(trajectory)
         candidates.append(replace(candidate, held_out=True) if candidate.episode_id in held_out_ids else candidate)
@@ -210,14 +212,14 @@ def _open_exports(folders: list[Path], held_out_ids: set[str]) -> tuple[Offer, d
 
 
 def _candidate(trajectory: Trajectory) -> Candidate:
-    folder = str(trajectory.folder)
-    family, task, folder_name = trajectory.folder.parts[-3:]
+    folder = trajectory.folder_text
+    parts = trajectory.folder.parts
+    family = sys.intern(parts[-3])
+    task = sys.intern(parts[-2])
     if origin := trajectory.provenance:
         return Candidate(folder, trajectory, family, task, origin.name, origin.source, folder)
     # ManiGuard's exports do not say where their source is, so their lineage ends at the export.
-    attempt = trajectory.meta.source_attempt
-    stated_name = attempt.get("traj") if isinstance(attempt, dict) else None
-    return Candidate(folder, trajectory, family, task, str(stated_name or folder_name), folder, folder)
+    return Candidate(folder, trajectory, family, task, trajectory.meta.attempt_name or parts[-1], folder, folder)
 
 
 def _datasets(builds: list[Build], out_root: Path) -> list[Dataset]:

@@ -94,7 +94,9 @@ def write_version(output: Output, draft: Draft, shared: Shared | None) -> int:
     """
     rows = draft.rows
     if draft.record.packed:
-        untouched = packing.write_packed(output, rows, draft.record.layout, draft.previous, share=shared is not None)
+        untouched = packing.write_packed(
+            output, rows, draft.entries, draft.record.layout, draft.previous, share=shared is not None
+        )
     else:
         _write_per_episode(output, draft, shared)
         untouched = 0 if shared is None else shared.episodes
@@ -108,12 +110,13 @@ def write_version(output: Output, draft: Draft, shared: Shared | None) -> int:
         link_or_copy(shared.version / card.PICTURE, output.path(card.PICTURE))
     else:
         output.path(card.PICTURE).write_bytes(_picture(rows.chosen))
+    if not (output.root / lineage.LINEAGE).exists():
+        lineage.write_entries(output.path(lineage.LINEAGE), draft.entries)
     for path in sorted(meta.rglob("*.*")):
         name = path.relative_to(output.root).as_posix()
-        if name not in output.files:
+        if name not in output.files and path.is_file():
             output.note(name)
-    lineage.write_lineage(output.root, draft.record, draft.entries, output.files)
-    output.sound.read(output.root / lineage.LINEAGE)
+    lineage.write_record(output.root, draft.record, output.files)
     return min(untouched, 0 if shared is None else shared.episodes)
 
 

@@ -46,7 +46,8 @@ def extra_column(feature: str) -> str:
 def recorded_videos(trajectory: Trajectory) -> dict[str, FileRecord]:
     """`Contents.videos`, for an export that has a record."""
     further = [name for name, feature in trajectory.extras.items() if feature["dtype"] == "video"]
-    return {name: trajectory.files[layout.video_name(name)] for name in (*trajectory.sizes, *further)}
+    files = trajectory.files
+    return {name: files[layout.video_name(name)] for name in (*trajectory.sizes, *further)}
 
 
 def read_contents(trajectory: Trajectory, sound: SoundFiles) -> Contents:

@@ -16,7 +16,7 @@ from sim_assets.exports.destinations import has_origin, is_export_of
 from sim_assets.exports.options import ExportOptions
 from sim_assets.exports.outcomes import ExportOutcome
 from sim_assets.exports.publishing import reuse_export
-from sim_assets.exports.reader import Meta, open_trajectory, read_record
+from sim_assets.exports.reader import MetaDocument, open_trajectory, read_meta, read_record
 from sim_assets.exports.videos import wanted_videos
 from sim_assets.exports.writer import meta_document
 
@@ -30,13 +30,14 @@ class Verdict(NamedTuple):
 
 def judge_existing(folder: Path, episode: Episode, fingerprint: str, options: ExportOptions) -> Verdict:
     """`KEPT`, `DAMAGED`, `OUTDATED` or `CONFLICT`. Raises `HeldOut` for an export that the frame screen now stops."""
-    wanted = Meta.model_validate(meta_document(episode, wanted_videos(episode, options.export)))
+    wanted = MetaDocument.model_validate(meta_document(episode, wanted_videos(episode, options.export)))
     if not is_export_of(folder, episode):
         reason = f"{folder} exists and is no export of this episode. Move it, or choose another OUTPUT."
         return Verdict(ExportOutcome.CONFLICT, reason)
     try:
         trajectory = open_trajectory(folder)
-        differing = [key for key, value in wanted if getattr(trajectory.meta, key) != value]
+        meta = read_meta(folder)
+        differing = [key for key, value in wanted if getattr(meta, key) != value]
         if not differing and reuse_export(folder, fingerprint, options, meta_checked=True):
             return Verdict(ExportOutcome.KEPT)
         columns = read_contents(trajectory, SoundFiles()).columns

@@ -1,12 +1,14 @@
 """Opening a `traj_*` folder, ours or ManiGuard's. `meta.json` is checked against the files, never just believed."""
 
 import json
-import sys
-from collections.abc import Mapping
+import pickle
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -25,6 +27,8 @@ from sim_assets.exports import layout
 from sim_assets.exports.extras import Declared
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.media.codecs import Codec
+
+Value = TypeVar("Value")
 
 EXPORT_AGAIN = "Export the episode again, with `export --update`."
 _RAW_DEFAULTS = {"fps": 30, "resolution": 256}
@@ -49,7 +53,7 @@ class PromptChange(BaseModel):
     prompt: str
 
 
-class Meta(Sparse):
+class MetaDocument(Sparse):
     """`meta.json`."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -71,23 +75,62 @@ class Meta(Sparse):
     prompt_changes: list[PromptChange] | None = None
 
     @model_validator(mode="after")
-    def _changes_are_in_order(self) -> "Meta":
-        if any(rows <= 0 for _, rows in self.prompt_runs):
+    def _changes_are_in_order(self) -> "MetaDocument":
+        bounds = [0, *(change.row for change in self.prompt_changes or ()), self.n_steps]
+        if any(end <= start for start, end in pairwise(bounds)):
             raise ValueError("has `prompt_changes` whose rows are not in rising order within the episode.")
         return self
-
-    @property
-    def prompt_runs(self) -> list[tuple[str, int]]:
-        """Each instruction in turn, with the number of rows that it lasts."""
-        changes = self.prompt_changes or []
-        prompts = [self.prompt, *(change.prompt for change in changes)]
-        bounds = pairwise([0, *(change.row for change in changes), self.n_steps])
-        return [(prompt, end - start) for prompt, (start, end) in zip(prompts, bounds, strict=True)]
 
     @property
     def size(self) -> tuple[int, int] | None:
         """Height and width. None if there are no cameras, or they differ."""
         return (self.resolution, self.resolution) if isinstance(self.resolution, int) else self.resolution
+
+
+class Meta(NamedTuple):
+    """The part of `meta.json` that a dataset needs of each of its thousands of episodes at once."""
+
+    source_episode_id: str
+    source_profile: dict[str, Any] | None
+    attempt_name: str | None
+    n_steps: int
+    fps: int
+    video_keys: list[str]
+    state_field: str
+    state_space: str | None
+    action_source: str
+    action_space: str | None
+    success: Any
+    prompt: str
+    prompt_changes: tuple[tuple[int, str], ...]
+    """Each row from which another instruction holds, with that instruction."""
+
+    @classmethod
+    def of(cls, document: MetaDocument) -> "Meta":
+        attempt = document.source_attempt
+        attempt_name = attempt.get("traj") if isinstance(attempt, dict) else None
+        return cls(
+            source_episode_id=document.source_episode_id,
+            source_profile=_shared(document.source_profile),
+            attempt_name=str(attempt_name) if attempt_name else None,
+            n_steps=document.n_steps,
+            fps=document.fps,
+            video_keys=_shared(document.video_keys),
+            state_field=_shared(document.state_field),
+            state_space=_shared(document.state_space),
+            action_source=_shared(document.action_source),
+            action_space=_shared(document.action_space),
+            success=document.success,
+            prompt=_shared(document.prompt),
+            prompt_changes=tuple((change.row, change.prompt) for change in document.prompt_changes or ()),
+        )
+
+    @property
+    def prompt_runs(self) -> list[tuple[str, int]]:
+        """Each instruction in turn, with the number of rows that it lasts."""
+        starts = [(0, self.prompt), *self.prompt_changes]
+        ends = [*(row for row, _ in self.prompt_changes), self.n_steps]
+        return [(prompt, end - start) for (start, prompt), end in zip(starts, ends, strict=True)]
 
 
 class Provenance(NamedTuple):
@@ -105,15 +148,25 @@ class Provenance(NamedTuple):
     @classmethod
     def of(cls, record: ExportRecord) -> "Provenance":
         origin = record.origin
-        options = sys.intern(json.dumps(record.options))
-        return cls(origin.format, origin.path, origin.name, options, record.code_version, record.robot, record.accepted)
+        return cls(
+            source_format=_shared(origin.format),
+            source=origin.path,
+            name=origin.name,
+            options=_shared(json.dumps(record.options)),
+            code_version=_shared(record.code_version),
+            robot=_shared(record.robot),
+            accepted=record.accepted,
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trajectory:
-    """What an export says of itself. `contents.read_contents` reads the rest."""
+    """What an export says of itself. `contents.read_contents` reads the rest.
 
-    folder: Path
+    A build holds one for every episode, so it is kept small. Its lists and dicts are shared, and must not be changed.
+    """
+
+    folder_text: str
     meta: Meta
     provenance: Provenance | None
     """None for an export that ManiGuard made."""
@@ -124,8 +177,7 @@ class Trajectory:
     """Camera to height and width."""
     state_names: tuple[str, ...]
     action_names: tuple[str, ...]
-    files: dict[str, FileRecord]
-    """What the record says its files hold, but for `meta.json`. Empty for an export that ManiGuard made."""
+    files_json: str = "{}"
     codecs: dict[str, Codec] = field(default_factory=dict)
     """By camera, where that is not H.264."""
     has_copied_video: bool = False
@@ -134,20 +186,41 @@ class Trajectory:
     """The recording's own names of the state's and the action's dimensions, where it has such."""
     extras: Declared = field(default_factory=dict)
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.folder_text)
+
+    @property
+    def files(self) -> dict[str, FileRecord]:
+        """What the record says its files hold, but for `meta.json`. Empty for an export that ManiGuard made."""
+        return {name: FileRecord(*record) for name, record in json.loads(self.files_json).items()}
+
 
 def open_trajectory(folder: Path) -> Trajectory:
     """Reads the two JSON files, and raises `InvalidEpisode` if they are damaged or disagree."""
-    meta_path = folder / layout.META
+    meta = read_meta(folder)
+    with _blaming_meta(folder):
+        record = read_record(folder)
+    return _open_foreign(folder, meta) if record is None else _open_recorded(folder, meta, record)
+
+
+def read_meta(folder: Path) -> MetaDocument:
+    """Raises `InvalidEpisode` if it is damaged."""
+    path = folder / layout.META
+    with _blaming_meta(folder):
+        document = read_json_object(path)
+        if raw.is_raw(document):
+            document = _RAW_DEFAULTS | document | _RAW_MEANINGS | {"source_episode_id": raw.identity(folder)}
+        return validate(MetaDocument, document, path)
+
+
+@contextmanager
+def _blaming_meta(folder: Path) -> Iterator[None]:
     try:
-        with hdf5.blaming(meta_path):
-            document = read_json_object(meta_path)
-            if raw.is_raw(document):
-                document = _RAW_DEFAULTS | document | _RAW_MEANINGS | {"source_episode_id": raw.identity(folder)}
-            meta = validate(Meta, document, meta_path)
-            record = read_record(folder)
+        with hdf5.blaming(folder / layout.META):
+            yield
     except UnreadableText as error:
         raise InvalidEpisode(f"{error} {EXPORT_AGAIN}") from None
-    return _open_foreign(folder, meta) if record is None else _open_recorded(folder, meta, record)
 
 
 def read_record(folder: Path) -> ExportRecord | None:
@@ -171,7 +244,7 @@ def require_intact(folder: Path, files: Mapping[str, FileRecord], sound: SoundFi
         raise InvalidEpisode(pointer_message(changed) or damage)
 
 
-def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory:
+def _open_recorded(folder: Path, meta: MetaDocument, record: ExportRecord) -> Trajectory:
     sizes = {camera: (video.height, video.width) for camera, video in record.videos.items()}
     agreements = {
         "fps": meta.fps == record.fps,
@@ -182,35 +255,41 @@ def _open_recorded(folder: Path, meta: Meta, record: ExportRecord) -> Trajectory
     for key, agrees in agreements.items():
         if not agrees:
             raise InvalidEpisode(f"{folder / layout.META}: `{key}` does not describe the files. {EXPORT_AGAIN}")
-    state_names = tuple(map(sys.intern, record.state_names))
+    state_names = tuple(record.state_names)
     if meta.state_space != record.state_space:
         state_names = meanings.state_names(meta.state_space, len(state_names))
-    action_names = tuple(map(sys.intern, record.action_names))
+    action_names = tuple(record.action_names)
     if meta.action_space != record.action_space:
         action_names = meanings.action_names(meta.action_space, len(action_names), meta.action_source)
+    recorded_names = record.recorded_state_names, record.recorded_action_names
+    # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead of hashed.
+    files = {name: file for name, file in record.files.items() if name != layout.META}
     return Trajectory(
-        folder=folder,
-        meta=meta,
+        folder_text=str(folder),
+        meta=Meta.of(meta),
         provenance=Provenance.of(record),
         fingerprint=digest(record.fingerprint, meta),
         files_stamp=digest(record.files),
-        sizes=sizes,
-        state_names=state_names,
-        recorded_names=(_shared(record.recorded_state_names), _shared(record.recorded_action_names)),
-        action_names=action_names,
-        # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead of hashed.
-        files={name: file for name, file in record.files.items() if name != layout.META},
-        codecs={camera: video.codec for camera, video in record.videos.items() if video.codec},
+        sizes=_shared(sizes),
+        state_names=_shared(state_names),
+        recorded_names=_shared(tuple(None if names is None else tuple(names) for names in recorded_names)),
+        action_names=_shared(action_names),
+        files_json=json.dumps(files, separators=(",", ":")),
+        codecs=_shared({camera: video.codec for camera, video in record.videos.items() if video.codec}),
         has_copied_video=any(video.copied for video in record.videos.values()),
-        extras=record.extras,
+        extras=_shared(record.extras),
     )
 
 
-def _shared(names: list[str] | None) -> tuple[str, ...] | None:
-    return None if names is None else tuple(map(sys.intern, names))
+_unpickled = lru_cache(maxsize=1024)(pickle.loads)
 
 
-def _open_foreign(folder: Path, meta: Meta) -> Trajectory:
+def _shared(value: Value) -> Value:
+    """An equal value, which is one object for all the exports that have it."""
+    return cast(Value, _unpickled(pickle.dumps(value)))
+
+
+def _open_foreign(folder: Path, meta: MetaDocument) -> Trajectory:
     videos = [folder / layout.video_name(camera) for camera in meta.video_keys]
     for video in videos:
         if not video.is_file() or not video.stat().st_size:
@@ -222,13 +301,12 @@ def _open_foreign(folder: Path, meta: Meta) -> Trajectory:
         state_width = hdf5.dataset(file, "state").shape[-1]
         action_width = hdf5.dataset(file, "actions").shape[-1]
     return Trajectory(
-        folder=folder,
-        meta=meta,
+        folder_text=str(folder),
+        meta=Meta.of(meta),
         provenance=None,
         fingerprint=digest(meta, file_sha256(table)),
         files_stamp=digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, videos)]),
-        sizes={} if meta.size is None else dict.fromkeys(meta.video_keys, meta.size),
-        state_names=meanings.state_names(meta.state_space, state_width),
-        action_names=meanings.action_names(meta.action_space, action_width, meta.action_source),
-        files={},
+        sizes=_shared({} if meta.size is None else dict.fromkeys(meta.video_keys, meta.size)),
+        state_names=_shared(meanings.state_names(meta.state_space, state_width)),
+        action_names=_shared(meanings.action_names(meta.action_space, action_width, meta.action_source)),
     )

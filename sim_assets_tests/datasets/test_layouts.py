@@ -1,5 +1,6 @@
 """The packed layout, and datasets without the tracing columns."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sim_assets.api import SimAssetsError, trace, validate
-from sim_assets.datasets import packs
+from sim_assets.datasets import packing, packs, rows, series
 from sim_assets.datasets.builder import build_datasets
 from sim_assets.datasets.features import TRACING_COLUMNS
 from sim_assets.datasets.grouping import Room, regroup
@@ -95,6 +96,46 @@ def test_an_append_links_the_full_files_and_a_removal_rewrites_one_video(shop, c
         *["Lift the cube."] * 2,
     ]
     assert "0 added, 2 removed, 1 changed, 3 renumbered" in cli("versions", "diff", shop.link, 2, 4).out
+
+
+def test_quantiles_are_numpys_when_no_part_of_a_build_holds_all_rows(shop, small_files, monkeypatch):
+    monkeypatch.setattr(series, "BLOCK", 16)
+    monkeypatch.setattr(series, "_PIVOT_STEP", 4)
+    monkeypatch.setattr(rows, "_BATCH_EPISODES", 2)
+    for plan in ({90: 17, 1: 30, 40: 1}, {7: 11, 60: 5}):
+        for mark, steps in plan.items():
+            shop.add(mark, steps=steps, **ONE_CAMERA)
+        root = shop.build(layout="packed")
+    stated = json.loads((root / "meta/stats.json").read_text())
+    table = pq.read_table(root / "data")
+    for feature in table.column_names:
+        values = np.array(table[feature].to_pylist(), np.float64).reshape(64, -1)
+        found = [stated[feature][name] for name in ("q01", "q10", "q50", "q90", "q99")]
+        assert np.allclose(found, np.quantile(values, [0.01, 0.1, 0.5, 0.9, 0.99], axis=0), rtol=1e-12, atol=0)
+
+
+def test_versions_share_a_long_lineage_and_a_lost_part_is_noticed(shop, cli, monkeypatch):
+    monkeypatch.setattr(packing, "MAX_WHOLE_LINEAGE", 3)
+    for mark in (1, 2, 3):
+        shop.add(mark, **ONE_CAMERA)
+    assert (shop.build(layout="packed") / "meta/sim_assets/lineage.parquet").is_file()
+    folders = []
+    for mark in (4, 5):
+        shop.add(mark, **ONE_CAMERA)
+        folders.append(shop.build(layout="packed") / "meta/sim_assets/lineage.parquet")
+    (whole,), (shared, added) = (sorted(folder.iterdir()) for folder in folders)
+    assert shared.samefile(whole)
+    names = [f"attempt_{mark:06d}_g0" for mark in range(1, 6)]
+    assert pq.read_table(folders[1])["name"].to_pylist() == names
+    assert [trace(shop.link, index)["name"] for index in range(5)] == names
+    assert "2 added, 0 removed, 0 changed" in cli("versions", "diff", shop.link, 1, 3).out
+    assert cli("publish", shop.link, shop.root / "out").code == 0
+
+    added.unlink()
+    assert not validate(shop.link).passed
+    with pytest.raises(SimAssetsError, match=r"lineage\.parquet: is missing or damaged"):
+        trace(shop.link, 0)
+    assert trace(shop.build(layout="packed"), 4)["name"] == names[4]
 
 
 def test_appends_join_their_small_files(shop):

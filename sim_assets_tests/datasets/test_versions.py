@@ -76,7 +76,7 @@ def test_retention_spares_the_pinned_the_newest_and_the_recent(shop, cli):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(writer, "write_tables"), (lineage, "write_lineage"), (Versions, "make_current")]
+    ("owner", "step"), [(writer, "write_tables"), (lineage, "write_record"), (Versions, "make_current")]
 )
 def test_a_crash_leaves_the_old_version_current_and_the_next_run_finishes(shop, monkeypatch, owner, step):
     shop.add(1)
