@@ -9,7 +9,18 @@ from pathlib import Path
 
 import av
 
-from benchmarks import comparison, conversion, faults, footage, growing_file, partitions, rendering, scale, visual
+from benchmarks import (
+    comparison,
+    conversion,
+    faults,
+    footage,
+    growing_file,
+    packed,
+    partitions,
+    rendering,
+    scale,
+    visual,
+)
 from benchmarks.measuring import ALL_CORES, RELEASE, TODAY, Figure
 from benchmarks.sizes import FULL, SMALL
 
@@ -32,6 +43,8 @@ _OF_ANY_SIZE = {
     "files": partitions.files,
     "tasks": partitions.tasks,
     "idle": partitions.idle,
+    "packed": packed.packed,
+    "recipe_memory": packed.recipe_memory,
     "one_more_demo": growing_file.one_more_demo,
 }
 

@@ -25,7 +25,7 @@ _LINKS_PER_FILE = 50_000  # a file can have only so many
 _TICKING = Path(__file__).with_name("ticking.py")
 
 
-def _record_tiny(folder: Path) -> None:
+def record_tiny(folder: Path) -> None:
     with Recorder(folder, resolution=(16, 16), action_hz=20, cameras=["front"], manifest=_MANIFEST) as recorder:
         for step in range(4):
             if step:
@@ -40,7 +40,7 @@ def tiny_collection(root: Path, count: int, per_task: int = 200) -> Path:
     for number in range(count):
         if number % _LINKS_PER_FILE == 0:
             original = root.with_name(f".{root.name}.original{number}")
-            _record_tiny(original)
+            record_tiny(original)
             document = json.loads((original / "episode.json").read_text())
         task = number // per_task
         folder = root / f"family_{task % 5}/task_{task // 5:04d}/attempt_{number:06d}_g0"

@@ -1,7 +1,7 @@
 """The routes that sim_assets is measured against. Run as a script, by whichever interpreter has the library.
 
 Usage: peers.py plain COLLECTION OUTPUT | lerobot FRAMES OUTPUT | read BACKEND DATASET DATASET
-       | renderer SCENE POSITIONS [OUTPUT] | decode FOLDER
+       | renderer SCENE POSITIONS [OUTPUT] | decode FOLDER | open DATASET
 """
 
 import io
@@ -84,6 +84,16 @@ def read(backend: str, *roots: str) -> None:
     print(json.dumps(spent))
 
 
+def first_open(root: str) -> None:
+    """Prints the CPU seconds, without the imports, until LeRobot has opened the dataset and given its last row."""
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+    started = time.process_time()
+    dataset = LeRobotDataset("bench/open", root=root, video_backend="pyav")
+    last = dataset[len(dataset) - 1]
+    print(json.dumps({"cpu_s": time.process_time() - started, "episodes": int(last["episode_index"]) + 1}))
+
+
 def renderer(scene: str, positions: str, output: str = "") -> None:
     """MuJoCo's own `Renderer` in a plain loop, which may also write each PNG. Prints the loop's frames a second."""
     os.environ.setdefault("MUJOCO_GL", "egl")
@@ -118,4 +128,5 @@ def decode(root: str) -> None:
 
 if __name__ == "__main__":
     routes: dict[str, Any] = {"plain": plain, "lerobot": lerobot, "read": read, "renderer": renderer, "decode": decode}
+    routes["open"] = first_open
     routes[sys.argv[1]](*sys.argv[2:])

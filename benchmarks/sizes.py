@@ -14,6 +14,7 @@ class Sizes:
     graph_episodes: int
     episodes_per_core: int
     dataset_episodes: int
+    appends: int
     episode_rows: int
     demo_rows: int
     demos_in_file: int
@@ -34,6 +35,7 @@ FULL = Sizes(
     graph_episodes=50,
     episodes_per_core=3,
     dataset_episodes=2000,
+    appends=100,
     episode_rows=4500,
     demo_rows=3000,
     demos_in_file=2000,
@@ -53,6 +55,7 @@ SMALL = Sizes(
     graph_episodes=3,
     episodes_per_core=1,
     dataset_episodes=200,
+    appends=8,
     episode_rows=150,
     demo_rows=300,
     demos_in_file=100,
