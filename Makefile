@@ -11,7 +11,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints/sim-assets.txt
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or later is needed. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints/sim-assets.txt --editable '.[dev,cluster]'
+	$(BIN)/pip install --quiet --constraint constraints/sim-assets.txt --editable '.[dev,cluster,mitsuba]'
 	touch $@
 
 demo: $(INSTALLED)

@@ -1,5 +1,6 @@
 """What a back end's interpreter has installed. Nothing of a vendor's is imported, so no licence prompt can appear."""
 
+import importlib.util
 import json
 import subprocess
 import sys
@@ -32,6 +33,10 @@ def simulator_version(backend: Backend, python: str) -> str:
             f"{python}: has {backend.name} {version}, but the back end is for {backend.version_prefix}x. Install that."
         )
     return version
+
+
+def is_installed_here(backend: Backend) -> bool:
+    return importlib.util.find_spec(backend.distributions[0]) is not None
 
 
 def installed(backend: Backend, python: str, distributions: tuple[str, ...]) -> Installed:

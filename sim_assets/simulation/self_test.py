@@ -12,6 +12,7 @@ from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.backends.registry import backend_named, default_backend
+from sim_assets.simulation.profiles import Profile
 from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
@@ -93,9 +94,8 @@ def known_states() -> States:
     )
 
 
-def on_known_geometry(backend: Backend, simulators: Simulators) -> Findings:
+def on_known_geometry(backend: Backend, simulators: Simulators, profile: Profile) -> Findings:
     """For a back end whose worker renders colour and depth of the built-in simulator's scenes."""
-    profile = backend.profile()
     camera = STANDARD_CAMERAS[0]
     states = known_states().for_backend(backend, profile, simulators)
     worker, opened = states.open(simulators, profile)

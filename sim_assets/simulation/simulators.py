@@ -13,7 +13,7 @@ from sim_assets.common.parallel import CORES, ordered_map
 from sim_assets.common.textfiles import validate
 from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.backends.registry import all_backends, backend_named
-from sim_assets.simulation.interpreters import simulator_version
+from sim_assets.simulation.interpreters import is_installed_here, simulator_version
 from sim_assets.simulation.options import Simulator
 from sim_assets.simulation.worker.process import Host, Worker
 
@@ -55,7 +55,9 @@ class Simulators:
         return self._settings.get(backend.name, _UNSET)
 
     def is_configured(self, backend: Backend) -> bool:
-        return not backend.needs_own_python or self.settings(backend).python is not None
+        if self.settings(backend).python is not None:
+            return True
+        return not backend.needs_own_python and (backend.extra is None or is_installed_here(backend))
 
     def configured(self) -> list[Backend]:
         return [backend for backend in all_backends() if self.is_configured(backend)]
@@ -70,7 +72,7 @@ class Simulators:
                 return backend
             raise NoSimulator(
                 f"{needs} {backend.recorders[simulator]}, which recorded it and is not configured. "
-                f"Set `simulators.{backend.name}.python`."
+                + (_installing(backend) if backend.extra else f"Set `simulators.{backend.name}.python`.")
             )
         raise NoSimulator(f"{needs} {simulator}, which recorded it and is not configured.")
 
@@ -122,6 +124,8 @@ class Simulators:
 
     def _python(self, backend: Backend) -> str:
         if not self.is_configured(backend):
+            if backend.extra:
+                raise NoSimulator(f"`{backend.name}` is not installed. {_installing(backend)}")
             raise NoSimulator(
                 f"`{backend.name}` has no interpreter. Set `simulators.{backend.name}.python` (--python)."
             )
@@ -138,6 +142,10 @@ class Simulators:
             for variable in backend.card_variables:
                 environment.setdefault(variable, card)
         return environment
+
+
+def _installing(backend: Backend) -> str:
+    return f"Install it with: pip install 'sim-assets[{backend.extra}]'"
 
 
 def _as_setting(value: Any) -> Any:

@@ -73,7 +73,7 @@ class States:
     ) -> tuple[Worker, Opened]:
         """Returns a worker with the scene loaded, and what it says of that."""
         self.scene.require_cameras(profile.camera_keys)
-        scene = self.scene.located([Path(folder) for folder in simulators.settings(self.backend).asset_dirs])
+        scene = self.scene.located([Path(folder) for folder in self.backend.asset_dirs(simulators)])
         worker = simulators.worker(self.backend)
         return worker, worker.call(SceneService.open, scene, profile.model_dump(), list(moved_lights))
 

@@ -84,7 +84,10 @@ def test_a_new_back_end_is_its_package_and_one_line(toy, episode, cli):
     assert (report["backend"], report["profile"]["name"], report["kinds"]) == ("toy", "dark", ["rgb"])
 
     assert "`flat` needs the toy" in cli("render", episode, "out", "--source-profile", "flat").err
-    assert "cannot give debug views. These can: mujoco, ovrtx" in cli("debug-views", episode, "--backend", "toy").err
+    assert (
+        "cannot give debug views. These can: mujoco, mitsuba, ovrtx"
+        in cli("debug-views", episode, "--backend", "toy").err
+    )
     row = cli("doctor", "--json").json["backends"][-1]
     assert (row["name"], row["status"], row["can"]) == ("toy", "ready", ["render"])
 
@@ -171,6 +174,7 @@ def test_nothing_outside_a_back_ends_package_names_or_imports_it():
 def test_worker_code_needs_only_numpy_pipes_and_its_simulator_on_python_310():
     files = {module_name(path): path for path in PACKAGE.rglob("*.py")}
     vendors = {"mujoco", "OpenGL", "isaacsim", "omni", "carb", "pxr", "ovrtx", "ovstage"}
+    vendors |= {"mitsuba", "drjit", "mitsuba_oidn"}
     allowed = {"sim_assets", "numpy", "dagster_pipes", *vendors, *sys.stdlib_module_names}
     since_python_311 = {"enum.StrEnum", "typing.NotRequired", "typing.Required", "typing.Self", "datetime.UTC"}
     waiting = ["sim_assets.simulation.worker.main", *(backend.worker_module for backend in registry.all_backends())]

@@ -24,8 +24,7 @@ from sim_assets.simulation.worker.protocol import (
     ViewService,
 )
 
-SCENES = {
-    "mujoco": """<mujoco><statistic extent="2"/><visual><quality numquads="1"/></visual><worldbody>
+SCENE = """<mujoco><statistic extent="2"/><visual><quality numquads="1"/></visual><worldbody>
       <light pos="0 0 3"/><camera name="top" pos="0 0 2" fovy="90"/><camera name="up" pos="0 0 2" euler="180 0 0"/>
       <camera name="tilted" pos="0 -2 2" euler="45 0 20"/><geom name="floor" type="plane" size="3 3 3"/>
       <geom name="hidden" type="box" size=".1 .1 .1" pos="0 0 .1" contype="0" conaffinity="0"/>
@@ -33,7 +32,6 @@ SCENES = {
       <body name="box" pos="0 0 .5"><joint name="x" type="slide" axis="1 0 0"/>
         <geom type="box" size=".25 .25 .25" rgba="1 0 0 1" mass="1"/></body>
     </worldbody><actuator><velocity joint="x" kv="200"/></actuator></mujoco>"""
-}
 CONTROLLER = """
 from sim_assets.controller import Chunk, Controller
 
@@ -52,7 +50,7 @@ class Rig:
     def __init__(self, name, worker, folder):
         (folder / "slide.py").write_text(CONTROLLER)
         self.worker = worker
-        self.scene = MjcfScene(SCENES[name], "known scene").located()
+        self.scene = MjcfScene(SCENE, "known scene").located()
         self.profile = backend_named(name).profile(resolution=[64, 64], camera_keys=["top", "up"]).model_dump()
         controller = resolve_controller(str(folder / "slide.py"))
         self.script = {"family": "slide", "task": 0, "draw": 0, "seed": 0, "controller": controller}
@@ -73,7 +71,7 @@ class Rig:
         return [self.seen[step]["snapshot"] for step in steps]
 
 
-@pytest.fixture(scope="module", params=SCENES)
+@pytest.fixture(scope="module", params=["mujoco", "mitsuba"])
 def rig(request, tmp_path_factory):
     with closing(Simulators({})) as simulators:
         yield Rig(request.param, simulators.worker(backend_named(request.param)), tmp_path_factory.mktemp("rig"))
@@ -107,7 +105,7 @@ def test_snapshots_render_as_recorded_in_any_order(rig):
         assert np.array_equal(frame[RGB]["top"], rig.seen[step]["images"]["top"])
     moved, start = frames[0][RGB]["top"].astype(int), frames[1][RGB]["top"].astype(int)
     assert start[32, 28, 0] > start[32, 28, 2] + 100 and moved[32, 44, 0] > moved[32, 44, 2] + 100
-    assert moved[32, 28, 0] == moved[32, 28, 2]
+    assert abs(moved[32, 28, 0] - moved[32, 28, 2]) <= 3  # grey, but for any light that the box throws on it
     assert start[BALL][1] > start[BALL][0] + 50  # upright, and not mirrored
 
 

@@ -55,6 +55,8 @@ class Backend:
     """Raise it when the same input gives other pixels or states, so that what was made from them is redone."""
     needs_own_python: ClassVar[bool] = True
     """False if it can run in the platform's interpreter, and so needs no settings."""
+    extra: ClassVar[str | None] = None
+    """The extra that installs it in the platform's interpreter. Without it, the back end is not configured."""
     timeout_s: ClassVar[float] = 300
     usual_workers: ClassVar[int] = 1
     """How many workers share a card, unless the settings say otherwise or there are too few cores."""
@@ -86,6 +88,10 @@ class Backend:
         """Returns the OpenGL driver that it renders on, if it uses one, for `doctor`."""
         return None
 
+    def asset_dirs(self, simulators: Simulators) -> list[str]:
+        """Returns where to look for the moved meshes and textures of its scenes."""
+        return simulators.settings(self).asset_dirs
+
     def states_of(self, location: Location, stage: OwnStage | None) -> States:
         """Returns the states of an episode that one of its `recorders` made."""
         raise NoSimulator(f"{location}: holds no states that a back end can restore.")
@@ -100,7 +106,7 @@ class Backend:
         """Proves it on this machine: by default, by rendering a scene of known geometry."""
         from sim_assets.simulation.self_test import on_known_geometry
 
-        return on_known_geometry(self, simulators)
+        return on_known_geometry(self, simulators, self.profile())
 
 
 class Ability(Backend, ABC):

@@ -10,6 +10,7 @@ from sim_assets.simulation.options import DEFAULT_BACKEND
 
 CLASSES = [
     "sim_assets.simulation.backends.mujoco.backend:Mujoco",
+    "sim_assets.simulation.backends.mitsuba.backend:Mitsuba",
     "sim_assets.simulation.backends.isaacsim.backend:IsaacSim",
     "sim_assets.simulation.backends.ovrtx.backend:Ovrtx",
     "sim_assets.simulation.backends.maniguard.backend:ManiGuard",

@@ -1,6 +1,7 @@
 """Collects, renders, replays and views MJCF scenes, and renders robosuite's demos and RoboCasa's datasets."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,12 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
             return self._robocasa_states(location)
         return self._robosuite_states(location)
 
+    def adopt(self, states: States, profile: Profile, simulators: Simulators) -> States:
+        """Back ends that differ only in their renderer restore each other's states."""
+        if isinstance(states.backend, Mujoco):
+            return replace(states, backend=self)
+        return super().adopt(states, profile, simulators)
+
     def embedded_scene(self, record: Document, where: str) -> MjcfScene:
         return recorded_scene(str(record.get("scene")), record.get("scene_assets"), where)
 
@@ -65,7 +72,7 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
         return load_scene(path)
 
     def geometry(self, states: States, profile: Profile, simulators: Simulators) -> Geometry:
-        plain = MujocoProfile(resolution=profile.resolution, camera_keys=profile.camera_keys, shadow_size=0)
+        plain = self._plain_profile().model_copy(update=profile.model_dump(include={"resolution", "camera_keys"}))
         worker, _ = states.open(simulators, plain)
         return worker.call(GeometryService.geometry, next(states.snapshots(states.ids[:1])))
 
@@ -93,6 +100,10 @@ class Mujoco(CanCollect, CanRender, ReplaysInWorker, CanView, CanShareGeometry, 
         worker, _ = states.open(simulators, MujocoProfile().with_cameras(cameras))
         with worker.stream(SettleService.settle, frames, seconds_per_frame) as stream:
             return list(stream), stream.result()
+
+    def _plain_profile(self) -> Profile:
+        """The cheapest to open a scene with."""
+        return MujocoProfile(shadow_size=0)
 
     def _robosuite_states(self, location: Location) -> States:
         with hdf5.opened(location.path) as file:

@@ -40,14 +40,14 @@ def _program(direction: str) -> Any:
     )
 
 
-def _bytes(values: np.ndarray) -> np.ndarray:
+def as_bytes(values: np.ndarray) -> np.ndarray:
     return np.rint(255 * np.clip(values, 0, 1)).astype(np.uint8)
 
 
-def _colours(codes: list[int]) -> np.ndarray:
+def code_colours(codes: list[int]) -> np.ndarray:
     """A colour per code, then white for what is no geom and black for nothing."""
     hues = [colorsys.hsv_to_rgb(code * 0.618034 % 1, 0.5 + code % 5 / 9, 0.6 + code % 3 / 5) for code in codes]
-    return _bytes(np.array([*hues, (1, 1, 1), (0, 0, 0)]))
+    return as_bytes(np.array([*hues, (1, 1, 1), (0, 0, 0)]))
 
 
 class GBuffer:
@@ -79,15 +79,15 @@ class GBuffer:
         model = self._world.model
         if view == "depth":
             white_m = float(f"{2.5 * model.stat.extent:.2g}")
-            return np.repeat(_bytes(self.depth / white_m)[..., None], 3, axis=2), f"white is {white_m:g} m"
+            return np.repeat(as_bytes(self.depth / white_m)[..., None], 3, axis=2), f"white is {white_m:g} m"
         if view == "worldPosition":
             # The nudge keeps a surface at a whole metre, such as a floor, from flickering between both ends.
-            return _bytes((self.points + 0.001) % 1 * self._hit), "x y z, repeating every metre"
+            return as_bytes((self.points + 0.001) % 1 * self._hit), "x y z, repeating every metre"
         if view == "instanceId":
-            return _colours(list(range(model.ngeom)))[self.geoms], "a colour per geom"
+            return code_colours(list(range(model.ngeom)))[self.geoms], "a colour per geom"
         if view == "stableId":
             codes = [zlib.crc32(self._world.body_name(body).encode()) for body in model.geom_bodyid]
-            return _colours(codes)[self.geoms], "a colour per body name"
+            return code_colours(codes)[self.geoms], "a colour per body name"
         return self._drawn(view)
 
     def _drawn(self, view: str) -> tuple[np.ndarray, str]:
@@ -107,7 +107,7 @@ class GBuffer:
         # A line's depth is taken up to half a pixel aside, so it is compared with the neighbouring surface too.
         around = [np.minimum(depth, 1e9) for depth in around]
         visible = np.any([np.abs(line_depth - depth) < 0.01 * depth for depth in around], axis=0)
-        return np.repeat(_bytes(visible | (line_depth < self.depth))[..., None], 3, axis=2), "visible polygon edges"
+        return np.repeat(as_bytes(visible | (line_depth < self.depth))[..., None], 3, axis=2), "visible polygon edges"
 
     def motion(self, view: str, earlier: "GBuffer") -> tuple[np.ndarray, str]:
         geoms = np.maximum(self.geoms, 0)
@@ -115,7 +115,7 @@ class GBuffer:
         before = np.einsum("hwij,hwj->hwi", earlier.poses[1][geoms], local) + earlier.poses[0][geoms]
         moved = np.round(self.points - before, 6) * (self.geoms >= 0)[..., None]
         if view == "targetMotion":
-            return _bytes(0.5 + moved / (2 * _FULL_MOTION_M)), f"x y z, grey is still, full is {_FULL_MOTION_M:g} m"
+            return as_bytes(0.5 + moved / (2 * _FULL_MOTION_M)), f"x y z, grey is still, full is {_FULL_MOTION_M:g} m"
         picture = np.zeros((*self.depth.shape, 3), np.uint8)
         for x, y in self._arrow_pixels(moved):
             inside = (x >= 0) & (x < picture.shape[1]) & (y >= 0) & (y < picture.shape[0])

@@ -49,6 +49,9 @@ class Lenses(ABC):
     def geoms(self, camera: str) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's geom, with -1 for nothing and -2 for what is no geom; and its depth."""
 
+    def geoms_by_camera(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        return {camera: self.geoms(camera) for camera in self.indices}
+
     @abstractmethod
     def close(self) -> None:
         """Frees what the renderer holds."""

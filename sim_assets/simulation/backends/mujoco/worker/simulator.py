@@ -52,6 +52,7 @@ from sim_assets.simulation.worker.runtime import describe_runtime
 class MujocoService:
     crashes = (mujoco.FatalError,)
     static_views: tuple[str, ...] = STATIC_VIEWS
+    lacks_view = "MuJoCo's renderer has no such output."
 
     _world: World
     _cameras: Lenses
@@ -188,26 +189,25 @@ class MujocoService:
         earlier = None
         for frame, snapshot in enumerate(snapshots if moving else snapshots[:1]):
             self._world.restore(snapshot)
-            seen = self._look(camera)
+            seen = self._gbuffer(camera)
             made = {view: seen.static(view) for view in static} if frame == 0 else {}
             made |= {view: seen.motion(view, earlier or seen) for view in moving}
             for view, (picture, legend) in made.items():
                 yield ViewPicture(view=view, frame=frame, picture=picture, legend=legend)
             earlier = seen
         lacking = [view for view in views if view not in (*static, *moving)]
-        return Viewed(unavailable=dict.fromkeys(lacking, "MuJoCo's renderer has no such output."))
+        return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
 
     def _open_cameras(self, world: World, profile: Document) -> Lenses:
-        """Another renderer of MuJoCo's scenes replaces this and `_look`."""
+        """Another renderer of MuJoCo's scenes replaces this and `_gbuffer`."""
         return Cameras(world, profile)
 
-    def _look(self, camera: str) -> GBuffer:
+    def _gbuffer(self, camera: str) -> GBuffer:
         return GBuffer(self._world, self._cameras, camera)
 
     def _depth_and_segmentation(self) -> Frames:
         frames: Frames = {DEPTH: {}, SEGMENTATION: {}}
-        for camera in self._cameras.indices:
-            geoms, depth = self._cameras.geoms(camera)
+        for camera, (geoms, depth) in self._cameras.geoms_by_camera().items():
             frames[DEPTH][camera] = depth
             frames[SEGMENTATION][camera] = self._label_of[geoms]
         return frames

@@ -1,0 +1,1 @@
+"""Path tracing of MuJoCo's scenes, with Mitsuba 3."""

@@ -1,0 +1,15 @@
+"""The path tracer's worker. It needs what MuJoCo's does, and `mitsuba` and `mitsuba-oidn`.
+
+`from_mujoco` turns the world into a `description`, which is all that `tracer` and the kernels behind it know of.
+"""
+
+from sim_assets.simulation.backends.mitsuba.worker.device import choose_device
+from sim_assets.simulation.backends.mujoco.worker.opengl import load_mujoco
+
+
+def start() -> object:
+    load_mujoco()
+    renderer = choose_device()  # before any module names one of Mitsuba's types, which depend on the device
+    from sim_assets.simulation.backends.mitsuba.worker.service import MitsubaService
+
+    return MitsubaService(renderer)

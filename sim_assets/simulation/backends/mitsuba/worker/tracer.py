@@ -1,0 +1,133 @@
+"""Keeping a description on the device, and drawing it."""
+
+from typing import Any
+
+import drjit as dr
+import mitsuba as mi
+import numpy as np
+
+from sim_assets.simulation.backends.mitsuba.worker import denoising, paths, probes, textures
+from sim_assets.simulation.backends.mitsuba.worker.description import CORNER, PART, Description, Shape, Texture
+from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Tables, read, turned, upload
+from sim_assets.simulation.worker.messages import Document
+
+_PLACEMENT = ("x_axis", "y_axis", "z_axis", "origin")
+_SPARE_TRIANGLES = np.zeros(6, CORNER)
+"""They have no area, and keep the mesh of an empty scene from being empty."""
+
+
+def _place(corners: mi.Float, part_of_triangle: mi.UInt32, parts: mi.Float, numbers: mi.UInt32) -> mi.Float:
+    part = read(PART, parts, dr.gather(mi.UInt32, part_of_triangle, numbers // 3))
+    return dr.ravel(turned(part, read(CORNER, corners, numbers).position) + part.origin)
+
+
+def _cut(layers: tuple[mi.Float, ...], numbers: mi.UInt32, first: mi.UInt32) -> list[mi.Float]:
+    return [dr.gather(mi.Float, layer, first + numbers) for layer in layers]
+
+
+def _counting(count: int) -> mi.UInt32:
+    numbers = dr.arange(mi.UInt32, count)
+    dr.make_opaque(numbers)
+    return numbers
+
+
+class Tracer:
+    """One serves a worker for life. It takes in only what has changed, and replays the kernels that it has recorded."""
+
+    def __init__(self) -> None:
+        self._mesh = mi.Mesh("world", 3, 1)
+        self._mesh_parameters = mi.traverse(self._mesh)
+        self._shapes: list[Shape] | None = None
+        self._textures: list[Texture] | None = None
+        self._placement = b""
+        self._layout = (0, 0, 0)
+        self._tables = Tables(None, *[None] * 9)
+        self._place = dr.freeze(_place)
+        self._trace = dr.freeze(paths.trace)
+        self._parts_and_depth = dr.freeze(probes.parts_and_depth)
+
+    def show(self, description: Description, profile: Document) -> None:
+        """Makes that what the other methods draw."""
+        tables = self._tables
+        height, width = profile["resolution"]
+        self._denoises = profile["denoise"]
+        if self._layout != (layout := (len(description.cameras), height, width)):
+            self._layout = layout
+            self._pixels = _counting(len(description.cameras) * height * width)
+            self._values = _counting(3 * height * width)
+        if self._textures != description.textures:
+            self._textures = description.textures
+            tables.texels, tables.texture_levels = textures.pack(description.textures)
+        tables.parts = upload(description.parts)
+        tables.lights = upload(description.lights)
+        tables.cameras = upload(description.cameras)
+        tables.settings = upload(_settings(description, profile))
+        tables.seed = dr.opaque(mi.UInt32, profile["seed"])
+        self._move(description)
+
+    def pictures(self) -> list[Any]:
+        """Starts on each camera's picture, without waiting for it. `fetch` takes the result."""
+        cameras, height, width = self._layout
+        layers = self._trace(self._tables, self._pixels)
+        pictures = []
+        for camera in range(cameras):  # one by one, so that a picture does not depend on the others
+            own = _cut(layers, self._values, dr.opaque(mi.UInt32, camera * 3 * height * width))
+            light = own[0]
+            if self._denoises:
+                dr.eval(own)
+                tensors = [mi.TensorXf(layer, (height, width, 3)) for layer in own]
+                light = denoising.denoiser(height, width)(*tensors).array
+            pictures.append(denoising.shown(light))
+        dr.eval(pictures)
+        return pictures
+
+    def fetch(self, pictures: list[Any]) -> list[np.ndarray]:
+        return [np.array(picture).reshape(*self._layout[1:], 3) for picture in pictures]
+
+    def parts_and_depth(self) -> tuple[np.ndarray, np.ndarray]:
+        """By camera, row and column."""
+        parts, depth = self._parts_and_depth(self._tables, self._pixels)
+        return np.array(parts).reshape(self._layout), np.array(depth).reshape(self._layout)
+
+    def attributes(self) -> dict[str, np.ndarray]:
+        """Each with three values by camera, row and column."""
+        found = probes.attributes(self._tables, self._pixels)
+        dr.eval(found)
+        return {name: np.array(values).T.reshape(*self._layout, 3) for name, values in found.items()}
+
+    def _move(self, description: Description) -> None:
+        tables = self._tables
+        parameters = self._mesh_parameters
+        placement = b"".join(description.parts[name].tobytes() for name in _PLACEMENT)
+        if self._shapes != description.shapes:
+            self._shapes = description.shapes
+            corners = [*(shape.corners for shape in description.shapes), _SPARE_TRIANGLES]
+            counts = [len(rows) // 3 for rows in corners]
+            tables.corners = upload(np.concatenate(corners))
+            tables.part_of_triangle = mi.UInt32(np.repeat(np.array([*range(len(counts) - 1), 0], np.uint32), counts))
+            self._corner_numbers = _counting(3 * sum(counts))
+            parameters["faces"] = self._corner_numbers
+        elif self._placement == placement:
+            return
+        self._placement = placement
+        parameters["vertex_positions"] = self._place(
+            tables.corners, tables.part_of_triangle, tables.parts, self._corner_numbers
+        )
+        parameters.update()
+        if tables.scene is None:
+            tables.scene = mi.load_dict({"type": "scene", "world": self._mesh})
+        else:
+            tables.scene.parameters_changed()
+
+
+def _settings(description: Description, profile: Document) -> np.ndarray:
+    settings = np.zeros(1, SETTINGS)
+    settings["height"], settings["width"] = profile["resolution"]
+    settings["samples"] = profile["samples"]
+    settings["bounces"] = profile["bounces"]
+    settings["fill_reach"] = profile["fill_reach_m"]
+    settings["tinted_shadows"] = profile["glass_shadows"] == "tinted"
+    settings["light_count"] = len(description.lights)
+    for name in ("sky", "surroundings", "surroundings_colour", "ambient", "headlight"):
+        settings[name] = getattr(description, name)
+    return settings
