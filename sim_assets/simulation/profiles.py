@@ -115,7 +115,7 @@ def overrides(original: dict[str, Any], used: Profile) -> dict[str, Override]:
 
 
 def _kind_of(document: Any, default: type[Profile], where: object) -> type[Profile]:
-    """Goes by `renderer`, and refuses an unknown one; without it, by the name or by a key of one kind only."""
+    """Goes by `renderer`, and refuses an unknown one; without it, by the name and the keys that kinds add."""
     if not isinstance(document, dict):
         return default
     kinds = {backend.profile.model_fields["renderer"].default: backend.profile for backend in all_backends()}
@@ -125,8 +125,9 @@ def _kind_of(document: Any, default: type[Profile], where: object) -> type[Profi
             known: Any = Literal[tuple(kinds)]
             validate(create_model("Renderer", renderer=(known, ...)), document, where)
         return kinds[renderer]
-    for kind in kinds.values():
-        own_keys = kind.model_fields.keys() - Profile.model_fields.keys() - {"renderer"}
-        if document.get("name") == kind.model_fields["name"].default or document.keys() & own_keys:
-            return kind
-    return default
+
+    def likeness(kind: type[Profile]) -> int:
+        own_keys = kind.model_fields.keys() - Profile.model_fields.keys()
+        return len(document.keys() & own_keys) + (document.get("name") == kind.model_fields["name"].default)
+
+    return max([default, *kinds.values()], key=likeness)

@@ -84,10 +84,7 @@ def test_a_new_back_end_is_its_package_and_one_line(toy, episode, cli):
     assert (report["backend"], report["profile"]["name"], report["kinds"]) == ("toy", "dark", ["rgb"])
 
     assert "`flat` needs the toy" in cli("render", episode, "out", "--source-profile", "flat").err
-    assert (
-        "cannot give debug views. These can: mujoco, mitsuba, ovrtx"
-        in cli("debug-views", episode, "--backend", "toy").err
-    )
+    assert "cannot give debug views. These can: mujoco, ovrtx" in cli("debug-views", episode, "--backend", "toy").err
     row = cli("doctor", "--json").json["backends"][-1]
     assert (row["name"], row["status"], row["can"]) == ("toy", "ready", ["render"])
 

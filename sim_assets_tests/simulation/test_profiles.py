@@ -50,7 +50,7 @@ def test_what_the_rtx_profile_does_not_allow_is_refused_with_its_line(tmp_path, 
 def test_an_unknown_renderer_is_refused_as_that_whatever_else_the_profile_says(tmp_path, cli, renderer):
     (tmp_path / "p.yaml").write_text(f"resolution: [64, 64]\nshadow_size: 0\nrenderer: {renderer}\n")
     result = cli("collect", "out", "--source-profile", "p.yaml")
-    assert result.code == 2 and "p.yaml, line 3: `renderer` should be 'mujoco', 'RaytracedLighting' or" in result.err
+    assert result.code == 2 and "p.yaml, line 3: `renderer` should be 'mujoco', 'RaytracedLighting', " in result.err
 
 
 def test_conflicts():

@@ -10,11 +10,11 @@ from sim_assets.simulation.options import DEFAULT_BACKEND
 
 CLASSES = [
     "sim_assets.simulation.backends.mujoco.backend:Mujoco",
-    "sim_assets.simulation.backends.mitsuba.backend:Mitsuba",
     "sim_assets.simulation.backends.isaacsim.backend:IsaacSim",
     "sim_assets.simulation.backends.ovrtx.backend:Ovrtx",
     "sim_assets.simulation.backends.maniguard.backend:ManiGuard",
     "sim_assets.simulation.backends.robolab.backend:RoboLab",
+    "sim_assets.simulation.backends.mitsuba.backend:Mitsuba",
 ]
 """Named rather than imported, since they are built from the modules that look them up."""
 

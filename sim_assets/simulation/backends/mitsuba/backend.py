@@ -19,6 +19,7 @@ class Mitsuba(Mujoco):
     profile = PathTracedProfile
     recorders = {"mitsuba": "the path tracer"}
     timeout_s = 1800  # a CPU takes long over many samples
+    usual_workers = 3
     card_variables = ()
     scene_suffixes = ()
 

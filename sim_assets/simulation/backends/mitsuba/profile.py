@@ -18,7 +18,7 @@ class PathTracedProfile(Profile):
     seed: Annotated[Whole, Field(lt=2**32)] = 0
     bounces: Annotated[Whole, Field(le=16)] = 2
     denoise: StrictBool = True
-    glass_shadows: Literal["exclude", "tinted"] = "exclude"
+    glass_shadows: Literal["exclude", "native"] = "exclude"
     light_radius_m: Annotated[Amount, Field(le=10)] = 0.12
     """Of a light that states no `bulbradius`. The larger it is, the softer the shadows."""
     fill_reach_m: Annotated[Amount, Field(gt=0, le=1000)] = 1.0

@@ -1,7 +1,7 @@
 """Small functions of device arrays, none of which gives NaN.
 
-Kernels use these in place of `dr.minimum`, `dr.maximum` and Mitsuba's functions that call them. LLVM 15, which Debian 12
-and Ubuntu 22.04 install with Mesa, aborts the process on those.
+Kernels use these in place of `dr.minimum`, `dr.maximum` and Mitsuba's functions that call them. LLVM 15, which
+Debian 12 and Ubuntu 22.04 install with Mesa, aborts the process on those.
 """
 
 from typing import Any

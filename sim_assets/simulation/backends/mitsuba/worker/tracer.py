@@ -126,7 +126,7 @@ def _settings(description: Description, profile: Document) -> np.ndarray:
     settings["samples"] = profile["samples"]
     settings["bounces"] = profile["bounces"]
     settings["fill_reach"] = profile["fill_reach_m"]
-    settings["tinted_shadows"] = profile["glass_shadows"] == "tinted"
+    settings["tinted_shadows"] = profile["glass_shadows"] == "native"
     settings["light_count"] = len(description.lights)
     for name in ("sky", "surroundings", "surroundings_colour", "ambient", "headlight"):
         settings[name] = getattr(description, name)
