@@ -115,7 +115,8 @@ def test_lerobot_merges_a_recipe_with_its_own_dataset_and_a_recipe_mixes_one_in(
     jobs = []
     for codec, root in real.items():
         ours = platform.dataset(f"like_{codec}")
-        for backend in ("pyav", "torchcodec"):
+        # torchcodec returns wrong frames of LeRobot's own HEVC, whose GOPs are open, even before any merge.
+        for backend in ("pyav",) if codec == "hevc" else ("pyav", "torchcodec"):
             jobs += [([root, ours], backend), ([ours, root], backend), ([platform.dataset(f"with_{codec}")], backend)]
     for job, rows in zip(jobs, read(tmp_path, jobs), strict=True):
         assert shown(rows) in (REAL + SEEN, SEEN + REAL), job
