@@ -92,7 +92,7 @@ def collect(
         cameras: The cameras to record, instead of the profile's.
         resolution: Height and width. A profile with any other is refused.
         provenance: A JSON file whose object is stored in every episode.
-        simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the default home's settings.
+        simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the home's settings.
         progress: Called with a label, the number of attempts done and their total.
 
     Returns:
@@ -174,7 +174,7 @@ def render(
         kinds: Any of `rgb`, `distance_to_image_plane` and `semantic_segmentation`. By default all.
         mode: For a scene: `frozen`, or `idle_step` to run physics between the frames and report `stable`.
         frames: For a scene: how many, at 30 a second.
-        simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the default home's settings.
+        simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the home's settings.
         progress: Called with a label, the number of observations done and their total.
 
     Returns:

@@ -19,6 +19,7 @@ from sim_assets.episodes.formats.base import ENV_CONFIG
 from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, read_manifest
 from sim_assets.episodes.formats.source.recorder import Observation, Recorder, RecordingTooLarge
 from sim_assets.media import jpeg
+from sim_assets.simulation.deputy import delegate
 from sim_assets.simulation.draws import Draw
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.worker.messages import AttemptItem, AttemptResult, Renderer, StartItem
@@ -115,7 +116,7 @@ def collect_attempt(draw: Draw, task: TaskFolder, simulators: Simulators) -> Col
             _require_same_request(folder, draw)
         else:
             try:
-                _record(draw, folder, simulators)
+                delegate(_record, simulators, draw, folder)
             except SimulationFailed as error:
                 return Collected(folder, "failed", None, str(error), 0, {}, resumed=False, retried=True)
     manifest, _ = read_manifest(folder)
@@ -169,7 +170,7 @@ def _require_same_request(folder: Path, draw: Draw) -> None:
     )
 
 
-def _record(draw: Draw, folder: Path, simulators: Simulators) -> None:
+def _record(simulators: Simulators, draw: Draw, folder: Path) -> None:
     scene = draw.scene.located() if draw.scene else None
     script = draw.backend.script_of(draw)
     worker = simulators.worker(draw.backend)

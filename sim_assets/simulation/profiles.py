@@ -59,6 +59,12 @@ class Profile(Section):
                 "Leave it out, or put it in a profile of your own."
             )
 
+    def with_resolution(self, resolution: Sequence[int] | None) -> Self:
+        """Returns a copy of that size, if any. Refuses one that its renderer cannot give."""
+        if not resolution:
+            return self
+        return validate(type(self), self.model_dump() | {"resolution": list(resolution)}, "--resolution")
+
     def with_cameras(self, cameras: Sequence[str] | None) -> Self:
         """Returns a copy with those cameras, if any. The profile's own limits on its cameras do not apply to them."""
         if not cameras:

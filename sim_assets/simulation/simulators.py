@@ -21,6 +21,9 @@ WORKER_CARD_VARIABLE = "SIM_ASSETS_WORKER_GPU"
 """Set in a cluster's GPU worker, whose own card goes before the one in the settings."""
 _NO_TELEMETRY = {"OMNI_TELEMETRY_DISABLE_ANONYMOUS_DATA": "1", "NVIDIA_OMNIVERSE_PRODUCT_TELEMETRY_DISABLED": "1"}
 _UNSET = Simulator()
+_DEPUTY = "deputy"
+_DEPUTY_TIMEOUT_S = 1e8
+"""It is silent for a whole episode, and times its workers itself."""
 
 
 class _Lane(threading.local):
@@ -31,7 +34,7 @@ class Simulators:
     """One worker per back end, from its first use until `close`; and one more for each thread of a `pool`."""
 
     def __init__(self, settings: Mapping[str, Simulator], relative_to: Path = Path()) -> None:
-        self._settings = {backend_named(name).name: stated.under(relative_to) for name, stated in settings.items()}
+        self.stated = {backend_named(name).name: stated.under(relative_to) for name, stated in settings.items()}
         self._workers: dict[tuple[int, str], Worker] = {}
         self._lane = _Lane()
         self.interrupted = threading.Event()
@@ -52,7 +55,7 @@ class Simulators:
         return Simulators(settings)
 
     def settings(self, backend: Backend) -> Simulator:
-        return self._settings.get(backend.name, _UNSET)
+        return self.stated.get(backend.name, _UNSET)
 
     def is_configured(self, backend: Backend) -> bool:
         if self.settings(backend).python is not None:
@@ -94,9 +97,14 @@ class Simulators:
 
         That is the back end's own by default. Within a pool it is 1, since the pool fills the machine already.
         """
-        if self._lane.number:
+        if self.is_pooled:
             return 1
         return self.settings(backend).workers or max(1, min(usual or backend.usual_workers, CORES - 1))
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether this thread is one of a pool's."""
+        return self._lane.number > 0
 
     def take_lane(self, number: int) -> None:
         """From now on, this thread gets the workers of that number. It is for `pool` alone."""
@@ -114,6 +122,15 @@ class Simulators:
                 self.host,
                 self._environment(backend),
                 self.interrupted,
+            )
+        return self._workers[key]
+
+    def deputy(self, module: str) -> Worker:
+        """Returns this thread's process of the platform's own interpreter. It is for `deputy` alone."""
+        key = self._lane.number, _DEPUTY
+        if key not in self._workers:
+            self._workers[key] = Worker(
+                _DEPUTY, module, sys.executable, _DEPUTY_TIMEOUT_S, self.host, os.environ, self.interrupted
             )
         return self._workers[key]
 

@@ -1,0 +1,78 @@
+"""The benchmark of `collect`: the workcell's five cameras at 224 × 224, with shadows and anti-aliasing."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Figure, measure
+from sim_assets.common.fingerprint import file_sha256
+from sim_assets.episodes.formats.source.manifest import SNAPSHOTS, TRAJECTORY
+
+_TARGET_CORES = 16
+_ATTEMPTS_PER_CORE = 16
+_SCENE = """<mujoco><worldbody><light pos="0 0 2"/><camera name="front" pos="0 -1 0" xyaxes="1 0 0 0 0 1"/>
+<body><joint name="swing" axis="0 1 0"/><geom type="box" size="0.2 0.05 0.05"/></body></worldbody>
+<actuator><position joint="swing" kp="50" kv="5"/></actuator></mujoco>"""
+_CONTROLLER = """import numpy as np
+from sim_assets.controller import Chunk, Controller
+
+class Swing(Controller):
+    def plan(self):
+        for _ in range({steps} // 50):
+            yield Chunk(np.sin(np.linspace([0], [2 * np.pi], 50)))
+"""
+
+
+def collect(recordings: Path, work: Path) -> Iterator[Figure]:
+    yield from _speed(work)
+    yield _memory(work)
+
+
+def _speed(work: Path) -> Iterator[Figure]:
+    """Each side has as many attempts per core, so that starting up weighs about the same on both."""
+    cores = min(len(ALL_CORES), _TARGET_CORES)
+    rates = []
+    episodes = []
+    for name, attempts, options in (
+        ("one", _ATTEMPTS_PER_CORE, ("--workers", 1)),
+        ("several", _ATTEMPTS_PER_CORE * cores, ()),
+    ):
+        command = ("collect", work / name, "--attempts", attempts, "--resolution", 224, *options, "--json")
+        cost = measure(*SIM_ASSETS, *command, cores=cores)
+        episodes.append(json.loads(cost.output)["episodes"])
+        rates.append(sum(episode["steps"] for episode in episodes[-1]) / cost.wall_s)
+    renderer = episodes[0][0]["renderer"]
+    has_target = renderer["kind"] == "gpu" and cores == _TARGET_CORES
+    yield Figure(
+        f"`collect` on {cores} cores and {renderer['device']}, against one worker",
+        f"{rates[1] / rates[0]:.1f} times ({rates[1]:.0f} against {rates[0]:.0f} steps/s)",
+        "6 times on 16 cores and a GPU; 12 is the goal",
+        rates[1] >= 6 * rates[0] if has_target else None,
+    )
+    same = sum(_hashes(one) == _hashes(other) for one, other in zip(*episodes, strict=False))
+    yield Figure(
+        "Attempts whose HDF5 files are the same on both sides",
+        f"{same} of {_ATTEMPTS_PER_CORE}",
+        "all",
+        same == _ATTEMPTS_PER_CORE,
+    )
+
+
+def _hashes(episode: dict[str, str]) -> list[str]:
+    return [file_sha256(Path(episode["path"], name)) for name in (TRAJECTORY, SNAPSHOTS)]
+
+
+def _memory(work: Path) -> Figure:
+    (work / "swing.xml").write_text(_SCENE)
+    peaks = []
+    for steps in (450, 4500):
+        (work / "swing.py").write_text(_CONTROLLER.format(steps=steps))
+        own = ("--scene", work / "swing.xml", "--controller", work / "swing.py")
+        command = ("collect", work / f"swing{steps}", *own, "--attempts", 1, "--resolution", 224)
+        peaks.append(measure(*SIM_ASSETS, *command).peak_mb)
+    return Figure(
+        "Peak memory of a process, attempts of 450 and 4,500 steps",
+        "{:.0f} and {:.0f} MB".format(*peaks),
+        "within 20%",
+        peaks[1] <= 1.2 * peaks[0],
+    )
