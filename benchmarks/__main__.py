@@ -10,6 +10,7 @@ from pathlib import Path
 import av
 
 from benchmarks import (
+    collecting,
     comparison,
     conversion,
     faults,
@@ -34,6 +35,7 @@ _OF_ONE_SIZE = {
     "overhead": scale.overhead,
     "latency": scale.latency,
     "render": rendering.render,
+    "collect": collecting.collect,
     "qa": visual.qa,
     "causes": faults.causes,
 }

@@ -89,8 +89,8 @@ def collect(
         scene: Your own MJCF file or, for `isaacsim`, stage description. It needs `controller` or `commands`.
         controller: `FILE.py` or `FILE.py:CLASS`, with a subclass of `sim_assets.controller.Controller`.
         commands: For `isaacsim`, the episodes whose commands are stepped.
-        cameras: The cameras to record, instead of the profile's.
-        resolution: Height and width. A profile with any other is refused.
+        cameras: The cameras to record. By default the profile's, or all of a scene that lacks the standard five.
+        resolution: Height and width, instead of the default profile's. A `profile` with any other is refused.
         provenance: A JSON file whose object is stored in every episode.
         simulator: Keys of `simulators.<backend>`, such as `python` or `workers`. They win over the home's settings.
         progress: Called with a label, the number of attempts done and their total.

@@ -53,7 +53,7 @@ def collect(
     controller: Controller = None,
     cameras: Cameras = None,
     resolution: Annotated[
-        list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Refuse a profile with any other.")
+        list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Default: the profile's. A named one must agree.")
     ] = None,
     max_bytes: Annotated[int, typer.Option("--recording-max-bytes", help="Per attempt.")] = 5 << 30,
     provenance: Annotated[

@@ -11,6 +11,7 @@ from sim_assets.common.fingerprint import digest
 from sim_assets.common.paths import local_path, resolve
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.discovery import find_episodes
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanCollect
 from sim_assets.simulation.backends.registry import able_to, backend_named
@@ -117,11 +118,13 @@ def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:
     _require_driver(collection, backend)
     named = resolve_profile(collection.profile or backend.profile().name, backend.profile, relative_to)
     backend.require_profile(named)
-    named.require_resolution(collection.resolution)
-    profile = named.with_cameras(collection.cameras)
+    scene = backend.load_scene(path_of(collection.scene)) if collection.scene else None
+    if collection.profile:
+        named.require_resolution(collection.resolution)
+    cameras = collection.cameras or _cameras_of(scene, named)
+    profile = named.with_resolution(collection.resolution).with_cameras(cameras)
     changed = overrides(named.model_dump(), profile)
     provenance = _read_provenance(path_of(collection.provenance)) if collection.provenance else {}
-    scene = backend.load_scene(path_of(collection.scene)) if collection.scene else None
     controller = resolve_controller(collection.controller, relative_to) if collection.controller else None
     streams = find_episodes(path_of(collection.commands)) if collection.commands else []
     attempts = min(collection.attempts, len(streams)) if streams else collection.attempts
@@ -129,6 +132,14 @@ def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:
         for index in range(attempts):
             commands = streams[index] if streams else None
             yield Draw(collection, backend, profile, changed, scene, controller, provenance, task, index, commands)
+
+
+def _cameras_of(scene: StoredScene | None, profile: Profile) -> list[str]:
+    """Returns the scene's own cameras, unless the profile names some or the scene has the standard five."""
+    if scene is None or profile.camera_keys != list(STANDARD_CAMERAS):
+        return []
+    own = scene.camera_names()
+    return [] if set(STANDARD_CAMERAS) <= set(own) else own
 
 
 def _require_driver(collection: Collection, backend: CanCollect) -> None:

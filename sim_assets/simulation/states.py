@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets.common.textfiles import validate
 from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.profiles import Profile, recorded_profile, resolve_profile
 from sim_assets.simulation.scenes.base import Scene
@@ -56,11 +55,9 @@ class States:
         else:
             chosen = backend.profile()
         backend.require_profile(chosen)
-        if resolution:
-            if wanted:
-                chosen.require_resolution(list(resolution))
-            chosen = validate(type(chosen), chosen.model_dump() | {"resolution": list(resolution)}, "--resolution")
-        return chosen.with_cameras(cameras or self.cameras)
+        if resolution and wanted:
+            chosen.require_resolution(list(resolution))
+        return chosen.with_resolution(resolution).with_cameras(cameras or self.cameras)
 
     def for_backend(self, backend: Backend, profile: Profile, simulators: Simulators) -> "States":
         """Returns the same states as `backend` restores them. Refuses if it cannot."""

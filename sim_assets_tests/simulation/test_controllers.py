@@ -204,7 +204,7 @@ def test_physics_that_diverges_is_a_failed_recording(push):
         ({"more": "    prompt = b'Push.'"}, "push.py: TypeError: `prompt` must be made of JSON values"),
         ({"more": "class Other(Push): pass"}, "Push, Other. Name one"),
         ({"scene": SCENE.replace("plane", "plain")}, "push.xml: MuJoCo cannot load it"),
-        ({"cameras": None}, "no camera `image_left`.*choose among: front"),
+        ({"cameras": ["top"]}, "no camera `top`.*choose among: front"),
         ({"resolution": [32, 32]}, r"conflicts with \[64, 64\]"),
         ({"profile": "high_fidelity"}, "needs an RTX renderer"),
         ({"provenance": "push.py"}, "push.py: not valid JSON"),

@@ -32,6 +32,10 @@ class StoredScene(Scene):
     def stored(self) -> dict[str, Any]:
         """Returns the keys that an episode's manifest keeps of it."""
 
+    def camera_names(self) -> list[str]:
+        """Returns the cameras to record if it lacks the standard five. By default none: it must have those."""
+        return []
+
     def embedded(self) -> dict[str, Any]:
         """Returns the keys that a replay's record keeps of it, which has no file beside it."""
         return {"scene": None, **self.stored()}
