@@ -68,7 +68,43 @@ class Reply(TypedDict, total=False):
 # Opening a scene and rendering it.
 
 
-class MjcfMessage(TypedDict):
+class NewCamera(TypedDict):
+    name: str
+    body: str | None
+    """The one that carries it, in whose frame the points are. None for the world."""
+    position: list[float]
+    look_at: list[float]
+    up: list[float]
+    fovy: float
+
+
+class LookRequest(TypedDict):
+    """What a look is drawn from. The ranges are the sections of `simulation.looks.options`, or None to leave that."""
+
+    seed: int
+    lights: Document | None
+    materials: Document | None
+    cameras: Document | None
+    textures: dict[str, np.ndarray]
+    """Square RGB pictures to choose among, by name."""
+    coloured: list[str]
+    """Words for things whose colour the instruction tells."""
+
+
+class Look(TypedDict, total=False):
+    """The values that were drawn, by the name of the light, surface or camera."""
+
+    lights: dict[str, Document]
+    materials: dict[str, Document]
+    cameras: dict[str, Document]
+
+
+class _Restyled(TypedDict, total=False):
+    look: LookRequest
+    new_cameras: list[NewCamera]
+
+
+class MjcfMessage(_Restyled):
     text: str
     where: str
     assets: dict[str, str]
@@ -128,6 +164,14 @@ class Opened(TypedDict):
     runtime: Runtime
     changes: list[LightChange]
     labels: list[str]
+
+
+class Calibration(TypedDict):
+    """Of one camera, a row per state."""
+
+    intrinsics: np.ndarray
+    poses: np.ndarray
+    """In the world: metres, then x y z w. The camera looks along -z, with y up."""
 
 
 class Rendered(TypedDict):

@@ -15,10 +15,12 @@ import numpy as np
 from sim_assets.simulation.worker.messages import (
     AttemptItem,
     AttemptResult,
+    Calibration,
     Document,
     Frames,
     Geometry,
     LightMove,
+    Look,
     Opened,
     Outcome,
     PlayedStep,
@@ -39,6 +41,14 @@ class SceneService(Protocol):
 class RenderService(SceneService, Protocol):
     def render(self, snapshots: list[Snapshot], kinds: list[str]) -> Generator[Frames, None, Rendered]:
         """Yields the frames of each snapshot. Physics is not stepped, so `physics_steps` must be 0."""
+
+
+class LookService(RenderService, Protocol):
+    def look(self) -> Look:
+        """Returns the values that were drawn for the open scene's `look`."""
+
+    def calibrate(self, snapshots: list[Snapshot]) -> dict[str, Calibration]:
+        """Returns that of each of the profile's cameras in those states."""
 
 
 class ViewService(RenderService, Protocol):

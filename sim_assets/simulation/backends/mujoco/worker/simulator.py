@@ -29,11 +29,13 @@ from sim_assets.simulation.worker.messages import (
     SEGMENTATION,
     AttemptItem,
     AttemptResult,
+    Calibration,
     Document,
     Frames,
     Geometry,
     LightChange,
     LightMove,
+    Look,
     MjcfMessage,
     Opened,
     Outcome,
@@ -117,6 +119,23 @@ class MujocoService:
             frames[RGB] = pictures
             yield {kind: by_camera for kind, by_camera in frames.items() if kind in kinds}
         return Rendered(physics_steps=round(sum(elapsed) / self._world.model.opt.timestep))
+
+    def look(self) -> Look:
+        return self._world.look
+
+    def calibrate(self, snapshots: list[Snapshot]) -> dict[str, Calibration]:
+        states = []
+        for snapshot in snapshots:
+            self._world.restore(snapshot)
+            states.append(self._cameras.calibration())
+        calibrations = {}
+        for camera in self._cameras.indices:
+            described = [state[camera] for state in states]
+            calibrations[camera] = Calibration(
+                intrinsics=np.array([row["intrinsic_matrix"] for row in described]),
+                poses=np.array([row["position_world_m"] + row["orientation_world_xyzw"] for row in described]),
+            )
+        return calibrations
 
     def geometry(self, snapshot: Snapshot) -> Geometry:
         self._world.restore(snapshot)

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError
+from sim_assets.simulation.backends.mujoco.worker.looks import compile_scene
 from sim_assets.simulation.worker.messages import Document, Fields, MjcfMessage, Snapshot
 
 # Everything that the next step depends on. The parts are stored by name, since MuJoCo renumbers them.
@@ -54,10 +55,11 @@ class World:
         self.hidden_groups = scene["hidden_groups"]
         assets = {name: Path(file).read_bytes() for name, file in scene["assets"].items()}
         try:
-            self.model = model = mujoco.MjModel.from_xml_string(scene["text"], assets)
+            model, self.look = compile_scene(scene, assets)
         except ValueError as error:
             cause = " ".join(str(error).split())
             raise SimAssetsError(f"{self.where}: MuJoCo cannot load it ({cause}). Correct the scene.") from None
+        self.model = model
         self.data = mujoco.MjData(model)
         found = {name: getattr(model, name) for name in dir(model) if not name.startswith(_BULK)}
         self.parameters = {"gravity": model.opt.gravity, "wind": model.opt.wind} | {

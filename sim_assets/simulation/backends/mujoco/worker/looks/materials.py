@@ -1,0 +1,125 @@
+"""Scenery of another colour, texture and gloss. Each surface gets a material of its own, since an object of the task
+may share the one that it has.
+"""
+
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from sim_assets.simulation.backends.mujoco.worker.looks.chance import Chance
+from sim_assets.simulation.backends.mujoco.worker.looks.scenery import changeable_geoms, names_of
+from sim_assets.simulation.worker.messages import Document, LookRequest
+
+SKY = "(sky)"
+_PREFIX = "sim_assets_look/"
+_UNSET_RGBA = [0.5, 0.5, 0.5, 1]
+_COLOUR_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
+_COPIED = ("emission", "specular", "shininess", "reflectance", "metallic", "roughness", "texrepeat", "texuniform")
+_SATURATION = 0.85
+_LEAST_VALUE = 0.5
+_PICTURES_PER_M = 1
+_SKY = int(mujoco.mjtTexture.mjTEXTURE_SKYBOX)
+
+
+def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidden: Sequence[int]) -> Document:
+    """Changes `spec`, which `model` was compiled from. Returns what was drawn, by surface."""
+    ranges = request["materials"]
+    assert ranges is not None
+    elements = {element.id: element for element in spec.geoms}
+    drawn = {}
+    made: dict[tuple[object, ...], str] = {}
+    for geom in changeable_geoms(model, ranges["recolour"], ranges["keep"], request["coloured"], hidden):
+        surface = _surface_of(model, geom)
+        if surface not in drawn:
+            drawn[surface] = _draw(Chance(request["seed"], "material", surface), ranges, sorted(request["textures"]))
+        values = drawn[surface]
+        rgba = _rgba_of(model, geom)
+        key = surface, tuple(rgba), _takes_flat_pictures(model, geom), _is_plane(model, geom)
+        if key not in made:
+            material = _copy_material(spec, model, geom, f"{_PREFIX}{len(made)}")
+            made[key] = material.name
+            material.specular = min(1, material.specular * values["gloss"])
+            if values["texture"] is None:
+                material.rgba = [*_mixed(rgba[:3], values), rgba[3]]
+            else:
+                material.rgba = [1, 1, 1, rgba[3]]
+                _lay_picture(spec, model, geom, material, values["texture"], request["textures"][values["texture"]])
+        elements[geom].material = made[key]
+        elements[geom].rgba = _UNSET_RGBA
+    if _SKY in model.tex_type and "sky" not in [*ranges["keep"], *request["coloured"]]:
+        colour = Chance(request["seed"], "material", SKY).colour(_SATURATION, _LEAST_VALUE)
+        drawn[SKY] = {"colour": colour, "tint": ranges["tint"]}
+    return drawn
+
+
+def tint_sky(model: mujoco.MjModel, drawn: Document) -> None:
+    for texture in np.flatnonzero(model.tex_type == _SKY) if SKY in drawn else ():
+        channels = model.tex_nchannel[texture]
+        size = model.tex_width[texture] * model.tex_height[texture] * channels
+        texels = model.tex_data[model.tex_adr[texture] :][:size].reshape(-1, channels)[:, :3]
+        texels[...] = texels * _mixed(np.ones(3), drawn[SKY])[:channels].astype(np.float32)
+
+
+def _draw(chance: Chance, ranges: Document, textures: Sequence[str]) -> Document:
+    colour = chance.colour(_SATURATION, _LEAST_VALUE)
+    gloss = chance.between(*ranges["gloss"])
+    if textures and chance.between(0, 0.9999) < ranges["textured"]:
+        return {"texture": chance.one_of(textures), "gloss": gloss}
+    return {"texture": None, "colour": colour, "tint": ranges["tint"], "gloss": gloss}
+
+
+def _mixed(rgb: np.ndarray, values: Document) -> np.ndarray:
+    return (1 - values["tint"]) * rgb + values["tint"] * np.array(values["colour"])
+
+
+def _surface_of(model: mujoco.MjModel, geom: int) -> str:
+    """The geoms of one material change alike, as the walls of a room."""
+    if model.geom_matid[geom] >= 0:
+        return model.material(model.geom_matid[geom]).name
+    return next(filter(None, names_of(model, geom)), f"geom_{geom}")
+
+
+def _rgba_of(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    material = model.geom_matid[geom]
+    if material >= 0 and np.array_equal(model.geom_rgba[geom], _UNSET_RGBA):
+        return model.mat_rgba[material]
+    return model.geom_rgba[geom]
+
+
+def _is_plane(model: mujoco.MjModel, geom: int) -> bool:
+    return model.geom_type[geom] in (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
+
+
+def _takes_flat_pictures(model: mujoco.MjModel, geom: int) -> bool:
+    """On other geoms MuJoCo projects a 2D texture from above, which leaves streaks down their sides."""
+    is_mesh = model.geom_type[geom] == int(mujoco.mjtGeom.mjGEOM_MESH)
+    return _is_plane(model, geom) or bool(is_mesh and model.mesh_texcoordadr[model.geom_dataid[geom]] >= 0)
+
+
+def _copy_material(spec: mujoco.MjSpec, model: mujoco.MjModel, geom: int, name: str) -> mujoco.MjsMaterial:
+    material = spec.add_material(name=name)
+    if model.geom_matid[geom] >= 0:
+        original = spec.material(model.material(model.geom_matid[geom]).name)
+        for attribute in _COPIED:
+            setattr(material, attribute, getattr(original, attribute))
+        for role, texture in enumerate(original.textures):
+            material.textures[role] = texture
+    return material
+
+
+def _lay_picture(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, geom: int, material: mujoco.MjsMaterial, name: str, picture: np.ndarray
+) -> None:
+    """`picture` is square. A plane repeats it, and any other geom shows it once on each side."""
+    is_flat = _takes_flat_pictures(model, geom)
+    texture_name = f"{_PREFIX}{'flat' if is_flat else 'cube'}/{name}"
+    if spec.texture(texture_name) is None:
+        kind = mujoco.mjtTexture.mjTEXTURE_2D if is_flat else mujoco.mjtTexture.mjTEXTURE_CUBE
+        faces = picture if is_flat else np.tile(picture, (6, 1, 1))
+        texture = spec.add_texture(name=texture_name, type=kind, height=len(faces), width=faces.shape[1], nchannel=3)
+        texture.data = faces.tobytes()
+    for role in range(len(material.textures)):
+        material.textures[role] = texture_name if role == _COLOUR_ROLE else ""
+    material.texuniform = _is_plane(model, geom)
+    material.texrepeat = [2 * _PICTURES_PER_M] * 2 if material.texuniform else [1, 1]
