@@ -94,6 +94,8 @@ def trace(
     if found["qa"] is not None:
         verdict = " ".join(str(part) for part in found["qa"].values() if part)
     shown = {**found, "options": options, "qa": verdict, "edits": edit_in_words(found["edits"])}
+    if variant := found["variant"]:
+        shown["variant"] = f"{variant['number']}, with the seed {variant['seed']}; --json has its values"
     print_table([item for item in shown.items() if item[1] is not None], indent="")
 
 

@@ -26,6 +26,8 @@ class Candidate:
     """Sends it to the validation dataset, whatever the split's rules say."""
     seal: str | None = None
     """From `update_export`. While it holds, the export's files are not hashed again."""
+    variant: int = 0
+    """From 1 for the variants of an episode, which share its id and its export."""
 
     @property
     def episode_id(self) -> str:
@@ -96,9 +98,9 @@ def pair_up(entries: Sequence[lineage.Entry], episodes: Sequence[Candidate | lin
         free: dict[Hashable, list[int]] = {}
         for position, entry in enumerate(entries):
             if position not in used:
-                free.setdefault(mark(entry), []).append(position)
+                free.setdefault((mark(entry), entry.variant), []).append(position)
         for index, episode in enumerate(episodes):
-            if index not in pairs and (positions := free.get(mark(episode))):
+            if index not in pairs and (positions := free.get((mark(episode), episode.variant))):
                 pairs[index] = positions.pop(0)
     return pairs
 

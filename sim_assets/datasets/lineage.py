@@ -21,6 +21,8 @@ LINEAGE = "meta/sim_assets/lineage.parquet"
 """A file or, in a large packed dataset, a folder of them. Parquet's readers take either."""
 FILES = "meta/sim_assets/files.parquet"
 _ROWS_AT_ONCE = 2048
+VARIANT = "variant"
+"""The key of an entry's options that describes its look, if it is a variant."""
 
 
 class NoLineage(SimAssetsError):
@@ -45,6 +47,11 @@ class Entry:
     code_version: str
     length: int
     prompt: str
+
+    @property
+    def variant(self) -> int:
+        """Its number, or 0 for an original."""
+        return json.loads(self.options).get(VARIANT, {}).get("number", 0) if VARIANT in self.options else 0
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
     other_contracts = _other_contracts(sound, earlier, options)
     left_out |= other_contracts
 
-    by_id: dict[str, list[Chosen]] = {}
+    by_id: dict[tuple[str, int], list[Chosen]] = {}
     for candidate in sorted(ordered, key=earlier.members.had_its_id, reverse=True):
         if candidate.key in left_out:
             continue
@@ -90,7 +90,7 @@ def select(offer: Offer, earlier: Earlier, options: BuildOptions) -> Selection:
             left_out[candidate.key] = LeftOut.because(Omission.MISFIT, too_long)
             continue
         episode = readable[candidate.key]
-        with_its_id = by_id.setdefault(candidate.episode_id, [])
+        with_its_id = by_id.setdefault((candidate.episode_id, candidate.variant), [])
         if first := next((other for other in with_its_id if not _has_other_pictures(episode, other, earlier)), None):
             left_out[candidate.key] = _duplicate(candidate, first.candidate)
         else:

@@ -36,6 +36,8 @@ class Video:
     codec: Codec
     x264_params: str = ""
     """They override the usual ones."""
+    made: tuple[Path, VideoRecord] | None = None
+    """The very file, if a render has encoded it already."""
 
 
 class Written(NamedTuple):
@@ -128,6 +130,9 @@ def own_codec(episode: Episode, camera: Camera, size: tuple[int, int]) -> Codec:
 
 
 def write_video(episode: Episode, video: Video, path: Path, stock: Stock | None) -> Written:
+    if video.made:
+        link_or_copy(video.made[0], path)
+        return Written(video.made[1], _middle_frame(path, episode, video))
     key = None if stock is None else stock.key_of(episode, video)
     if stock is not None and key is not None and (record := stock.link(key, path)):
         return Written(record, _middle_frame(path, episode, video))

@@ -11,7 +11,7 @@ from sim_assets.exports.extras import Levels
 from sim_assets.media.pictures import png_bytes
 from sim_assets.recipes.shape import DoesNotFit
 
-_MAX_ID = 2**24 - 1
+MAX_ID = 2**24 - 1
 _LANGUAGE_ROW = pa.struct(
     [
         pa.field("role", pa.string(), nullable=False),
@@ -63,9 +63,9 @@ def mask_column(masks: Iterable[np.ndarray], size: tuple[int, int], source: str)
     pictures = []
     counts = np.zeros((3, 256), np.int64)
     for ids in masks:
-        if ids.min() < 0 or ids.max() > _MAX_ID:
+        if ids.min() < 0 or ids.max() > MAX_ID:
             raise DoesNotFit(
-                f"`{source}` has ids from {ids.min():,} to {ids.max():,}, and a picture holds 0 to {_MAX_ID:,}. "
+                f"`{source}` has ids from {ids.min():,} to {ids.max():,}, and a picture holds 0 to {MAX_ID:,}. "
                 "Record smaller ids, or leave `segmentation` out."
             )
         channels = np.ascontiguousarray(ids, "<u4").view(np.uint8).reshape(*size, 4)[..., :3]

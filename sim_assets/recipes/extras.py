@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from sim_assets.common.errors import InvalidEpisode
 from sim_assets.common.fingerprint import changed_file
 from sim_assets.common.parallel import heavy_map
+from sim_assets.common.publish import link_or_copy
 from sim_assets.episodes.hdf5 import RESTORE
 from sim_assets.episodes.model import Episode
 from sim_assets.exports import layout
@@ -39,7 +40,7 @@ class Extras:
     def keys(self) -> dict[str, str]:
         """For each depth video, what `VideoRecord.key` is for a camera's."""
         return {
-            name: self.stock.key(self.episode, extra.source, extra.size, vars(_scale(extra)))
+            name: self.stock.key(self.episode, extra.source, extra.size, vars(depth_scale(extra)))
             for name, extra in self.features.items()
             if extra.kind == Kind.DEPTH
         }
@@ -53,7 +54,7 @@ class Extras:
         table = {}
         for name, extra in self.features.items():
             if extra.kind == Kind.DEPTH:
-                declarations[name] = _scale(extra).declaration(extra.size, self.episode.fps)
+                declarations[name] = depth_scale(extra).declaration(extra.size, self.episode.fps)
                 continue
             column = self._column(extra)
             table[name] = column.values
@@ -68,17 +69,21 @@ class Extras:
 
     def _write_depth(self, name: str, key: str, folder: Path) -> Levels:
         path = folder / layout.video_name(name)
+        extra = self.features[name]
+        if extra.made_video:
+            link_or_copy(extra.made_video[0], path)
+            return extra.made_video[1]
         for other, record in self.stock.records():
             if levels := _link_depth(other, record, key, path):
                 return levels
-        extra = self.features[name]
-        return encode_depth(self._pictures(extra), _scale(extra), extra.size, self.episode.fps, path)
+        return encode_depth(self._pictures(extra), depth_scale(extra), extra.size, self.episode.fps, path)
 
     def _column(self, extra: Extra) -> columns.Column:
         if extra.kind == Kind.MASK:
-            return columns.mask_column(self._pictures(extra), extra.size, extra.source)
-        factor = self.rows.step
-        every_row = range(self.rows.start, self.rows.stop)
+            return extra.made_column or columns.mask_column(self._pictures(extra), extra.size, extra.source)
+        rows = range(self.episode.length) if extra.has_final_rows else self.rows
+        factor = rows.step
+        every_row = range(rows.start, rows.stop)
         values = extra.series.at(every_row).read()
         self._require_rows(extra, len(values), len(every_row))
         if extra.kind == Kind.TEXT:
@@ -96,15 +101,10 @@ class Extras:
         return columns.number_column(values, names)
 
     def _pictures(self, extra: Extra) -> Iterator[np.ndarray]:
-        """Each pixel is the nearest recorded one, since a mean of two ids or of two surfaces' depths is neither."""
-        nearest = [
-            ((np.arange(wanted) + 0.5) * recorded / wanted).astype(int)
-            for wanted, recorded in zip(extra.size, extra.series.shape, strict=True)
-        ]
         count = 0
         for picture in extra.series.at(self.rows).rows():
             count += 1
-            yield picture if picture.shape == extra.size else picture[np.ix_(*nearest)]
+            yield at_size(picture, extra.size)
         self._require_rows(extra, count, len(self.rows))
 
     def _require_rows(self, extra: Extra, count: int, wanted: int) -> None:
@@ -114,7 +114,18 @@ class Extras:
             )
 
 
-def _scale(extra: Extra) -> DepthScale:
+def at_size(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Each pixel is the nearest recorded one, since a mean of two ids or of two surfaces' depths is neither."""
+    if picture.shape == size:
+        return picture
+    nearest = [
+        ((np.arange(wanted) + 0.5) * recorded / wanted).astype(int)
+        for wanted, recorded in zip(size, picture.shape, strict=True)
+    ]
+    return picture[np.ix_(*nearest)]
+
+
+def depth_scale(extra: Extra) -> DepthScale:
     return DepthScale.of(extra.model.facts) if extra.model else DepthScale()
 
 

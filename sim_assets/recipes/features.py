@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from sim_assets.datasets.features import CAMERA_PREFIX, INDEX_COLUMNS, TRACING_COLUMNS
 from sim_assets.episodes.model import Episode
 from sim_assets.episodes.signals import SOLE_ARM, Feature, Series
+from sim_assets.exports.extras import Levels
 from sim_assets.exports.videos import Video
 from sim_assets.media.codecs import MIN_SIDES
+from sim_assets.recipes.columns import Column
 from sim_assets.recipes.like import Declaration
 from sim_assets.recipes.options import FEATURE_GROUPS, FeatureGroup
 from sim_assets.recipes.shape import DoesNotFit, Shape
@@ -46,6 +50,10 @@ class Extra:
     """Of a picture: height and width."""
     model: Declaration | None = None
     """As the dataset that `like` names declares it."""
+    # For what a render has made for the dataset's own rows.
+    has_final_rows: bool = False
+    made_column: Column | None = None
+    made_video: tuple[Path, Levels] | None = None
 
 
 def choose_extras(episode: Episode, shape: Shape, videos: Mapping[str, Video]) -> dict[str, Extra]:
@@ -55,9 +63,10 @@ def choose_extras(episode: Episode, shape: Shape, videos: Mapping[str, Video]) -
         found = dict(_group(episode, group, videos))
         if not found:
             offered = [other for other in FEATURE_GROUPS if any(_group(episode, other, videos))]
-            raise DoesNotFit(
-                f"It has no `{group}`. In {shape.setting('features')}, it can give: {', '.join(offered) or 'none'}."
-            )
+            remedy = f"In {shape.setting('features')}, it can give: {', '.join(offered) or 'none'}."
+            if group in ("depth", "segmentation", "calibration") and shape.recipe.render is None:
+                remedy += f" For a MuJoCo episode, {shape.setting('render')} supplies it."
+            raise DoesNotFit(f"It has no `{group}`. {remedy}")
         extras |= found
     cameras = {CAMERA_PREFIX + name for name in videos} | set(videos)
     for name, source in shape.recipe.extra.items():
@@ -117,14 +126,18 @@ def _calibration(features: Mapping[str, Series], name: str, video: Video) -> Ite
             continue
         series = features[key]
         if kind == Feature.INTRINSICS:
-            series = _resized_intrinsics(series, video.size[1] / camera.width, video.size[0] / camera.height)
+            series = series.converted(partial(np.matmul, resizing_of(video)))
         yield f"camera.{name}.{kind}", Extra(series, Kind.OBSERVED, key)
 
 
-def _resized_intrinsics(series: Series, across: float, down: float) -> Series:
-    """In OpenCV's convention a pixel's centre is at whole coordinates, so the picture's edge is at -0.5."""
-    resizing = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
-    return series.converted(lambda matrices: resizing @ matrices)
+def resizing_of(video: Video) -> np.ndarray:
+    """Multiplied on the left, turns its camera's intrinsics into the video's.
+
+    In OpenCV's convention a pixel's centre is at whole coordinates, so the picture's edge is at -0.5.
+    """
+    across = video.size[1] / video.camera.width
+    down = video.size[0] / video.camera.height
+    return np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
 
 
 def _recorded(episode: Episode, name: str, sources: list[str], setting: str) -> Extra:

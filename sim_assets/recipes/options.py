@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sim_assets.common.sections import Count, JqExpression, LocalPath, Section, Text
 from sim_assets.datasets.options import Datasets, Validation
 from sim_assets.exports.options import EvenSize
 from sim_assets.media.codecs import Codec
 from sim_assets.publishing.targets import BadTarget, parse_target
+from sim_assets.recipes.render_options import Render, Variants
 
 FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
 FEATURE_GROUPS: tuple[FeatureGroup, ...] = get_args(FeatureGroup)
@@ -95,6 +96,8 @@ class Recipe(Section):
     """Name in the dataset to recorded signal."""
     trim_idle: bool = False
     like: LocalPath | None = None
+    render: Render | None = None
+    variants: Variants | None = None
 
     tracing: bool | None = None
     layout: Literal["packed", "per_episode"] | None = None
@@ -103,6 +106,27 @@ class Recipe(Section):
     validation: Validation | None = None
     keep_versions: Count | None = None
     publish: Annotated[Text, AfterValidator(_publishable)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_mask(self) -> Self:
+        if self.variant_count and self.render is None and "segmentation" in self.features:
+            raise ValueError(
+                "has `variants` and `segmentation`, but recorded masks have other ids than rendered ones. "
+                "Add `render: {}` to have all of them rendered."
+            )
+        return self
+
+    @property
+    def variant_count(self) -> int:
+        return self.variants.count if self.variants else 0
+
+    @property
+    def needs_renders(self) -> bool:
+        return self.render is not None or self.variant_count > 0
+
+    def replaces_pictures(self, has_cameras: bool) -> bool:
+        """Whether an episode itself is rendered, besides its variants. One with no pictures has to be."""
+        return self.render is not None or (self.variant_count > 0 and not has_cameras)
 
     def __contains__(self, family: object) -> bool:
         """Whether it takes episodes of that family."""

@@ -1,6 +1,7 @@
 """From an episode and a recipe to the plan of its shaped export, which a dataset is built from like any other."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from sim_assets.episodes.adjusting import noting, with_rows
 from sim_assets.episodes.editing import edited, paraphrased
@@ -8,18 +9,35 @@ from sim_assets.episodes.edits import Edit
 from sim_assets.episodes.model import Episode
 from sim_assets.episodes.movement import active_rows
 from sim_assets.exports.options import Export
-from sim_assets.exports.videos import Stock
+from sim_assets.exports.videos import Stock, Video
 from sim_assets.exports.writer import Plan
 from sim_assets.recipes.cameras import choose_videos
 from sim_assets.recipes.extras import Extras
-from sim_assets.recipes.features import choose_extras
+from sim_assets.recipes.features import Extra, choose_extras
 from sim_assets.recipes.rate import rate_factor, slowed
 from sim_assets.recipes.shape import DoesNotFit, Shape
 from sim_assets.recipes.vectors import Vector
 
 
-def plan_shaping(recorded: Episode, edit: Edit, shape: Shape, export: Export, stock: Stock) -> tuple[Plan, list[str]]:
-    """Also returns warnings. Raises `DoesNotFit`, and so may writing the plan."""
+@dataclass(frozen=True)
+class Shaping:
+    episode: Episode
+    """As the dataset has it."""
+    videos: Mapping[str, Video]
+    features: Mapping[str, Extra]
+    rows: range
+    """As `Extras` takes them."""
+    warnings: list[str]
+
+    def plan(self, export: Export, stock: Stock) -> Plan:
+        """Writing it may raise `DoesNotFit`."""
+        extras = Extras(self.episode, self.features, self.rows, stock)
+        options = export.model_dump(include={"state_field", "action_source"})
+        return Plan(self.episode, self.videos, options, stock, extras.write, extras.keys())
+
+
+def shape_episode(recorded: Episode, edit: Edit, shape: Shape, export: Export) -> Shaping:
+    """Reads no picture. Raises `DoesNotFit`."""
     videos = choose_videos(recorded, shape, export)
     whole = edited(recorded, edit)
     state = Vector.of(whole, shape, "state")
@@ -51,9 +69,7 @@ def plan_shaping(recorded: Episode, edit: Edit, shape: Shape, export: Export, st
         shape=shape.keys,
         rows={"first": offset + rows[0], "last": offset + rows[-1], "step": factor},
     )
-    extras = Extras(episode, features, range(rows.start, rows.stop, factor), stock)
-    options = export.model_dump(include={"state_field", "action_source"})
-    return Plan(episode, videos, options, stock, extras.write, extras.keys()), warnings
+    return Shaping(episode, videos, features, range(rows.start, rows.stop, factor), warnings)
 
 
 def _with_robot(episode: Episode, shape: Shape) -> Episode:

@@ -66,6 +66,9 @@ def source_episode_states(location: Location, backend: Backend, scene_of: Callab
     def snapshots(wanted: Sequence[int]) -> Iterator[Snapshot]:
         return (record.get("state") or {} for record in recording.snapshots(wanted))
 
+    def boundaries(wanted: Sequence[int]) -> Iterator[Snapshot]:
+        return ((record.get("checkpoint") or {}).get("scene") or {} for record in recording.boundaries(wanted))
+
     return States(
         where=str(location.path),
         backend=backend,
@@ -76,4 +79,5 @@ def source_episode_states(location: Location, backend: Backend, scene_of: Callab
         episode_id=manifest.episode_id,
         profile=manifest.source_profile,
         runtime=manifest.runtime,
+        boundaries=boundaries,
     )

@@ -33,6 +33,8 @@ class States:
     """Both as recorded."""
     cameras: Sequence[str] | None = None
     """Those to use unless others are asked for, where the recording has no profile of its own to name them."""
+    boundaries: Callable[[Sequence[int]], Iterator[Snapshot]] = lambda ids: iter(())
+    """By their ids, the states that a script made in no time."""
 
     def choose_profile(
         self,

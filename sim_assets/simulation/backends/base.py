@@ -12,19 +12,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+import numpy as np
+
 from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.simulation.worker.messages import (
     KINDS,
+    Calibration,
     Frames,
     Geometry,
     LightMove,
+    Look,
     Opened,
     Renderer,
     Script,
     Settled,
     Snapshot,
 )
-from sim_assets.simulation.worker.protocol import RenderService
+from sim_assets.simulation.worker.protocol import LookService, RenderService
 
 if TYPE_CHECKING:
     from sim_assets.common.progress import Progress
@@ -150,6 +154,28 @@ class CanRender(Ability):
                     yield from stream
 
         return Rendering(opened, frames())
+
+
+class CanVary(CanRender):
+    """It renders MuJoCo's scenes with a look and with new cameras. The worker serves `LookService`.
+
+    Both methods are for the scene that `render` has opened.
+    """
+
+    verb = "render a recipe's pictures"
+
+    def look(self, simulators: Simulators) -> Look:
+        return simulators.worker(self).call(LookService.look)
+
+    def calibrate(self, states: States, observations: Sequence[int], simulators: Simulators) -> dict[str, Calibration]:
+        parts = [simulators.worker(self).call(LookService.calibrate, batch) for batch in states.batches(observations)]
+        return {
+            camera: Calibration(
+                intrinsics=np.concatenate([part[camera]["intrinsics"] for part in parts]),
+                poses=np.concatenate([part[camera]["poses"] for part in parts]),
+            )
+            for camera in parts[0]
+        }
 
 
 class CanView(Ability):

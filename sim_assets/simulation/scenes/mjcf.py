@@ -15,7 +15,7 @@ from sim_assets.common.lfs import pointer_message
 from sim_assets.common.paths import resolve
 from sim_assets.common.textfiles import read_bytes
 from sim_assets.simulation.scenes.base import StoredScene
-from sim_assets.simulation.worker.messages import MjcfMessage
+from sim_assets.simulation.worker.messages import LookRequest, MjcfMessage, NewCamera
 
 _FOLDER_SETTINGS = ("assetdir", "meshdir", "texturedir")
 _NAMED_BY_FILE = ("mesh", "texture", "hfield", "skin")
@@ -33,6 +33,9 @@ class MjcfScene(StoredScene):
     """`path` and `sha256` (empty if unknown), by the name that `text` uses."""
     hidden_groups: tuple[int, ...] = ()
     """The geom groups that are not drawn."""
+    look: LookRequest | None = None
+    new_cameras: Sequence[NewCamera] = ()
+    """The worker adds both as it loads the scene. They are no part of what a recording keeps."""
 
     @property
     def digest(self) -> str:
@@ -51,7 +54,12 @@ class MjcfScene(StoredScene):
     def located(self, asset_dirs: Sequence[Path] = ()) -> MjcfMessage:
         """Each asset is found, where it was or under `asset_dirs`, and checked."""
         files = {name: str(self._find(asset, asset_dirs)) for name, asset in self.assets.items()}
-        return MjcfMessage(text=self.text, where=self.where, assets=files, hidden_groups=list(self.hidden_groups))
+        message = MjcfMessage(text=self.text, where=self.where, assets=files, hidden_groups=list(self.hidden_groups))
+        if self.look:
+            message["look"] = self.look
+        if self.new_cameras:
+            message["new_cameras"] = list(self.new_cameras)
+        return message
 
     def _find(self, asset: Mapping[str, str], asset_dirs: Sequence[Path]) -> Path:
         recorded = Path(asset["path"])

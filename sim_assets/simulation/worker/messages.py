@@ -97,6 +97,8 @@ class Look(TypedDict, total=False):
     lights: dict[str, Document]
     materials: dict[str, Document]
     cameras: dict[str, Document]
+    unmatched: list[str]
+    """The user's patterns that name nothing in the scene."""
 
 
 class _Restyled(TypedDict, total=False):

@@ -80,6 +80,10 @@ class EpisodeStage(Stage[Details]):
         """Whether the work that led from one to the other counts. It does not if it only found the outputs sound."""
         return True
 
+    def was_made(self, row: Row[Details]) -> bool:
+        """As `was_redone`, for a row that is new."""
+        return True
+
     def follows(self) -> Stage[Any] | None:
         """The asset whose rows it follows."""
         return self.reads[0] if self.reads else None
@@ -233,7 +237,7 @@ class EpisodeStage(Stage[Details]):
         row = keeping_outputs(row, earlier)
         if row.is_undecided and row.folder is None and self.owns_outputs and self.folder_for(step, row.key).is_dir():
             row = keeping_folder(row, step.home, self.folder_for(step, row.key))
-        if work.run and (earlier is None or self.was_redone(earlier, row)):
+        if work.run and (self.was_redone(earlier, row) if earlier else self.was_made(row)):
             state.redone.append(row.key)
         if work.run and row.cause in (Cause.UNSUITABLE, Cause.BROKEN_RULE):
             state.unsuitable[row.key] = row

@@ -20,6 +20,8 @@ class Job:
     description: str
     only_if: Callable[[Context, Partition], bool] | None = None
     """Which partitions need it. By default, all do."""
+    after: str | None = None
+    """A job that goes first although it reads this one's assets. Its partitions that really do are put off."""
 
 
 RENDER_IMAGES = Job(

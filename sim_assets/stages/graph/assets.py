@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +22,7 @@ _MODULES = (
     "collected_episodes",
     "source_episodes",
     "accepted_exports",
+    "variant_renders",
     "lerobot_datasets",
     "published_datasets",
     "golden_sets",
@@ -44,12 +46,14 @@ def _inputs_first(stages: Iterable[Stage[Any]]) -> dict[str, Stage[Any]]:
 
 
 def _members_by_job(stages: list[Stage[Any]]) -> dict[Job, list[Stage[Any]]]:
-    """A job takes its place in the order from its last asset."""
+    """A job takes its place in the order from its last asset, unless it names the job that it comes after."""
     members: dict[Job, list[Stage[Any]]] = {}
     for stage in stages:
         for job in stage.jobs:
             members[job] = [*members.pop(job, []), stage]
-    return members
+    places = {job.name: place for place, job in enumerate(members)}
+    ordered = sorted(members, key=lambda job: (places[job.after or job.name], job.after is not None))
+    return {job: members[job] for job in ordered}
 
 
 STAGES = _inputs_first(import_module(f"sim_assets.stages.{name}").STAGE for name in _MODULES)
@@ -68,28 +72,30 @@ class Task(NamedTuple):
 
 def tasks(context: Context) -> Iterator[Task]:
     """All that a home can need, upstream first."""
-    late: list[Task] = []
     places = {stage: place for place, members in enumerate(JOBS.values()) for stage in members}
+    put_off: dict[tuple[Stage[Any], Partition], int] = {}
+    late: defaultdict[int, list[Task]] = defaultdict(list)
 
-    def is_late(task: Task) -> bool:
-        """Whether it reads something that comes after its own job, as a recipe does that chooses by replays."""
+    def earliest_place(task: Task) -> int:
+        """Later than its job's for a recipe that has renders, or that chooses by replays, and for what reads that."""
         first = JOBS[task.job][0]
-        if first.partitioning != Partitioning.FAMILY:
-            return False
-        waiting = {(stage, other.partition) for other in late for stage in JOBS[other.job]}
+        if first.partitioning != Partitioning.FAMILY or not context.settings.recipes:
+            return 0
         inputs = first.inputs(Step(context, task.partition))
-        return any(places[stage] > places[first] or (stage, partition) in waiting for stage, partition in inputs)
+        return max((put_off.get((stage, partition), places[stage]) for stage, partition in inputs), default=0)
 
-    for job, members in JOBS.items():
+    for place, (job, members) in enumerate(JOBS.items()):
         for partition in members[0].partitions(context):
             task = Task(job, partition)
             if job.only_if is not None and not job.only_if(context, partition):
                 continue
-            if context.settings.recipes and is_late(task):
-                late.append(task)
+            earliest = earliest_place(task)
+            if earliest > place:
+                late[earliest].append(task)
+                put_off |= {(stage, partition): earliest for stage in members}
             else:
                 yield task
-    yield from late
+        yield from late.pop(place, [])
 
 
 def create_home(home: Home) -> None:

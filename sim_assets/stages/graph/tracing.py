@@ -36,7 +36,7 @@ class Trace(TypedDict):
     prompt: str
     qa: Brief | None
     edits: dict[str, Any]
-    variant: None
+    variant: dict[str, Any] | None
 
 
 def trace(dataset: Path | str, index: int) -> Trace:
@@ -62,8 +62,9 @@ def trace(dataset: Path | str, index: int) -> Trace:
     described = lineage.describe_entry(entry, home.root if home else None)
     result = _qa_result(home, entry) if home else None
     edits = described["options"].pop(EDITS, {})
+    variant = described["options"].pop(lineage.VARIANT, None)
     found = {"dataset": str(root), "version": record.version, **described, "qa": result}
-    return cast(Trace, found | {"edits": edits, "variant": None})
+    return cast(Trace, found | {"edits": edits, "variant": variant})
 
 
 def difference(old: Path, new: Path) -> Difference:

@@ -11,7 +11,7 @@ from sim_assets.home.changes import Action, Change, Ground, Why
 from sim_assets.home.log import StepLog
 from sim_assets.home.partition import Partition, Partitioning
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
-from sim_assets.stages import accepted_exports, collected_episodes, lerobot_datasets, source_episodes
+from sim_assets.stages import accepted_exports, collected_episodes, lerobot_datasets, source_episodes, variant_renders
 from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.stage import Stage
@@ -142,13 +142,14 @@ class Withdrawals:
         rows = after.by_key()
         is_of_episodes = stage.partitioning == Partitioning.TASK
         sources = source_episodes.STAGE.salvaged(self._context.home, partition).by_key() if is_of_episodes else {}
+        folders = {row.folder for row in after.rows}
         for earlier in before.rows:
             row = rows.get(earlier.key)
-            if earlier.folder is None or (row and row.folder):
+            if earlier.folder is None or earlier.folder in folders or (row and row.folder):
                 continue
             why = None
             if is_of_episodes and (row is None or stage is accepted_exports.STAGE):
-                why = self._why_upstream(f"{partition}/{earlier.name}", sources.get(earlier.key))
+                why = self._why_upstream(f"{partition}/{earlier.name}", sources.get(earlier.key.partition("/")[0]))
             yield earlier, why or _own_why(stage, row)
 
     def _of_datasets(self, before: Manifest[Member], after: Manifest[Member]) -> Iterator[tuple[Row[Member], Why]]:
@@ -172,17 +173,21 @@ class Withdrawals:
 
     def _why_not_offered(self, subject: str, member: Row[Member]) -> Why:
         home = self._context.home
-        family, task, key = member.key.split("/")[:3]
+        family, task, key, *variant = member.key.split("/")
         partition = Partition(family, task)
         if why := self._why_upstream(subject, source_episodes.STAGE.salvaged(home, partition).index.get(key)):
             return why
         export = accepted_exports.STAGE.salvaged(home, partition).index.get(key)
         if export and export.folder is None:
             return _own_why(accepted_exports.STAGE, export)
+        if variant:
+            return Why(Ground.RECIPE, "The recipe no longer takes that variant, or its episode.")
         return Why(Ground.SETTING, f"The settings no longer give the family {family} to this dataset.")
 
 
 def _own_why(stage: Stage[Any], row: Row[Any] | None) -> Why:
+    if row is None and stage is variant_renders.STAGE:
+        return Why(Ground.RECIPE, "No recipe asks for that render any more.")
     if row is None:
         return Why(Ground.DELETED, "What it was made from is gone.")
     reason = row.reason or "What it was made from is withdrawn."

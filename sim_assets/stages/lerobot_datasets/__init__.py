@@ -11,7 +11,7 @@ from sim_assets.common.fingerprint import stamp
 from sim_assets.home.layout import DATASETS, Home
 from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.rows import Manifest, Outcome
-from sim_assets.stages import accepted_exports, action_replays, source_episodes
+from sim_assets.stages import accepted_exports, action_replays, source_episodes, variant_renders
 from sim_assets.stages.base.checks import Check, Finding, rows_that_are
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.stage import Fact, Preview, Stage
@@ -43,7 +43,7 @@ class LerobotDatasets(Stage[Member]):
     )
     kinds = ("huggingface", "parquet")
     partitioning = Partitioning.FAMILY
-    reads = (accepted_exports.STAGE,)
+    reads = (accepted_exports.STAGE, variant_renders.STAGE)
     jobs = (Job("build_datasets", "Brings one family's or one recipe's LeRobot dataset up to date with its exports."),)
     audited = False
     folder = DATASETS
@@ -71,6 +71,8 @@ class LerobotDatasets(Stage[Member]):
             families = {family for members in _families_by_dataset(step).values() for family in members}
         else:
             families = {family for family in tasks if family in recipe}
+            if recipe.needs_renders:
+                stages.append(variant_renders.STAGE)
             if recipe.reads_score("replay_drift"):
                 stages.append(action_replays.STAGE)
         return [(stage, task) for family in families for task in tasks.get(family, ()) for stage in stages]

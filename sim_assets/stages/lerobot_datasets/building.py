@@ -30,7 +30,7 @@ from sim_assets.stages.lerobot_datasets.foreseeing import (
     note_stale_entries,
 )
 from sim_assets.stages.lerobot_datasets.offering import Members, gather_offer
-from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Refused, Summary
+from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Refused, Summary, variant_name
 from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
 
@@ -202,7 +202,7 @@ def _messages(findings: list[Finding], severity: Severity) -> list[str]:
 
 
 def _rows(builds: list[Build], offer: Offer) -> list[Row[Member]]:
-    names = {candidate.key: candidate.name for candidate in offer.candidates}
+    names = {candidate.key: variant_name(candidate.name, candidate.variant) for candidate in offer.candidates}
     rows = []
     for build in builds:
         fingerprint = build.record.fingerprint if build.record else ""

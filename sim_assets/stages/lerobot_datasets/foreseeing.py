@@ -21,7 +21,7 @@ from sim_assets.stages.base.recordings import Recorded, reopen
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.lerobot_datasets.departures import require_decided
 from sim_assets.stages.lerobot_datasets.offering import Members, candidate_of, held_out_keys
-from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary
+from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary, variant_name
 from sim_assets.stages.lerobot_datasets.upstream import manifests_of
 
 MISFITS = (
@@ -47,6 +47,7 @@ class Prospect:
     why: Why | None = None
     """Where that is for a reason of the dataset's own."""
     left_out: tuple[Outcome, str | None] | None = None
+    variant: int = 0
 
 
 def gather_prospects(
@@ -109,11 +110,12 @@ def foreseen_rows(
         dataset = name + split.SUFFIX if _is_held_out(step, prospect, validation) else name
         left_out = prospect.left_out
         before = earlier.index.get(prospect.key)
-        if left_out is None and firsts.setdefault((details.episode_id, details.content), prospect) is not prospect:
+        identity = details.episode_id, details.content, prospect.variant
+        if left_out is None and firsts.setdefault(identity, prospect) is not prospect:
             left_out = Outcome.INVALID, "It is a duplicate."
         elif left_out is None and before and _stays_out(before, prospect, details.episode_id in member_ids):
             left_out = before.outcome, before.reason
-        row = Row(prospect.key, prospect.source.name, Member(dataset), Outcome.INCLUDED)
+        row = Row(prospect.key, variant_name(prospect.source.name, prospect.variant), Member(dataset), Outcome.INCLUDED)
         rows[prospect.key] = replace(row, outcome=left_out[0], reason=left_out[1]) if left_out else row
     return [rows[prospect.key] for prospect in prospects]
 

@@ -24,7 +24,7 @@ _MAX_CAUSE_LENGTH = 80
 
 
 class Members(NamedTuple):
-    """The episodes of a dataset's current version, and those of its validation dataset's."""
+    """The episodes of a dataset's current version, and those of its validation dataset's. Variants follow theirs."""
 
     trained_on: list[Entry]
     held_back: list[Entry]
@@ -62,7 +62,7 @@ def gather_offer(
 
 def _current_entries(versions: Versions) -> list[Entry]:
     published = newest(versions) if versions.current() else None
-    return published.entries if published else []
+    return [entry for entry in published.entries if not entry.variant] if published else []
 
 
 def held_out_keys(

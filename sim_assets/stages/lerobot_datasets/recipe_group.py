@@ -1,6 +1,7 @@
 """Bringing a recipe's dataset up to date: choosing its episodes, shaping them, and building from the results."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,9 +19,10 @@ from sim_assets.datasets.versions import Versions
 from sim_assets.exports.reader import open_trajectory
 from sim_assets.home.decisions import Rule, hold_outs
 from sim_assets.home.rows import Outcome, Row
-from sim_assets.recipes.like import INFO, read_like
+from sim_assets.recipes.like import INFO
 from sim_assets.recipes.shape import Shape
-from sim_assets.stages import action_replays
+from sim_assets.stages import action_replays, variant_renders
+from sim_assets.stages.base.shapes import shape_of
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import folder_of
@@ -29,7 +31,7 @@ from sim_assets.stages.lerobot_datasets.foreseeing import Prospect
 from sim_assets.stages.lerobot_datasets.foreseeing_recipes import foresee_shaping
 from sim_assets.stages.lerobot_datasets.offering import Members
 from sim_assets.stages.lerobot_datasets.recipe_choice import choose
-from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary
+from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary, variant_key
 from sim_assets.stages.lerobot_datasets.scoring import Scores, scores_of
 from sim_assets.stages.lerobot_datasets.shaped_exports import Shaped, ShapedExports
 
@@ -49,19 +51,7 @@ class RecipeGroup(Group):
 
     @cached_property
     def _shape(self) -> Shape:
-        """Raises `SimAssetsError` for a recipe that no episode could follow."""
-        recipe = self._recipe
-        shape = Shape(self.name, recipe)
-        newer = [feature for feature in recipe.features if feature in ("depth", "subtasks")]
-        if self._settings.format == "v2.1" and (newer or recipe.layout == "packed"):
-            lacking = f"`{newer[0]}`" if newer else "`packed` layout"
-            raise self._refusal(
-                f"LeRobot v2.1 has no {lacking}. Set {shape.setting('format')} to v3.0, or leave that out."
-            )
-        if recipe.like is None:
-            return shape
-        path = self._home.resolve(recipe.like).resolve()
-        return replace(shape, like=read_like(path, f"recipes.{self.name}.like"), like_path=path)
+        return shape_of(self._step.context, self.name)
 
     @property
     def _settings(self) -> Datasets:
@@ -75,9 +65,13 @@ class RecipeGroup(Group):
     def _trigger(self) -> str:
         replayed = self.tasks if self._recipe.reads_score("replay_drift") else []
         replays = [action_replays.STAGE.salvaged(self._home, task).data_version for task in replayed]
-        return digest(
-            super()._trigger(), self._recipe.model_dump(exclude={"publish"}), self._shape.fingerprint, replays
-        )
+        renders = [
+            [row.key, row.fingerprint, row.outcome, row.checksum, row.details.of]
+            for task in (self.tasks if self._recipe.needs_renders else [])
+            for row in variant_renders.STAGE.salvaged(self._home, task).rows
+        ]
+        recipe = self._recipe.model_dump(exclude={"publish"})
+        return digest(super()._trigger(), recipe, self._shape.fingerprint, replays, renders)
 
     def _refusal(self, reason: str) -> SimAssetsError:
         return SimAssetsError(f"{self._home.settings_path}: {reason}")
@@ -143,13 +137,16 @@ class RecipeGroup(Group):
             raise SourceUnavailable(update.postponed[0])
         shaped = update.manifest.by_key()
         self._warnings = {warning for row in shaped.values() for warning in row.warnings}
-        choice = choose(self.name, offer.candidates, shaped, members, self._recipe.drop_duplicates)
+        choice = choose(self.name, offer.candidates, shaped, members, self._recipe)
         if offer.candidates and not choice.taken:
             first = next((row for row in choice.left_out if row.outcome != Outcome.SKIPPED), choice.left_out[0])
             raise self._taking_nothing(first.key, first.reason)
 
         candidates = [
-            self._opened(export, shaped[export.key]) for export in offer.candidates if export.key in choice.taken
+            self._opened(export, variant, shaped)
+            for export in offer.candidates
+            if export.key in choice.taken
+            for variant in range(1 + self._recipe.variant_count)
         ]
         omitted = Counter(offer.not_offered) + choice.omitted
         try:
@@ -162,11 +159,13 @@ class RecipeGroup(Group):
         rows = [replace(row, reason=row.reason and row.reason.replace(_FOR_A_FAMILY, _FOR_A_RECIPE)) for row in rows]
         return builds, rows + choice.left_out
 
-    def _opened(self, export: Candidate, row: Row[Shaped]) -> Candidate:
+    def _opened(self, export: Candidate, variant: int, shaped: Mapping[str, Row[Shaped]]) -> Candidate:
+        key = variant_key(export.key, variant)
         try:
-            return replace(export, trajectory=open_trajectory(folder_of(self._home, row)), seal=None)
+            trajectory = open_trajectory(folder_of(self._home, shaped[key]))
         except InvalidEpisode as error:
-            raise _Damaged({export.key}, str(error)) from None
+            raise _Damaged({key}, str(error)) from None
+        return replace(export, key=key, trajectory=trajectory, seal=None, variant=variant)
 
     def _described(self, build: Build, earlier: Summary) -> Dataset:
         dataset = super()._described(build, earlier)

@@ -63,3 +63,12 @@ class Summary:
         if not self.damaged:
             del stored["damaged"]
         return stored
+
+
+def variant_key(key: str, variant: int) -> str:
+    """In a dataset's manifest, for the episode with that `family/task/key`."""
+    return f"{key}/variant_{variant}" if variant else key
+
+
+def variant_name(name: str, variant: int) -> str:
+    return f"{name} (variant {variant})" if variant else name

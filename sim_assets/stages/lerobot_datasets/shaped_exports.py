@@ -20,18 +20,21 @@ from sim_assets.episodes.model import Episode
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.exports.publishing import staying_unchanged
+from sim_assets.exports.videos import Stock
 from sim_assets.exports.writer import write_export
 from sim_assets.home.layout import SHAPED
 from sim_assets.home.partition import Partition, Partitioning
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.recipes.shape import DoesNotFit, Shape
-from sim_assets.recipes.shaping import plan_shaping
+from sim_assets.recipes.shaping import shape_episode
 from sim_assets.stages import source_episodes
 from sim_assets.stages.accepted_exports import episode_of, stock_of
 from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import Work, has_outputs
+from sim_assets.stages.lerobot_datasets.records import variant_key
+from sim_assets.stages.lerobot_datasets.rendered_pictures import NeededRender
 from sim_assets.stages.lerobot_datasets.scoring import Scores
 
 
@@ -77,9 +80,15 @@ class ShapedExports(EpisodeStage[Shaped]):
             source = sources[task].get(export.key.rpartition("/")[2])
             fingerprint = digest(export.trajectory.fingerprint, self._shape.name, self._shape.fingerprint)
             choice = self._shape.recipe.where, self._scores.get(export.key)
-            before = earlier_rows.get(export.key)
-            row = Row(export.key, export.name, Shaped(), fingerprint=fingerprint, trigger=digest(fingerprint, choice))
-            plan.append(Work(row, partial(self._make, replace(step, partition=task), step, export, source, before)))
+            of_task = replace(step, partition=task)
+            for variant in range(1 + self._shape.recipe.variant_count):
+                render = NeededRender.of(of_task, self._shape, source, variant)
+                own = digest(fingerprint, render.mark) if render else fingerprint
+                key = variant_key(export.key, variant)
+                row = Row(key, export.name, Shaped(), fingerprint=own, trigger=digest(own, choice))
+                plan.append(
+                    Work(row, partial(self._make, of_task, step, export, source, render, earlier_rows.get(key)))
+                )
         return plan
 
     def _make(
@@ -88,6 +97,7 @@ class ShapedExports(EpisodeStage[Shaped]):
         step: Step,
         export: Candidate,
         source: Row[Recorded] | None,
+        render: NeededRender | None,
         before: Row[Shaped] | None,
         row: Row[Shaped],
     ) -> Row[Shaped]:
@@ -98,13 +108,16 @@ class ShapedExports(EpisodeStage[Shaped]):
         if source is None:
             raise SourceUnavailable(f"{export.key}: is not read yet. Materialize `source_episodes` first.")
         episode = episode_of(of_task, source)
-        return self.if_chosen(step, episode, row, lambda: kept or self._write(step, export, source, episode, row))
+        write = partial(self._write, step, export, source, render, episode, row)
+        return self.if_chosen(step, episode, export.key, row, lambda: kept or write())
 
-    def if_chosen(self, step: Step, episode: Episode, row: Row[Shaped], make: Callable[[], Row[Shaped]]) -> Row[Shaped]:
-        """What `make` returns, or else `row` with the reason why the recipe does not take the episode."""
+    def if_chosen(
+        self, step: Step, episode: Episode, key: str, row: Row[Shaped], make: Callable[[], Row[Shaped]]
+    ) -> Row[Shaped]:
+        """What `make` returns, or else `row` with the reason why the recipe does not take the episode of that key."""
         where = self._shape.recipe.where
         try:
-            if where and not self._is_chosen(step, episode, where, row.key):
+            if where and not self._is_chosen(step, episode, where, key):
                 return replace(row, outcome=Outcome.SKIPPED, reason=f"The recipe's `where` is false: `{where}`.")
             return make()
         except BrokenRule as error:
@@ -125,13 +138,24 @@ class ShapedExports(EpisodeStage[Shaped]):
         return verdict(where, document, episode.location, is_users=True, setting=self._shape.setting("where"))
 
     def _write(
-        self, step: Step, export: Candidate, source: Row[Recorded], episode: Episode, row: Row[Shaped]
+        self,
+        step: Step,
+        export: Candidate,
+        source: Row[Recorded],
+        render: NeededRender | None,
+        episode: Episode,
+        row: Row[Shaped],
     ) -> Row[Shaped]:
         folder = self.folder_for(step, row.key)
-        of_all_recipes = [] if step.force else sorted(self.outputs(step.home).glob(f"*/{glob.escape(folder.name)}"))
-        stock = stock_of(step, source, [export.trajectory.folder, *of_all_recipes], episode)
         edit = step.context.edit_of(episode.episode_id)
-        plan, warnings = plan_shaping(episode, edit, self._shape, step.settings.export, stock)
+        if render:
+            shaping = render.shaping(episode, edit)
+            stock = Stock(digest(render.mark))
+        else:
+            shaping = shape_episode(episode, edit, self._shape, step.settings.export)
+            others = [] if step.force else sorted(self.outputs(step.home).glob(f"*/{glob.escape(folder.name)}"))
+            stock = stock_of(step, source, [export.trajectory.folder, *others], episode)
+        plan = shaping.plan(step.settings.export, stock)
         with staged_directory(folder) as staging, staying_unchanged(episode, source.details.stamp):
             record = write_export(plan, staging, row.fingerprint, accepted=True)
         return replace(
@@ -140,7 +164,7 @@ class ShapedExports(EpisodeStage[Shaped]):
             details=Shaped(row.fingerprint, _content(plan.episode, record)),
             folder=step.home.stored(folder),
             files=file_sizes(folder),
-            warnings=warnings,
+            warnings=shaping.warnings,
         )
 
 

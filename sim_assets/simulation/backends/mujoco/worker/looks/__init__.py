@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import mujoco
 
-from sim_assets.simulation.backends.mujoco.worker.looks import cameras, lights, materials
+from sim_assets.simulation.backends.mujoco.worker.looks import cameras, lights, materials, scenery
 from sim_assets.simulation.worker.messages import Look, MjcfMessage
 
 
@@ -24,6 +24,7 @@ def compile_scene(scene: MjcfMessage, assets: Mapping[str, bytes]) -> tuple[mujo
     model = spec.compile()
     look = Look()
     if request and request["materials"]:
+        look["unmatched"] = scenery.unmatched(model, [*request["materials"]["recolour"], *request["materials"]["keep"]])
         look["materials"] = materials.vary(spec, model, request, scene["hidden_groups"])
         model = spec.compile()
         materials.tint_sky(model, look["materials"])

@@ -64,7 +64,7 @@ def vary(model: mujoco.MjModel, seed: int, ranges: Document) -> dict[str, Docume
             continue
         is_carried = not is_fixed(model, model.cam_bodyid[camera])
         chance = Chance(seed, "camera", name)
-        values = drawn[name] = {
+        values: Document = {
             "shift_m": chance.in_ball(ranges["carried_position_m" if is_carried else "position_m"]),
             "turn_deg": chance.in_ball(ranges["rotation_deg"]),
             "zoom": chance.between(*ranges["zoom"]),
@@ -74,6 +74,7 @@ def vary(model: mujoco.MjModel, seed: int, ranges: Document) -> dict[str, Docume
                 values["turn_deg"] = [0, 0, 0]  # it has to go on following its target
             else:
                 model.cam_mode[camera] = int(mujoco.mjtCamLight.mjCAMLIGHT_FIXED)
+        drawn[name] = values
         _move(model, data, camera, values)
         _zoom(model, camera, values["zoom"])
     return drawn

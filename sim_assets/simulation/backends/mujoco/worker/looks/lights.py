@@ -22,11 +22,12 @@ def vary(model: mujoco.MjModel, seed: int, ranges: Document) -> dict[str, Docume
     for light in range(model.nlight):
         name = model.light(light).name or f"light_{light}"
         chance = Chance(seed, "light", name)
-        values = drawn[name] = {
+        values: Document = {
             "brightness": chance.between(*ranges["brightness"]),
             "colour": chance.colour(ranges["tint"], 1),
             "turn_deg": chance.in_ball(ranges["direction_deg"]),
         }
+        drawn[name] = values
         for colours in (model.light_ambient, model.light_diffuse, model.light_specular):
             colours[light] *= _gain(values)
         _orbit(model, data, light, rotation_of(values["turn_deg"]))

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from sim_assets.simulation.backends.mujoco.worker.looks.chance import Chance
-from sim_assets.simulation.backends.mujoco.worker.looks.scenery import changeable_geoms, names_of
+from sim_assets.simulation.backends.mujoco.worker.looks.scenery import any_matches, changeable_geoms, names_of
 from sim_assets.simulation.worker.messages import Document, LookRequest
 
 SKY = "(sky)"
@@ -47,7 +47,7 @@ def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidde
                 _lay_picture(spec, model, geom, material, values["texture"], request["textures"][values["texture"]])
         elements[geom].material = made[key]
         elements[geom].rgba = _UNSET_RGBA
-    if _SKY in model.tex_type and "sky" not in [*ranges["keep"], *request["coloured"]]:
+    if _SKY in model.tex_type and "sky" not in request["coloured"] and not any_matches(["sky"], ranges["keep"]):
         colour = Chance(request["seed"], "material", SKY).colour(_SATURATION, _LEAST_VALUE)
         drawn[SKY] = {"colour": colour, "tint": ranges["tint"]}
     return drawn

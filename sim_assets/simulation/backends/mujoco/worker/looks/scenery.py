@@ -29,12 +29,17 @@ def changeable_geoms(
         if model.geom_group[geom] >= _DRAWN_GROUPS or model.geom_group[geom] in hidden:
             continue
         names = names_of(model, geom)
-        if _any_matches(names, keep):
+        if any_matches(names, keep):
             continue
         is_told = any(words_of(name) & set(coloured) for name in _own_names(model, geom))
-        if _any_matches(names, also) or (not is_told and _is_scenery(model, geom, jointed_roots)):
+        if any_matches(names, also) or (not is_told and _is_scenery(model, geom, jointed_roots)):
             chosen.append(geom)
     return chosen
+
+
+def unmatched(model: mujoco.MjModel, patterns: Sequence[str]) -> list[str]:
+    names = list({"sky", *(name for geom in range(model.ngeom) for name in names_of(model, geom))})
+    return [pattern for pattern in patterns if not any_matches(names, [pattern])]
 
 
 def names_of(model: mujoco.MjModel, geom: int) -> list[str]:
@@ -57,7 +62,7 @@ def _own_names(model: mujoco.MjModel, geom: int) -> list[str]:
     ]
 
 
-def _any_matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
+def any_matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 

@@ -1,0 +1,1 @@
+"""A recipe's pictures, rendered from the recorded states: as the scene is, and under seeded looks."""

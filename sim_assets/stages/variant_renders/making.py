@@ -1,0 +1,159 @@
+"""The work on one row: working out its order, and rendering that unless its files are there."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from threading import Lock
+
+from sim_assets.common.errors import UnsuitableOptions
+from sim_assets.common.fingerprint import digest
+from sim_assets.common.publish import link_or_copy, staged_directory
+from sim_assets.episodes.acceptance import BrokenRule, rule_input, verdict
+from sim_assets.episodes.editing import edited
+from sim_assets.episodes.model import Camera, Episode
+from sim_assets.exports.options import CameraScreen
+from sim_assets.exports.publishing import staying_unchanged
+from sim_assets.home.rows import Cause, Outcome, Row
+from sim_assets.recipes.shape import DoesNotFit
+from sim_assets.simulation.variants import folders
+from sim_assets.simulation.variants.folders import RenderRecord
+from sim_assets.simulation.variants.orders import Order, RecipeRenders, order_of
+from sim_assets.simulation.variants.rendering import render_order
+from sim_assets.stages.base.recordings import Recorded, reopen
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.base.work import with_outputs
+from sim_assets.stages.variant_renders.records import Variant
+
+
+@dataclass(frozen=True)
+class Making:
+    step: Step
+    outputs: Path
+    """The asset's folder."""
+    source: Row[Recorded]
+    renders: RecipeRenders
+    variant: int
+    earlier: Row[Variant] | None
+    turns: defaultdict[str, Lock]
+    """By address, so that of two rows which want the same files only the first renders them."""
+
+    def __call__(self, row: Row[Variant]) -> Row[Variant]:
+        return self._if_wanted(row, self._make)
+
+    def foresee(self, row: Row[Variant]) -> Row[Variant]:
+        return self._if_wanted(row, self._expect)
+
+    def _if_wanted(self, row: Row[Variant], make: Callable[[Row[Variant], Order, Path], Row[Variant]]) -> Row[Variant]:
+        """A slip in a recipe must not cost hours of rendering, so what was rendered earlier stays."""
+        step = self.step
+        episode = self._episode()
+        edit = step.context.edit_of(episode.episode_id)
+        content = str(self.source.details.content)
+        simulators = step.context.simulators
+        try:
+            if reason := self._turned_down(edited(episode, edit)):
+                return self._with_earlier_files(replace(row, outcome=Outcome.SKIPPED, reason=reason))
+            order = order_of(episode, content, edit, self.renders, self.variant, step.settings.export, simulators)
+            address = order.address(content, simulators)
+            promised = None if order.promised is None else [asdict(camera) for camera in order.promised]
+            details = replace(
+                row.details,
+                frames=order.episode.length * len(order.views),
+                seed=order.look.seed if order.look else None,
+                promised=promised,
+                in_scene=order.in_scene,
+            )
+            folder = self.outputs.joinpath(*step.partition, address)
+            return make(replace(row, fingerprint=address, details=details), order, folder)
+        except (DoesNotFit, UnsuitableOptions) as misfit:
+            return self._with_earlier_files(
+                replace(row, outcome=Outcome.INVALID, reason=str(misfit), cause=Cause.UNSUITABLE)
+            )
+
+    def _episode(self) -> Episode:
+        """With the cameras that its export has."""
+        episode = reopen(self.step, self.source)
+        rerender = self.source.details.rerender
+        if not rerender:
+            return episode
+        return replace(episode, cameras=tuple(Camera(name, *rerender["resolution"]) for name in rerender["cameras"]))
+
+    def _turned_down(self, episode: Episode) -> str | None:
+        """Scores come from other assets, so a `where` that reads them is left to the dataset."""
+        shape = self.renders.shape
+        where = shape.recipe.where
+        if where is None or shape.recipe.reads_score("scores"):
+            return None
+        document = rule_input(episode) | {"scores": None}
+        try:
+            is_chosen = verdict(where, document, episode.location, is_users=True, setting=shape.setting("where"))
+        except BrokenRule as error:
+            return str(error)
+        return None if is_chosen else f"The recipe's `where` is false: `{where}`."
+
+    def _with_earlier_files(self, row: Row[Variant]) -> Row[Variant]:
+        earlier = self.earlier
+        if earlier is None or earlier.folder is None:
+            return row
+        return replace(row, folder=earlier.folder, files=earlier.files, checksum=earlier.checksum, kept=True)
+
+    def _make(self, row: Row[Variant], order: Order, folder: Path) -> Row[Variant]:
+        step = self.step
+        with self.turns[folder.name]:
+            record = None if step.force else self._found(folder)
+            was_there = record is not None
+            if record is None:
+                with staged_directory(folder) as staging, staying_unchanged(order.episode, self.source.details.stamp):
+                    record = render_order(order, staging, step.context.simulators)
+            details = replace(row.details, renderer=record.runtime["renderer"], was_there=was_there)
+            row = with_outputs(row, step.home, folder, Outcome.RENDERED, details)
+        return replace(row, warnings=_warnings(order, record))
+
+    def _found(self, folder: Path) -> RenderRecord | None:
+        """Puts the render there if another task has it, as after a folder was renamed."""
+        ready = self._ready(folder)
+        if ready is None:
+            return None
+        place, record = ready
+        if place != folder:
+            with staged_directory(folder) as staging:
+                for name in (*record.files, folders.RECORD):
+                    link_or_copy(place / name, staging / name)
+        return record
+
+    def _ready(self, folder: Path) -> tuple[Path, RenderRecord] | None:
+        if record := folders.intact_record(folder):
+            return folder, record
+        for other in self.outputs.glob(f"*/*/{glob.escape(folder.name)}"):
+            if record := folders.intact_record(other):
+                return other, record
+        return None
+
+    def _expect(self, row: Row[Variant], order: Order, folder: Path) -> Row[Variant]:
+        home = self.step.home
+        row = replace(row, outcome=Outcome.RENDERED, folder=home.stored(folder), checksum=digest(row.fingerprint))
+        ready = self._ready(folder)
+        if ready is None:
+            return row
+        found = with_outputs(row, home, ready[0], Outcome.RENDERED, replace(row.details, was_there=True))
+        return replace(found, folder=row.folder)
+
+
+def _warnings(order: Order, record: RenderRecord) -> list[str]:
+    warnings = [
+        f"The rendered `{view.camera.name}` is black throughout. Check where it stands, and the scene's lights."
+        for view in order.views
+        if record.videos[view.stem].brightest <= CameraScreen().black_level
+    ]
+    if order.look and "materials" in record.look and not record.look["materials"]:
+        warnings.append(
+            "No part of the scene counts as scenery, so no material was varied. Name some in "
+            "`variants.materials.recolour`."
+        )
+    warnings += [
+        f"`{pattern}` in `variants.materials` matches no geom, body or material of the scene."
+        for pattern in record.unmatched
+    ]
+    return warnings
