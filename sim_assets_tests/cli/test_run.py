@@ -61,7 +61,7 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
             for spec in defs.resolve_all_asset_specs()
         }
         assert sorted(materialized.pop("lerobot_datasets")) == ["jars", "lids größe"]
-        assert materialized.pop("published_datasets") == []
+        assert materialized.pop("published_datasets") == materialized.pop("variant_renders") == []
         holding_nothing = ["collected_episodes", "golden_sets", "captures", "capture_qa_reports", "capture_diff_gifs"]
         assert [materialized.pop(asset) for asset in holding_nothing] == [[]] * 5
         assert all(sorted(keys) == sorted(tasks) for keys in materialized.values())

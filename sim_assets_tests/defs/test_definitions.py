@@ -17,7 +17,8 @@ def test_the_shape_of_the_graph():
         "collected_episodes": [],
         "source_episodes": ["collected_episodes"],
         "accepted_exports": ["source_episodes", "state_renders"],
-        "lerobot_datasets": ["accepted_exports"],
+        "lerobot_datasets": ["accepted_exports", "variant_renders"],
+        "variant_renders": ["source_episodes"],
         "state_renders": ["source_episodes"],
         "action_replays": ["source_episodes"],
         "debug_views": ["source_episodes"],
@@ -31,6 +32,7 @@ def test_the_shape_of_the_graph():
     }
     assert {name for name, node in nodes.items() if node.pools == {"gpu"}} == {
         "collected_episodes",
+        "variant_renders",
         "state_renders",
         "action_replays",
         "debug_views",

@@ -41,6 +41,7 @@ class _Prepared(NamedTuple):
     renders: RecipeRenders
     mark: str
     """Of the code and the files that its renders depend on."""
+    workers: int
 
 
 class VariantRenders(EpisodeStage[Variant]):
@@ -115,7 +116,8 @@ class VariantRenders(EpisodeStage[Variant]):
             row.details.of = wish_of(step, prepared.renders.shape, source, variant)
             row.fingerprint = row.trigger = digest(row.details.of, prepared.mark, _recorder_version(step, source))
             before = earlier.index.get(row.key)
-            yield Work(row, Making(step, self.outputs(step.home), source, prepared.renders, variant, before, turns))
+            making = Making(step, self.outputs(step.home), source, prepared.renders, variant, before, turns)
+            yield Work(row, making, prepared.workers)
 
     def foresee(self, step: Step, work: Work[Variant], earlier: Row[Variant] | None, row: Row[Variant]) -> Row[Variant]:
         from sim_assets.stages.variant_renders.making import Making
@@ -168,6 +170,7 @@ def _families(context: Context) -> set[str]:
 
 def _prepared(context: Context, name: str) -> _Prepared | str:
     """Or what is wrong with the recipe. That fails its own rows, and lets other recipes go on."""
+    from sim_assets.simulation.backends.registry import default_backend
     from sim_assets.simulation.variants import orders
     from sim_assets.stages.base.shapes import shape_of
 
@@ -183,7 +186,8 @@ def _prepared(context: Context, name: str) -> _Prepared | str:
         else:
             folder = renders.textures.folder
             textures = folder and stamp(folder / picture for picture in renders.textures.names)
-            known[name] = _Prepared(renders, digest(orders.VERSION, version, renders.profile, textures))
+            workers = context.simulators.workers(renders.backend or default_backend())
+            known[name] = _Prepared(renders, digest(orders.VERSION, version, renders.profile, textures), workers)
     return known[name]
 
 
