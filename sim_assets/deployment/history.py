@@ -14,6 +14,7 @@ from sim_assets.deployment import dagster_internals
 from sim_assets.deployment.instance import open_instance
 from sim_assets.deployment.location import NAMING
 from sim_assets.home.layout import Home
+from sim_assets.home.liveness import signs_of_life
 from sim_assets.stages.graph.assets import STAGES
 
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
@@ -45,8 +46,9 @@ def prune_history(home: Home, age: timedelta, dry_run: bool) -> PrunedHistory:
             instance.delete_run(run_id)
             for path in _files_of(home, run_id):
                 remove(path)
-    for name in _COMMON_DATABASES:
-        _shrink(home.dagster / name)
+    if all(sign.is_dead for sign in signs_of_life(home)):  # shrinking would keep a run from writing its events
+        for name in _COMMON_DATABASES:
+            _shrink(home.dagster / name)
     return PrunedHistory(len(unwanted), max(0, before - Meter().measure([home.dagster])))
 
 

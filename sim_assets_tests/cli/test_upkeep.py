@@ -10,6 +10,9 @@ import pytest
 from sim_assets.api import publish
 from sim_assets.deployment.instance import open_instance
 from sim_assets.home.layout import Home
+from sim_assets.home.context import Context
+from sim_assets.stages.base.step import Step
+from sim_assets.stages.graph.assets import STAGES
 from sim_assets_tests import readback
 from sim_assets_tests.factories import edit_json, record_attempt, tree
 from sim_assets_tests.stages.conftest import Platform
@@ -112,7 +115,9 @@ def test_prune_frees_what_it_says_and_leaves_nothing_to_redo(platform, cli):
     assert [path.name for path in root.glob("datasets/.shaped/*")] == ["train"]
     after = tree(root / "datasets")
     assert all(before[path] == file for path, file in after.items() if path.name != "sound_files.bin")
-    assert cli("run", "--dry-run", "--json").json["changes"] == []
+    context = Context(platform.home)
+    for stage in map(STAGES.get, ASSETS):  # so that the next run hashes no video
+        assert all(stage.is_current(Step(context, partition)) for partition in stage.partitions(context)), stage.name
     assert platform.marks() == readback.marks(platform.dataset("old")) == [1, 2, 3]
 
     platform.configure(recipes={"old": {"families": ["jars"], "resize": [32, 32]}})

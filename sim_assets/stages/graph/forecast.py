@@ -59,7 +59,7 @@ def forecast(home: Home, settings: Settings, progress: Progress, removed: Sequen
 
 def _rehearse_all(context: Context) -> Forecast:
     rehearsal = _Rehearsal(context)
-    for task in tasks(context):
+    for task in list(tasks(context)):  # all at once, as a run lists them
         try:
             for stage in JOBS[task.job]:
                 rehearsal.take(stage, Step(context, task.partition, progress=context.progress))
