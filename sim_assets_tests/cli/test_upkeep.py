@@ -9,8 +9,8 @@ import pytest
 
 from sim_assets.api import publish
 from sim_assets.deployment.instance import open_instance
-from sim_assets.home.layout import Home
 from sim_assets.home.context import Context
+from sim_assets.home.layout import Home
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.graph.assets import STAGES
 from sim_assets_tests import readback
