@@ -152,7 +152,9 @@ def data_files_swapped(root, random):
 @damage
 def file_left_over(root, random):
     path = data_file(root, random)
-    name = random.choice(["a.parquet", "a.parquet.tmp", f"._{path.name}", "../a.parquet", "notes.txt"])
+    name = random.choice(
+        ["a.parquet", "a.parquet.tmp", f"._{path.name}", "../a.parquet", "notes.txt", "README.md", "log"]
+    )
     shutil.copy(path, path.parent / name)
 
 

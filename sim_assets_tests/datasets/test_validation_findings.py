@@ -113,6 +113,12 @@ def test_v21_files_that_a_later_datasets_package_wrote(v21):
     assert "the type `List` of `datasets` 4" in said(v21, "error")
 
 
+def test_any_file_among_the_rows_of_v21_is_loaded_as_rows(v21, v30):
+    for root in (v21, v30):
+        (root / "data/notes.txt").write_text("Second try.")
+    assert "notes.txt: is a stray file" in said(v21, "error") and validate(v30).passed
+
+
 def test_a_frozen_video_is_a_warning(v21):
     encode_again(video(v21), lambda frames: frames[:1] * len(frames))
     assert "is frozen from frame 0 of episode 0" in said(v21, "warning")

@@ -34,6 +34,7 @@ SELF_CONTRADICTORY = {
     "feature_dtype",
     "feature_shape",
     "episode_number",
+    "episodes_rearranged",
 }
 """These can leave `meta/` saying what is not so, in a place that loading rows does not use. That is an error too."""
 
@@ -172,7 +173,7 @@ def test_the_verdict_is_the_loaders(written, tmp_path, version):
             result = outcome(sound[subject], loaded)
             if result == "right" and name in CONTRADICTIONS:
                 result = "contradicted"
-            if result == "wrong" and not errors and is_warned_of_prompts(root):
+            if (name, result) == ("index_cell", "wrong") and not errors and is_warned_of_prompts(root):
                 counts[result, "warning"] += 1
                 continue
             counts[result, "error" if errors else "passed"] += 1

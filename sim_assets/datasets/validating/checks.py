@@ -23,6 +23,15 @@ from sim_assets.datasets.validating.modality_checks import check_modality
 from sim_assets.datasets.validating.row_checks import RowSurvey, check_rows
 
 NOTHING_CHECKED = "nothing_checked"
+# From datasets/data_files.py. LeRobot 0.3.3 reads a file of any other name as Parquet.
+_IGNORED_NAMES = (
+    "README.md",
+    "config.json",
+    "dataset_info.json",
+    "dataset_infos.json",
+    "dummy_data.zip",
+    "dataset_dict.json",
+)
 
 
 def check_dataset(
@@ -95,7 +104,7 @@ def _is_loaded(name: str, is_v3: bool) -> bool:
     if is_v3:
         return len(parts) == 3 and name.endswith(".parquet")
     is_hidden = any(part.startswith(".") for part in parts) or any(part.startswith("__") for part in parts[:-1])
-    return "parquet" in parts[-1].split(".")[1:] and not is_hidden
+    return not is_hidden and parts[-1] not in _IGNORED_NAMES
 
 
 def _check_data_folder(index: DatasetIndex) -> Iterator[Fault]:
@@ -103,7 +112,8 @@ def _check_data_folder(index: DatasetIndex) -> Iterator[Fault]:
     strays = set()
     for folder, _, names in os.walk(index.root / "data"):
         relative = os.path.relpath(folder, index.root)
-        strays |= {f"{relative}/{name}" for name in names if ".parquet" in name}
+        paths = (f"{relative}/{name}" for name in names)
+        strays |= {path for path in paths if ".parquet" in path or _is_loaded(path, is_v3)}
     before = ""
     misplaced = None
     for name in map(os.path.normpath, index.data_names()):
@@ -120,4 +130,4 @@ def _check_data_folder(index: DatasetIndex) -> Iterator[Fault]:
         yield Fault.error("data_file", index.root / misplaced[0], misplaced[1])
     for stray in sorted(strays):
         report = Fault.error if _is_loaded(stray, is_v3) else Fault.warning
-        yield report("stray_file", index.root / stray, "is a stray Parquet file that no episode refers to. Remove it")
+        yield report("stray_file", index.root / stray, "is a stray file that no episode refers to. Remove it")
