@@ -63,7 +63,7 @@ class Withdrawals:
     def note(self, stage: Stage[Any], step: Step, before: Manifest[Any]) -> list[Change]:
         """Call it after the step, however that ended. `before` is what `stage.reported` gave."""
         after = stage.reported(step)
-        found: Iterator[tuple[Any, Why]]
+        found: Iterator[tuple[Row[Any], Why]]
         if stage is source_episodes.STAGE:
             found = self._of_sources(step.partition, before, after)
         elif stage is lerobot_datasets.STAGE:
@@ -74,7 +74,7 @@ class Withdrawals:
             return []
         changes = []
         for row, why in found:
-            dataset = row.details.dataset if stage is lerobot_datasets.STAGE else None
+            dataset = row.details.dataset if isinstance(row.details, Member) else None
             changes.append(Change(Action.WITHDRAW, stage.name, dataset, subject_of(stage, step.partition, row), *why))
         self._changes += changes
         return changes
