@@ -94,6 +94,11 @@ def latest_tag_by_partition(instance: dg.DagsterInstance, asset: dg.AssetKey, ta
     return {key: found[tag] for key, found in tags.items()}
 
 
+def run_ids(instance: dg.DagsterInstance, wanted: dg.RunsFilter) -> list[str]:
+    """Without loading the runs."""
+    return list(instance.get_run_ids(wanted))
+
+
 def runs_of_latest_materializations(instance: dg.DagsterInstance, asset: dg.AssetKey) -> set[str]:
     """The ids of the runs that made the asset last, and each of its partitions."""
     by_partition = instance.get_latest_storage_id_by_partition(asset, dg.DagsterEventType.ASSET_MATERIALIZATION)

@@ -34,7 +34,8 @@ def prune_history(home: Home, age: timedelta, dry_run: bool) -> PrunedHistory:
         return PrunedHistory()
     before = Meter().measure([home.dagster])
     with open_instance(home) as instance:
-        old = instance.get_run_ids(dg.RunsFilter(statuses=_FINISHED, updated_before=datetime.now(UTC) - age))
+        finished = dg.RunsFilter(statuses=_FINISHED, updated_before=datetime.now(UTC) - age)
+        old = dagster_internals.run_ids(instance, finished)
         needed = set()
         for stage in STAGES.values() if old else ():
             needed |= dagster_internals.runs_of_latest_materializations(instance, NAMING.asset_key(stage))
