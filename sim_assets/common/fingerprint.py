@@ -17,6 +17,17 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(_ENCODER.encode(parts).encode()).hexdigest()[:32]
 
 
+def digest_with_items(*parts: Any, items: Iterable[Any]) -> str:
+    """`digest(*parts, list(items))`, without holding the items."""
+    hashed = hashlib.sha256(_ENCODER.encode([*parts, []]).removesuffix("]]").encode())
+    separator = ""
+    for item in items:
+        hashed.update((separator + _ENCODER.encode(item)).encode())
+        separator = _ENCODER.item_separator
+    hashed.update(b"]]")
+    return hashed.hexdigest()[:32]
+
+
 def file_sha256(path: Path | str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -124,11 +124,13 @@ class SoundFiles:
     def save(self, ledger: Path, *, complete: bool) -> None:
         """Unless this run has seen all the files that `ledger` is for, what it held before stays in it."""
         earlier = _read_ledger(ledger, stamp([ledger]))
-        entries = dict(map(_parted, self._seen.values()))
+        is_known = all(earlier.get(state) == content for state, content in map(_parted, self._seen.values()))
+        if is_known and (not complete or len(earlier) == len(self._seen)):
+            return
+        entries: Iterable[tuple[int, int]] = map(_parted, self._seen.values())
         if not complete:
-            entries = earlier | entries
-        if entries != earlier:
-            write_file(ledger, array("q", chain.from_iterable(entries.items())).tobytes())
+            entries = (earlier | dict(entries)).items()
+        write_file(ledger, array("q", chain.from_iterable(entries)).tobytes())
 
     def _confirm(self, status: os.stat_result, record: FileRecord) -> bool:
         identity = _identity(status)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sim_assets import __version__
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.fingerprint import digest
+from sim_assets.common.fingerprint import digest, digest_with_items
 from sim_assets.common.names import counted
 from sim_assets.common.publish import staged_directory
 from sim_assets.common.sound_files import SoundFiles
@@ -301,15 +301,15 @@ def _draft(side: _Side, path: Path, options: BuildOptions, cache: ContentsCache,
         layout = digest(layout, is_packed, options.tracing)
     if any(features.recorded_names) or options.like:
         layout = digest(layout, features.recorded_names, options.like)
-    episodes = [
+    episodes = (
         (entry.fingerprint, entry.source, entry.export, sorted(chosen.videos.items()))
         for entry, chosen in zip(entries, side.chosen, strict=True)
-    ]
+    )
     record = lineage.Record(
         name=side.versions.name,
         version=path.name,
         created=now(),
-        fingerprint=digest(layout, options.repo_id, episodes),
+        fingerprint=digest_with_items(layout, options.repo_id, items=episodes),
         layout=layout,
         contract=features.contract.key,
         format=settings.format,

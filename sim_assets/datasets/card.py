@@ -74,6 +74,7 @@ def _policy_text(features: Features) -> str:
     titles = {"input": "Takes as inputs", "output": "Predicts", None: "Ignores"}
     rows = [(titles[role], ", ".join(names) or "nothing") for role, names in by_role.items()]
     text = f"\n\n{markdown.table(['A LeRobot policy', 'Features'], rows)}"
+    text += "\n\nA policy that takes language also gets each row's prompt, which LeRobot looks up by `task_index`."
     if features.naming == "maniguard":
         text += "\n\nLeRobot's policies look for `observation.state` and `action`, which ManiGuard's names lack."
     pictures = {*features.videos, *features.extras_of_type("image", "video")}

@@ -49,6 +49,7 @@ def write_tables(path: Path, tables: Iterable[pa.Table]) -> None:
         del first
         for table in tables:
             writer.write_table(table)
+            del table  # or two would be in memory while the next is made
 
 
 def _write_info(meta: Path, rows: Rows, format: Format, video_info: dict[str, Any], **totals: int) -> None:

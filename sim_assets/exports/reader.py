@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ from sim_assets.media.codecs import Codec
 Value = TypeVar("Value")
 
 EXPORT_AGAIN = "Export the episode again, with `export --update`."
+_FILE_RECORD = struct.Struct("q32s")
 _RAW_DEFAULTS = {"fps": 30, "resolution": 256}
 _RAW_MEANINGS = {
     "state_field": "policy_state",
@@ -177,7 +179,9 @@ class Trajectory:
     """Camera to height and width."""
     state_names: tuple[str, ...]
     action_names: tuple[str, ...]
-    files_json: str = "{}"
+    file_names: tuple[str, ...] = ()
+    file_records: bytes = b""
+    """A `_FILE_RECORD` for each name."""
     codecs: dict[str, Codec] = field(default_factory=dict)
     """By camera, where that is not H.264."""
     has_copied_video: bool = False
@@ -193,7 +197,8 @@ class Trajectory:
     @property
     def files(self) -> dict[str, FileRecord]:
         """What the record says its files hold, but for `meta.json`. Empty for an export that ManiGuard made."""
-        return {name: FileRecord(*record) for name, record in json.loads(self.files_json).items()}
+        records = (FileRecord(size, sha256.hex()) for size, sha256 in _FILE_RECORD.iter_unpack(self.file_records))
+        return dict(zip(self.file_names, records, strict=True))
 
 
 def open_trajectory(folder: Path) -> Trajectory:
@@ -264,6 +269,10 @@ def _open_recorded(folder: Path, meta: MetaDocument, record: ExportRecord) -> Tr
     recorded_names = record.recorded_state_names, record.recorded_action_names
     # `meta.json` is text that people edit, to correct a prompt say. It is cross-checked instead of hashed.
     files = {name: file for name, file in record.files.items() if name != layout.META}
+    try:
+        file_records = b"".join(_FILE_RECORD.pack(size, bytes.fromhex(sha256)) for size, sha256 in files.values())
+    except (ValueError, struct.error):
+        raise InvalidEpisode(f"{folder / layout.RECORD}: a file's size or hash is damaged. {EXPORT_AGAIN}") from None
     return Trajectory(
         folder_text=str(folder),
         meta=Meta.of(meta),
@@ -274,7 +283,8 @@ def _open_recorded(folder: Path, meta: MetaDocument, record: ExportRecord) -> Tr
         state_names=_shared(state_names),
         recorded_names=_shared(tuple(None if names is None else tuple(names) for names in recorded_names)),
         action_names=_shared(action_names),
-        files_json=json.dumps(files, separators=(",", ":")),
+        file_names=_shared(tuple(files)),
+        file_records=file_records,
         codecs=_shared({camera: video.codec for camera, video in record.videos.items() if video.codec}),
         has_copied_video=any(video.copied for video in record.videos.values()),
         extras=_shared(record.extras),

@@ -1,7 +1,7 @@
 """Checking each camera: its files, and what `stats.json` says of it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby
+from itertools import groupby, repeat
 
 import numpy as np
 
@@ -119,7 +119,7 @@ def check_cameras(
 def _files(survey: RowSurvey, key: str, chosen: range, decode: bool) -> Iterator[tuple[str, list[Clip]]]:
     """Each file's name, with the consecutive episodes that are in it."""
     index = survey.index
-    stated: Iterable[Stated] = ({} for _ in chosen)
+    stated: Iterable[Stated] = repeat({}, len(chosen))
     if decode:
         stated = (episode.statistics[key] for episode in index.episodes(chosen, [key], NAMES))
     clips = (

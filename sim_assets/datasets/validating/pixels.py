@@ -29,7 +29,7 @@ _NOISE_LOST = 3
 """How many times the fine detail that is left may have been lost. Subsampled colour alone halves that of pure noise."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clip:
     """One episode of one camera."""
 
