@@ -20,15 +20,18 @@ from benchmarks import (
     partitions,
     rendering,
     scale,
+    small_pictures,
     visual,
 )
 from benchmarks.measuring import ALL_CORES, RELEASE, TODAY, Figure
 from benchmarks.sizes import FULL, SMALL
 
-_ON_FOOTAGE = ("speed", "cores", "append", "memory", "large_demo", "overhead", "latency")
+_ON_FOOTAGE = ("speed", "cores", "small_cores", "small_speed", "append", "memory", "large_demo", "overhead", "latency")
 _OF_ONE_SIZE = {
     "speed": conversion.speed,
     "cores": conversion.cores,
+    "small_cores": small_pictures.small_cores,
+    "small_speed": small_pictures.small_speed,
     "append": conversion.append,
     "memory": conversion.memory,
     "large_demo": conversion.large_demo,

@@ -5,15 +5,17 @@ import os
 import pickle
 import shutil
 import sys
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import h5py
 import numpy as np
 
-from benchmarks import footage
+from benchmarks import footage, textured
 from benchmarks.measuring import ALL_CORES, SIM_ASSETS, TODAY, Code, Cost, Figure, measure
 from benchmarks.sizes import FULL
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
@@ -22,7 +24,7 @@ from sim_assets.media import probe
 
 PEERS = Path(__file__).with_name("peers.py")
 LEROBOT = Path(__file__).parents[1] / ".envs/lerobot-0.7.1/bin/python"
-_CAMERAS = {"still": STANDARD_CAMERAS[:4], "moving": STANDARD_CAMERAS[4:]}
+_CAMERAS = {"fixed cameras": STANDARD_CAMERAS[:4], "wrist camera": STANDARD_CAMERAS[4:]}
 
 
 def _to_lerobot(exports: Path, out_root: Path, code: Code, cores: int | None = None) -> Cost:
@@ -36,53 +38,80 @@ def convert(collection: Path, work: Path, cores: int | None = None, code: Code =
     return [exporting, _to_lerobot(work / "exports", work / "datasets", code, cores)]
 
 
-def _size_and_psnr(collection: Path, videos: Path, cameras: tuple[str, ...]) -> tuple[int, float]:
+class _Quality(NamedTuple):
+    size: int
+    psnr: float
+
+
+def _quality(collection: Path, videos_of: Callable[[str], list[Path]], cameras: tuple[str, ...]) -> _Quality:
+    """Of those cameras together. `videos_of` gives a camera's files, which hold its episodes in order."""
     size, errors = 0, []
-    for draw in range(footage.EPISODES):
-        for camera in cameras:
-            path = videos / f"traj_{draw:06d}_g0/{camera}.mp4"
-            size += path.stat().st_size
-            recorded = footage.recorded_frames(footage.attempt_folder(collection, draw), camera)
-            for frame, rgb in zip(probe.decode(path), recorded, strict=True):
-                errors.append(cv2.norm(frame.to_ndarray(format="rgb24"), rgb, cv2.NORM_L2SQR) / rgb.size)
-    return size, 10 * np.log10(255**2 / np.mean(errors))
+    for camera in cameras:
+        size += sum(path.stat().st_size for path in videos_of(camera))
+        folders = (footage.attempt_folder(collection, draw) for draw in range(footage.EPISODES))
+        recorded = chain.from_iterable(footage.recorded_frames(folder, camera) for folder in folders)
+        for frame, rgb in zip(chain.from_iterable(map(probe.decode, videos_of(camera))), recorded, strict=True):
+            errors.append(cv2.norm(frame.to_ndarray(format="rgb24"), rgb, cv2.NORM_L2SQR) / rgb.size)
+    return _Quality(size, 10 * np.log10(255**2 / np.mean(errors)))
+
+
+def _qualities(collection: Path, root: Path, pattern: str = "**/{}.mp4") -> dict[str, _Quality]:
+    def videos_of(camera: str) -> list[Path]:
+        return sorted(root.glob(pattern.format(camera)))
+
+    return {group: _quality(collection, videos_of, cameras) for group, cameras in _CAMERAS.items()}
+
+
+def _cpu_against(name: str, ours_s: float, theirs_s: float, images: int, factor: int) -> Figure:
+    each = f"{1000 * ours_s / images:.1f} against {1000 * theirs_s / images:.1f} ms"
+    ratio = theirs_s / ours_s
+    return Figure(name, f"{ratio:.2f} times less ({each})", f"{factor} times less", ratio >= factor)
+
+
+def _quality_against(name: str, ours: _Quality, theirs: _Quality, *, has_targets: bool) -> Iterator[Figure]:
+    size = Figure(f"{name}: size", f"{ours.size / theirs.size:.2f} times")
+    psnr = Figure(f"{name}: PSNR", f"{ours.psnr - theirs.psnr:+.2f} dB ({ours.psnr:.2f} against {theirs.psnr:.2f})")
+    yield replace(size, target="1.15 times", met=ours.size <= 1.15 * theirs.size) if has_targets else size
+    yield replace(psnr, target="-0.3 dB", met=ours.psnr >= theirs.psnr - 0.3) if has_targets else psnr
 
 
 def speed(recordings: Path, work: Path) -> Iterator[Figure]:
-    for noise in footage.NOISES:
-        collection, folder = recordings / noise, work / noise
-        episodes = [Recording(footage.attempt_folder(collection, draw)) for draw in range(footage.EPISODES)]
-        images = sum(episode.manifest.transitions for episode in episodes) * len(STANDARD_CAMERAS)
-        ours = sum(cost.cpu_s for cost in convert(collection, folder))
-        plain = measure(sys.executable, PEERS, "plain", collection, folder / "plain").cpu_s
-
-        def against(name: str, theirs: float, factor: int, ours: float = ours, images: int = images) -> Figure:
-            measured = (
-                f"{theirs / ours:.2f} times less ({1000 * ours / images:.1f} against {1000 * theirs / images:.1f} ms)"
-            )
-            return Figure(name, measured, f"{factor} times less", theirs / ours >= factor)
-
-        yield against(f"{noise}: CPU per image, against the plain route", plain, 3)
-        for kind, cameras in _CAMERAS.items():
-            size, psnr = _size_and_psnr(collection, folder / f"exports/{footage.FAMILY}/task_0000", cameras)
-            plain_size, plain_psnr = _size_and_psnr(collection, folder / "plain", cameras)
-            yield Figure(
-                f"{noise}, {kind}: size", f"{size / plain_size:.2f} times", "1.15 times", size <= 1.15 * plain_size
-            )
-            measured = f"{psnr - plain_psnr:+.2f} dB ({psnr:.2f} against {plain_psnr:.2f})"
-            yield Figure(f"{noise}, {kind}: PSNR", measured, "-0.3 dB", psnr >= plain_psnr - 0.3)
-        if not LEROBOT.exists():
-            yield Figure(f"{noise}: against LeRobot", f"not run: {LEROBOT} is missing")
+    for kind in footage.NOISES:
+        yield from against_peers(kind, recordings / kind, work / kind)
+        if LEROBOT.exists():
+            yield from _reading(kind, work / kind)
+    for kind in textured.PAINTERS:
+        if not textured.SAMPLES.is_dir():
+            yield Figure(kind, f"not run: {textured.SAMPLES} is missing")
             continue
+        textured.record(kind, recordings / kind)
+        yield from against_peers(kind, recordings / kind, work / kind)
 
-        files = [
-            {camera: list(episode.jpegs(camera, range(episode.manifest.transitions))) for camera in STANDARD_CAMERAS}
-            for episode in episodes
-        ]
-        (folder / "frames.pickle").write_bytes(pickle.dumps(files))
-        theirs = measure(LEROBOT, PEERS, "lerobot", folder / "frames.pickle", folder / "theirs")
-        yield against(f"{noise}: CPU per image, against LeRobot's writer", float(theirs.output.splitlines()[-1]), 2)
-        yield from _reading(noise, folder)
+
+def against_peers(kind: str, collection: Path, folder: Path) -> Iterator[Figure]:
+    """The plain route and LeRobot's writer, on one kind of footage."""
+    episodes = [Recording(footage.attempt_folder(collection, draw)) for draw in range(footage.EPISODES)]
+    images = sum(episode.manifest.transitions for episode in episodes) * len(STANDARD_CAMERAS)
+    ours_s = sum(cost.cpu_s for cost in convert(collection, folder))
+    plain_s = measure(sys.executable, PEERS, "plain", collection, folder / "plain").cpu_s
+    yield _cpu_against(f"{kind}: CPU per image, against the plain route", ours_s, plain_s, images, 3)
+    ours = _qualities(collection, folder / "exports")
+    for group, plain in _qualities(collection, folder / "plain").items():
+        yield from _quality_against(f"{kind}, {group}, against the plain route", ours[group], plain, has_targets=True)
+    if not LEROBOT.exists():
+        yield Figure(f"{kind}: against LeRobot", f"not run: {LEROBOT} is missing")
+        return
+
+    files = [
+        {camera: list(episode.jpegs(camera, range(episode.manifest.transitions))) for camera in STANDARD_CAMERAS}
+        for episode in episodes
+    ]
+    (folder / "frames.pickle").write_bytes(pickle.dumps(files))
+    printed = measure(LEROBOT, PEERS, "lerobot", folder / "frames.pickle", folder / "theirs").output
+    theirs_s = float(printed.splitlines()[-1])
+    yield _cpu_against(f"{kind}: CPU per image, against LeRobot's writer", ours_s, theirs_s, images, 2)
+    for group, theirs in _qualities(collection, folder / "theirs", "videos/observation.images.{}/*/*.mp4").items():
+        yield from _quality_against(f"{kind}, {group}, against LeRobot", ours[group], theirs, has_targets=False)
 
 
 def _reading(noise: str, folder: Path) -> Iterator[Figure]:

@@ -32,8 +32,8 @@ def attempt_folder(root: Path, draw: int) -> Path:
     return root / FAMILY / "task_0000" / f"attempt_{draw:06d}_g0"
 
 
-def _recorder(folder: Path) -> Recorder:
-    return Recorder(folder, resolution=(640, 640), action_hz=30, manifest=_MANIFEST)
+def new_recorder(folder: Path, side: int = 640) -> Recorder:
+    return Recorder(folder, resolution=(side, side), action_hz=30, manifest=_MANIFEST)
 
 
 def record(root: Path) -> None:
@@ -49,7 +49,7 @@ def record(root: Path) -> None:
 
     with closing(Simulators({})) as simulators:
         for draw in draws(Collection(attempts=EPISODES)):
-            recorders = {_recorder(attempt_folder(root / name, draw.index)): sigma for name, sigma in NOISES.items()}
+            recorders = {new_recorder(attempt_folder(root / name, draw.index)): sigma for name, sigma in NOISES.items()}
             worker = simulators.worker(draw.backend)
             with worker.stream(CollectService.attempt, None, draw.profile.model_dump(), draw.script) as items:
                 for item, (recorder, sigma) in ((item, pair) for item in items for pair in recorders.items()):
@@ -65,8 +65,9 @@ def record(root: Path) -> None:
 
 def repeat(source: Path, root: Path, count: int) -> None:
     """A collection of `count` episodes that share the files of those in `source`."""
+    originals = sorted(attempt_folder(source, 0).parent.iterdir())
     for draw in range(count):
-        original, folder = attempt_folder(source, draw % EPISODES), attempt_folder(root, draw)
+        original, folder = originals[draw % len(originals)], attempt_folder(root, draw)
         folder.mkdir(parents=True)
         for name in ("trajectory.hdf5", "events.jsonl"):
             os.link(original / name, folder / name)
@@ -84,7 +85,7 @@ def lengthen(source: Path, folder: Path, rows: int) -> None:
     count = recording.manifest.observations
     stored = {camera: list(recording.jpegs(camera, range(count))) for camera in recording.manifest.camera_keys}
 
-    with _recorder(folder) as recorder:
+    with new_recorder(folder) as recorder:
         for step in range(rows + 1):
             state = np.sin(step / 20 + np.arange(8)).astype(np.float32)
             images = {camera: files[to_and_fro(step, count)] for camera, files in stored.items()}
