@@ -1,7 +1,7 @@
 """The single pass over a camera's frames: decode each once, measure it, and encode it unless it is encoded already."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -31,63 +31,72 @@ _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
 }
 _LIMITED_RANGE = 1
 _BT601 = 5
-_CHROMA_SCALE = 224 / 255
-_CHROMA_OFFSET = 128 * (1 - _CHROMA_SCALE)
+_BATCH_FRAMES = 32
+_BATCH_PIXELS = 400_000
 
 cv2.setNumThreads(0)  # cameras and episodes already fill the cores
 os.environ.setdefault("SVT_LOG", "0")  # quiet: the AV1 encoder has no option for that
 
 
-class _Planes:
-    """Frames as full-range Y, Cb and Cr planes of one size, in buffers that are reused for every frame."""
+class _Splitter:
+    """Turns a camera's frames into full-range Y, Cb and Cr planes of one size."""
 
     def __init__(self, camera: Camera, height: int, width: int) -> None:
         self._jpegs = jpeg.YCbCrDecoder((camera.height, camera.width))
         self._converted = np.empty((camera.height, camera.width, 3), np.uint8)
         self._size = (width, height)
-        self.values = np.empty((3, height, width), np.uint8)
-        luma, blue, red = self.values
-        self._ycbcr = [luma, blue, red]
-        self._ycrcb = [luma, red, blue]
 
-    def load(self, frame: Frame) -> None:
+    def split(self, frame: Frame, planes: np.ndarray) -> None:
+        """Fills `planes`, which is 3 × H × W."""
         if isinstance(frame, bytes):
             pixels = self._jpegs.decode(frame)
-            order = self._ycbcr
+            order = [planes[0], planes[1], planes[2]]
         else:
             pixels = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2YCrCb, self._converted)
-            order = self._ycrcb
+            order = [planes[0], planes[2], planes[1]]
         if pixels.shape[1::-1] != self._size:
             pixels = cv2.resize(pixels, self._size, interpolation=cv2.INTER_AREA)
         cv2.split(pixels, order)
 
 
-class _Picture:
-    """Limited-range 4:2:0 from full-range 4:4:4 `planes`.
+class _Batch:
+    """Buffers for a few frames, which are reused throughout a video.
 
-    FFmpeg is not asked to do this: whether it converts the range depends on the version of av.
+    A small frame is through a codec before the processor's caches have warmed to its code, so each step takes a
+    batch. Large frames go one at a time.
     """
 
-    def __init__(self, planes: np.ndarray, fps: int) -> None:
-        _, height, width = planes.shape
-        self._full_luma = planes[0]
-        self._full_chroma = planes[1:].reshape(2 * height, width)  # one above the other, to be halved in one call
-        self._half_chroma = np.empty((height, width // 2), np.uint8)
-        self._half_blue, self._half_red = np.split(self._half_chroma, 2)
+    def __init__(self, height: int, width: int, fps: int) -> None:
+        self.capacity = max(1, min(_BATCH_FRAMES, _BATCH_PIXELS // (height * width)))
+        self.planes = np.empty((3, self.capacity, height, width), np.uint8)
+        """Full-range 4:4:4, by channel and then by frame."""
+        self._limited = [np.empty((self.capacity, height // step, width // step), np.uint8) for step in (1, 2, 2)]
         # Not `from_numpy_buffer`: av 15 misplaces the chroma planes unless the height is a multiple of 4.
-        self._frame = av.VideoFrame(width, height, "yuv420p")
-        self._frame.time_base = Fraction(1, fps)
-        self._luma, self._blue, self._red = map(samples_of, self._frame.planes)
+        self._picture = av.VideoFrame(width, height, "yuv420p")
+        self._picture.time_base = Fraction(1, fps)
+        self._samples = [samples_of(plane) for plane in self._picture.planes]
 
-    def at(self, index: int) -> av.VideoFrame:
-        """What the planes hold now. The encoder copies it before `encode` returns, so one frame serves throughout."""
-        cv2.convertScaleAbs(self._full_luma, self._luma, 219 / 255, 16)
-        half = self._half_chroma
-        cv2.resize(self._full_chroma, half.shape[::-1], half, interpolation=cv2.INTER_AREA)
-        cv2.convertScaleAbs(self._half_blue, self._blue, _CHROMA_SCALE, _CHROMA_OFFSET)
-        cv2.convertScaleAbs(self._half_red, self._red, _CHROMA_SCALE, _CHROMA_OFFSET)
-        self._frame.pts = index
-        return self._frame
+    def pictures(self, indices: range) -> Iterator[av.VideoFrame]:
+        """The first frames as limited-range 4:2:0, with those numbers. Each overwrites the one before.
+
+        FFmpeg is not asked to do this: whether it converts the range depends on the version of av.
+        """
+        full_luma, *full_chroma = (_stacked(channel[: len(indices)]) for channel in self.planes)
+        luma, *chroma = (_stacked(channel[: len(indices)]) for channel in self._limited)
+        cv2.convertScaleAbs(full_luma, luma, 219 / 255, 16)
+        for full, half in zip(full_chroma, chroma, strict=True):
+            cv2.resize(full, half.shape[::-1], half, interpolation=cv2.INTER_AREA)
+            cv2.convertScaleAbs(half, half, 224 / 255, 128 * (1 - 224 / 255))
+        for place, index in enumerate(indices):
+            for samples, channel in zip(self._samples, self._limited, strict=True):
+                samples[:] = channel[place]
+            self._picture.pts = index
+            yield self._picture
+
+
+def _stacked(frames: np.ndarray) -> np.ndarray:
+    """A view of them one above the other. Their heights are even, so halving it mixes no two frames."""
+    return frames.reshape(-1, frames.shape[-1])
 
 
 def copy_video(clip: Clip, camera: Camera, fps: int, path: Path) -> Measures | None:
@@ -95,19 +104,39 @@ def copy_video(clip: Clip, camera: Camera, fps: int, path: Path) -> Measures | N
     if not clips.cut(clip, fps, path):
         return None
     count = len(clip.times_s)
-    planes = _Planes(camera, camera.height, camera.width)
+    splitter = _Splitter(camera, camera.height, camera.width)
+    planes = np.empty((3, camera.height, camera.width), np.uint8)
     meter = Meter(count, camera.height, camera.width)
     measured = 0
     try:
         for frame in decode(path):
             if measured == count or frame.is_corrupt or (frame.height, frame.width) != (camera.height, camera.width):
                 return None
-            planes.load(rgb_of(frame))
-            meter.add(measured, planes.values)
+            splitter.split(rgb_of(frame), planes)
+            meter.add(measured, planes)
             measured += 1
     except InvalidEpisode:
         return None  # if the source is damaged, decoding it says so under its own name
     return meter.result() if measured == count else None
+
+
+def _fill(batch: _Batch, frames: Iterable[Frame], camera: Camera, count: int) -> Iterator[range]:
+    """Fills the batch again and again, and each time gives the numbers of the frames that it holds."""
+    splitter = _Splitter(camera, *batch.planes.shape[2:])
+    held = range(0)
+    for index, frame in enumerate(frames):
+        if index == count:
+            raise Breach(f"`{camera.name}` has more than {count} frames")
+        try:
+            splitter.split(frame, batch.planes[:, len(held)])
+        except jpeg.DamagedJpeg as error:
+            raise Breach(f"frame {index} of `{camera.name}` {error}") from None
+        held = range(held.start, index + 1)
+        if len(held) == batch.capacity:
+            yield held
+            held = range(held.stop, held.stop)
+    if held:
+        yield held
 
 
 def encode_video(
@@ -126,9 +155,8 @@ def encode_video(
             f"`{camera.name}` is {size[1]} × {size[0]} pixels, and {CODEC_TITLES[codec_name]} video needs "
             f"{MIN_SIDES[codec_name]} on each side. Choose a larger size, or the codec `h264`."
         )
-    planes = _Planes(camera, *size)
     meter = Meter(count, *size)
-    picture = _Picture(planes.values, fps)
+    batch = _Batch(*size, fps)
     written = 0
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         encoder, options = _ENCODERS[codec_name]
@@ -142,15 +170,11 @@ def encode_video(
         codec.color_range = _LIMITED_RANGE
         codec.colorspace = _BT601
         codec.thread_count = 1
-        for index, frame in enumerate(frames):
-            if index == count:
-                raise Breach(f"`{camera.name}` has more than {count} frames")
-            try:
-                planes.load(frame)
-            except jpeg.DamagedJpeg as error:
-                raise Breach(f"frame {index} of `{camera.name}` {error}") from None
-            meter.add(index, planes.values)
-            packets = stream.encode(picture.at(index))
+        for indices in _fill(batch, frames, camera, count):
+            for place, index in enumerate(indices):
+                meter.add(index, batch.planes[:, place])
+            # The encoder copies each picture before `encode` returns.
+            packets = [packet for picture in batch.pictures(indices) for packet in stream.encode(picture)]
             written += len(packets)
             container.mux(packets)
         packets = stream.encode(None)
