@@ -62,12 +62,6 @@ def _qualities(collection: Path, root: Path, pattern: str = "**/{}.mp4") -> dict
     return {group: _quality(collection, videos_of, cameras) for group, cameras in _CAMERAS.items()}
 
 
-def _cpu_against(name: str, ours_s: float, theirs_s: float, images: int, factor: int) -> Figure:
-    each = f"{1000 * ours_s / images:.1f} against {1000 * theirs_s / images:.1f} ms"
-    ratio = theirs_s / ours_s
-    return Figure(name, f"{ratio:.2f} times less ({each})", f"{factor} times less", ratio >= factor)
-
-
 def _quality_against(name: str, ours: _Quality, theirs: _Quality, *, has_targets: bool) -> Iterator[Figure]:
     size = Figure(f"{name}: size", f"{ours.size / theirs.size:.2f} times")
     psnr = Figure(f"{name}: PSNR", f"{ours.psnr - theirs.psnr:+.2f} dB ({ours.psnr:.2f} against {theirs.psnr:.2f})")
@@ -90,28 +84,58 @@ def speed(recordings: Path, work: Path) -> Iterator[Figure]:
 
 def against_peers(kind: str, collection: Path, folder: Path) -> Iterator[Figure]:
     """The plain route and LeRobot's writer, on one kind of footage."""
-    episodes = [Recording(footage.attempt_folder(collection, draw)) for draw in range(footage.EPISODES)]
-    images = sum(episode.manifest.transitions for episode in episodes) * len(STANDARD_CAMERAS)
-    ours_s = sum(cost.cpu_s for cost in convert(collection, folder))
-    plain_s = measure(sys.executable, PEERS, "plain", collection, folder / "plain").cpu_s
-    yield _cpu_against(f"{kind}: CPU per image, against the plain route", ours_s, plain_s, images, 3)
-    ours = _qualities(collection, folder / "exports")
-    for group, plain in _qualities(collection, folder / "plain").items():
-        yield from _quality_against(f"{kind}, {group}, against the plain route", ours[group], plain, has_targets=True)
-    if not LEROBOT.exists():
+    ours = _Ours.measured(kind, collection, folder)
+    yield from _against_plain(ours)
+    if LEROBOT.exists():
+        yield from _against_lerobot(ours)
+    else:
         yield Figure(f"{kind}: against LeRobot", f"not run: {LEROBOT} is missing")
-        return
 
+
+class _Ours(NamedTuple):
+    """What `export` and `to-lerobot` made of one kind of footage."""
+
+    kind: str
+    collection: Path
+    folder: Path
+    episodes: list[Recording]
+    cpu_s: float
+    qualities: dict[str, _Quality]
+
+    @classmethod
+    def measured(cls, kind: str, collection: Path, folder: Path) -> "_Ours":
+        episodes = [Recording(footage.attempt_folder(collection, draw)) for draw in range(footage.EPISODES)]
+        cpu_s = sum(cost.cpu_s for cost in convert(collection, folder))
+        return cls(kind, collection, folder, episodes, cpu_s, _qualities(collection, folder / "exports"))
+
+    def cpu_against(self, peer: str, theirs_s: float, factor: int) -> Figure:
+        images = sum(episode.manifest.transitions for episode in self.episodes) * len(STANDARD_CAMERAS)
+        each = f"{1000 * self.cpu_s / images:.1f} against {1000 * theirs_s / images:.1f} ms"
+        ratio = theirs_s / self.cpu_s
+        name = f"{self.kind}: CPU per image, against {peer}"
+        return Figure(name, f"{ratio:.2f} times less ({each})", f"{factor} times less", ratio >= factor)
+
+
+def _against_plain(ours: _Ours) -> Iterator[Figure]:
+    cost = measure(sys.executable, PEERS, "plain", ours.collection, ours.folder / "plain")
+    yield ours.cpu_against("the plain route", cost.cpu_s, 3)
+    for group, plain in _qualities(ours.collection, ours.folder / "plain").items():
+        name = f"{ours.kind}, {group}, against the plain route"
+        yield from _quality_against(name, ours.qualities[group], plain, has_targets=True)
+
+
+def _against_lerobot(ours: _Ours) -> Iterator[Figure]:
+    folder = ours.folder
     files = [
         {camera: list(episode.jpegs(camera, range(episode.manifest.transitions))) for camera in STANDARD_CAMERAS}
-        for episode in episodes
+        for episode in ours.episodes
     ]
     (folder / "frames.pickle").write_bytes(pickle.dumps(files))
     printed = measure(LEROBOT, PEERS, "lerobot", folder / "frames.pickle", folder / "theirs").output
-    theirs_s = float(printed.splitlines()[-1])
-    yield _cpu_against(f"{kind}: CPU per image, against LeRobot's writer", ours_s, theirs_s, images, 2)
-    for group, theirs in _qualities(collection, folder / "theirs", "videos/observation.images.{}/*/*.mp4").items():
-        yield from _quality_against(f"{kind}, {group}, against LeRobot", ours[group], theirs, has_targets=False)
+    yield ours.cpu_against("LeRobot's writer", float(printed.splitlines()[-1]), 2)
+    for group, theirs in _qualities(ours.collection, folder / "theirs", "videos/*.{}/*/*.mp4").items():
+        name = f"{ours.kind}, {group}, against LeRobot's writer"
+        yield from _quality_against(name, ours.qualities[group], theirs, has_targets=False)
 
 
 def _reading(noise: str, folder: Path) -> Iterator[Figure]:

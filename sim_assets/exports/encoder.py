@@ -24,6 +24,9 @@ _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
     ":no-deblock=1:chromaloc=1"
 )
+# None of these shows in the parameter sets, so videos with and without them can share a packed file.
+_X264_LARGE_PARAMS = "aq-mode=1:aq-strength=0.7:qcomp=0.6:qpmin=13:no-dct-decimate=1"
+_LARGE_PIXELS = 400 * 400
 _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
     "h264": ("libx264", {"preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}),
     "hevc": ("libx265", {"x265-params": f"keyint={GOP}:{X265_PARAMS}"}),
@@ -160,6 +163,8 @@ def encode_video(
     written = 0
     with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:
         encoder, options = _ENCODERS[codec_name]
+        if codec_name == "h264" and size[0] * size[1] > _LARGE_PIXELS:
+            options = options | {"x264-params": f"{options['x264-params']}:{_X264_LARGE_PARAMS}"}
         if x264_params:
             options = options | {"x264-params": f"{options['x264-params']}:{x264_params}"}
         stream = container.add_stream(encoder, fps, options={"crf": str(CRF), **options})

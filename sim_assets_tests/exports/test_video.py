@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 from sim_assets.api import export
+from sim_assets.exports import encoder
 from sim_assets.exports.measures import Meter
-from sim_assets.media import jpeg
+from sim_assets.media import joining, jpeg
 from sim_assets_tests.factories import (
     CAMERAS,
     SWATCHES,
@@ -24,7 +25,7 @@ from sim_assets_tests.factories import (
 )
 
 
-@pytest.mark.parametrize("size", [(64, 64), (130, 194)])
+@pytest.mark.parametrize("size", [(64, 64), (130, 194), (402, 402)])
 def test_every_frame_shows_its_observation_camera_boundary_and_colours(tmp_path, size):
     export(record_episode(tmp_path / "e", mark=7, steps=23, boundaries=(0, 11), size=size), tmp_path / "out")
     for index, camera in enumerate(CAMERAS):
@@ -108,3 +109,19 @@ def test_the_course_of_a_long_video_has_no_seams():
     assert [step.mean for step in measures.course.steps] == [0, *np.abs(np.diff(levels))]
     assert measures.course.changes == list(range(0, 600, 4))
     assert (measures.brightest, measures.change) == (228, 198)
+
+
+def test_large_pictures_can_be_packed_with_those_that_the_release_encoded(tmp_path, monkeypatch):
+    source = record_episode(tmp_path / "e", size=(402, 402), cameras=["front"])
+    export(source, "today")
+    monkeypatch.setattr(encoder, "_LARGE_PIXELS", 1000 * 1000)  # which leaves the release's settings
+    export(source, "released")
+    today, released = (tmp_path / name / "front.mp4" for name in ("today", "released"))
+    assert today.read_bytes() != released.read_bytes()
+    assert joining.read_header(today, 20) == joining.read_header(released, 20)
+
+
+@pytest.mark.parametrize("steps", [32, 33, 70])
+def test_no_frame_is_lost_or_moved_between_batches(tmp_path, steps):
+    export(record_episode(tmp_path / "e", steps=steps, cameras=["front"]), "out")
+    assert [read_code(frame)[1] for frame in video_frames(tmp_path / "out/front.mp4")] == list(range(steps))
