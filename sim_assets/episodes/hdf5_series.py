@@ -11,7 +11,7 @@ import numpy as np
 
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.hdf5 import require
-from sim_assets.episodes.hdf5_text import check_text_lengths, watched
+from sim_assets.episodes.hdf5_text import watched
 from sim_assets.episodes.signals import Series
 
 _BATCH_BYTES = 16 << 20
@@ -69,6 +69,5 @@ def _blocks(file: Path, path: str, rows: range, shape: tuple[int, ...], dtype: n
             for block in batches(node, rows.start, rows.stop):
                 yield block.astype(dtype, copy=False)
         else:
-            check_text_lengths(node)
-            with watched(opened) as guarded:
-                yield hdf5.dataset(guarded, path).asstr("utf-8", "replace")[rows.start : rows.stop]
+            with watched(node) as guarded:
+                yield guarded.asstr("utf-8", "replace")[rows.start : rows.stop]

@@ -1,4 +1,4 @@
-"""Reading an HDF5 attribute of variable-length text.
+"""Reading an HDF5 attribute or dataset of variable-length text.
 
 The HDF5 library trusts two things about such text. It takes as much memory as the attribute's stated length, up to
 4 GiB, and it loops for ever on a heap of texts whose entries do not add up. It will not say where either is stored, so
@@ -85,18 +85,20 @@ class _WatchedFile(io.FileIO):
 
 
 @contextmanager
-def watched(file: h5py.File) -> Iterator[h5py.File]:
-    """The same file, for reading a dataset of text: a damaged heap raises OSError."""
-    with _WatchedFile(file) as stream, h5py.File(stream, "r") as reopened:
-        yield reopened
+def watched(node: h5py.Dataset) -> Iterator[h5py.Dataset]:
+    """The same dataset, for reading texts or runs of bytes: a damaged length or heap raises OSError."""
+    _check_lengths(node)
+    with _WatchedFile(node.file) as stream, h5py.File(stream, "r") as reopened:
+        yield reopened[node.name]
 
 
-def check_text_lengths(node: h5py.Dataset) -> None:
+def _check_lengths(node: h5py.Dataset) -> None:
     """Raises OSError for a dataset of texts whose lengths add up to more than its file.
 
-    Filtered chunks are passed over: damage to a compressed one shows when it is unpacked.
+    Filtered chunks are passed over: damage to a compressed one shows when it is unpacked. So is a file whose
+    addresses a user block shifts.
     """
-    if node.dtype.kind != "O":
+    if node.dtype.kind != "O" or node.file.userblock_size:
         return
     file_size = node.file.id.get_filesize()
     if node.chunks and not node.id.get_create_plist().get_nfilters():

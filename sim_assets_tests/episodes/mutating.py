@@ -45,6 +45,7 @@ def recordings(root):
     write_robotwin(root / "robotwin", 0, 3)
     write_robotwin(root / "xpolicylab", 0, 3, new=True)
     write_aloha(root / "aloha/episode_0.hdf5", 0, 3, compress=True, mobile=True)
+    folders.append(write_aloha(root / "act/episode_0.hdf5", 0, 3).parent)
     folders.append(write_mimicgen(root / "mimicgen/demo.hdf5").parent)
     files = [(folder, path) for folder in folders for path in sorted(folder.rglob("*.*")) if path.is_file()]
     return [

@@ -18,6 +18,7 @@ from sim_assets.media.probe import probe
 from sim_assets_tests.episodes.mutating import read_mutated, recordings
 from sim_assets_tests.factories import record_episode, write_demos
 from sim_assets_tests.recordings import write_raw, write_robosuite, write_teleop
+from sim_assets_tests.trajectories import opencv_jpeg, pictures, write_aloha
 
 
 def test_seeded_mutations(tmp_path):
@@ -125,6 +126,24 @@ def test_a_video_whose_header_claims_gigabytes_is_damaged(tmp_path):
     video.write_bytes(data)
     with pytest.raises(SimAssetsError, match=r"wrist_image\.mp4: is not a readable MP4"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["instruction", "observations/images/side"])
+def test_an_instruction_or_a_jpeg_that_claims_gigabytes_is_refused_unread(tmp_path, name):
+    path = write_aloha(tmp_path / "episode_0.hdf5", 0, 3)
+    with h5py.File(path, "r+") as file:
+        file["instruction"] = "Wipe."
+        jpegs = file.create_dataset("observations/images/side", (3,), h5py.vlen_dtype(np.uint8))
+        for row, frame in enumerate(pictures(0, 3)):
+            jpegs[row] = np.frombuffer(opencv_jpeg(frame), np.uint8)
+        offset = file[name].id.get_offset()
+    (episode,) = read(path)
+    assert episode.instruction == "Wipe." and len(list(episode.frames("side"))) == 3
+    data = bytearray(path.read_bytes())
+    data[offset + 3] = 255
+    path.write_bytes(data)
+    with pytest.raises(SimAssetsError, match=f"{name}` has a wrong length"):
+        read(path)
 
 
 def test_odd_codecs_and_tags(tmp_path):

@@ -39,7 +39,8 @@ def depth(series: Series | None, units_per_metre: int) -> Series | None:
         return None
 
     def in_metres(block: np.ndarray) -> np.ndarray:
-        return np.where(block > 0, block / units_per_metre, np.inf).astype(np.float32)
+        with np.errstate(over="ignore"):  # what is too far for float32 becomes +inf
+            return np.where(block > 0, block / units_per_metre, np.inf).astype(np.float32)
 
     return replace(plane.converted(in_metres), meaning="metres")
 

@@ -80,10 +80,9 @@ def stored_pictures(file: h5py.File, path: str, start: int, stop: int) -> Iterat
     )
     hdf5.require_stored(node, path)
     if node.dtype.hasobject:
-        with watched(file) as guarded:
-            node = hdf5.dataset(guarded, path)
+        with watched(node) as guarded:
             for row in range(start, stop):
-                yield bytes(node[row]).rstrip(b"\0")
+                yield bytes(guarded[row]).rstrip(b"\0")
     else:
         for batch in batches(node, start, stop):
             for stored in batch:

@@ -115,8 +115,8 @@ class Trajectory:
         if node is None or node.shape is None or h5py.check_string_dtype(node.dtype) is None:
             return []
         require(node.nbytes <= _MAX_TEXT_BYTES, f"`{name}` is over the limit of {_MAX_TEXT_BYTES >> 20} MiB")
-        with watched(self.file) as guarded:
-            return np.ravel(hdf5.find(guarded, self.path_of(name)).asstr("utf-8", "replace")[()]).tolist()
+        with watched(node) as guarded:
+            return np.ravel(guarded.asstr("utf-8", "replace")[()]).tolist()
 
     def number(self, name: str) -> Any:
         """The value of a dataset that holds one number; otherwise None."""
