@@ -20,7 +20,8 @@ from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, read_manifes
 from sim_assets.episodes.formats.source.recorder import Observation, Recorder, RecordingTooLarge
 from sim_assets.media import jpeg
 from sim_assets.simulation.deputy import delegate
-from sim_assets.simulation.draws import Draw
+from sim_assets.simulation.draws import Draw, controller_change
+from sim_assets.simulation.precedent import find_precedent
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.worker.messages import AttemptItem, AttemptResult, Renderer, StartItem
 from sim_assets.simulation.worker.process import Stream
@@ -160,8 +161,8 @@ def _require_same_request(folder: Path, draw: Draw) -> None:
         conflict = f"seed {recorded.get('seed')}, not {wanted['seed']}"
     elif recorded.get("scene_digest") != wanted["scene_digest"]:
         conflict = "another scene, or another version of it"
-    elif recorded.get("controller_digest") != wanted["controller_digest"]:
-        conflict = "another controller, or another version of it"
+    elif changed := controller_change((recorded.get("script") or {}).get("controller"), draw.controller):
+        conflict = f"another controller, or another version of it ({changed} differs)"
     else:
         return
     raise SimAssetsError(
@@ -173,11 +174,16 @@ def _require_same_request(folder: Path, draw: Draw) -> None:
 def _record(simulators: Simulators, draw: Draw, folder: Path) -> None:
     scene = draw.scene.located() if draw.scene else None
     script = draw.backend.script_of(draw)
+    precedent = find_precedent(draw, folder.parent)
+    if precedent and (workcell := precedent.workcell()):
+        script["workcell"] = workcell
     worker = simulators.worker(draw.backend)
     with worker.stream(CollectService.attempt, scene, draw.profile.model_dump(), script) as items:
         start = next(items)
         assert start["type"] == "start"
         draw.profile.require_rates(start["manifest"]["physics_hz"], start["manifest"]["action_hz"])
+        if precedent:
+            start["manifest"] = precedent.continued(start["manifest"])
         withdraw(folder)
         try:
             _write_episode(draw, folder, start, items)

@@ -15,6 +15,7 @@ from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanCollect
 from sim_assets.simulation.backends.registry import able_to, backend_named
+from sim_assets.simulation.controller_code import OWN_FILE, changed_module, code_digests
 from sim_assets.simulation.options import Collection
 from sim_assets.simulation.profiles import Override, Profile, overrides, resolve_profile
 from sim_assets.simulation.scenes.base import StoredScene
@@ -105,7 +106,27 @@ def resolve_controller(named: str, relative_to: Path = Path()) -> ControllerFile
         source = importlib.util.decode_source(path.read_bytes())
     except (SyntaxError, UnicodeDecodeError) as error:
         raise SimAssetsError(f"{path}: is not Python source text ({error}). Save it as UTF-8.") from None
-    return ControllerFile(file=str(path), name=class_name, digest=digest(source, class_name))
+    return ControllerFile(file=str(path), name=class_name, digest=digest(source, class_name), code=code_digests(path))
+
+
+def controller_change(recorded: ControllerFile | None, present: ControllerFile | None) -> str | None:
+    """Returns None if the two do the same, and otherwise the file in which they differ."""
+    if not recorded or not present:
+        return None if recorded == present else "the controller"
+    file = Path(str(present["file"]))
+    if "code" not in recorded:
+        return None if recorded.get("digest") == present["digest"] else str(file)
+    if recorded.get("name") != present["name"]:
+        return str(file)
+    module = changed_module(recorded["code"], present["code"])
+    if module is None:
+        return None
+    return str(file if module == OWN_FILE else file.parent / module)
+
+
+def helpers_of(controller: ControllerFile | None) -> dict[str, str]:
+    """Returns the digests of the modules that it imports from its folder, which no fingerprint covers."""
+    return {name: code for name, code in controller["code"].items() if name != OWN_FILE} if controller else {}
 
 
 def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:

@@ -1,10 +1,12 @@
 """Finding an episode, and the back end that can restore its states."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from sim_assets.common.errors import IncompleteEpisode, NoSimulator, SimAssetsError
 from sim_assets.common.names import counted
+from sim_assets.episodes import hdf5
 from sim_assets.episodes.discovery import find_episodes
 from sim_assets.episodes.formats import format_named
 from sim_assets.episodes.formats.source.manifest import SNAPSHOTS
@@ -16,7 +18,7 @@ from sim_assets.simulation.scenes.base import Scene
 from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
-from sim_assets.simulation.worker.messages import Snapshot
+from sim_assets.simulation.worker.messages import ASSETS_AS_IN, Snapshot
 
 NEEDS_STAGE = "Isaac Sim needs the stage that it was recorded in. Describe that with `stage` for its source (--stage)."
 _DEFAULT_FPS = 30
@@ -63,8 +65,18 @@ def source_episode_states(location: Location, backend: Backend, scene_of: Callab
     if not ids:
         raise NoSimulator(f"{location.path}: has no {SNAPSHOTS}, so its states cannot be restored.")
 
+    @lru_cache(maxsize=1)
+    def assets_of(observation: int) -> object:
+        with hdf5.blaming(location.path / SNAPSHOTS):
+            hdf5.require(observation in ids, f"it lacks observation {observation}, whose assets a later one takes")
+        return (next(recording.snapshots([observation])).get("state") or {}).get("assets")
+
     def snapshots(wanted: Sequence[int]) -> Iterator[Snapshot]:
-        return (record.get("state") or {} for record in recording.snapshots(wanted))
+        for record in recording.snapshots(wanted):
+            snapshot = record.get("state") or {}
+            if ASSETS_AS_IN in snapshot:
+                snapshot["assets"] = assets_of(snapshot.pop(ASSETS_AS_IN))
+            yield snapshot
 
     def boundaries(wanted: Sequence[int]) -> Iterator[Snapshot]:
         return ((record.get("checkpoint") or {}).get("scene") or {} for record in recording.boundaries(wanted))

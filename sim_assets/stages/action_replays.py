@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sim_assets.common.fingerprint import stamp
+from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Manifest, Outcome, Row
+from sim_assets.simulation.controller_code import code_digests
 from sim_assets.stages import source_episodes
 from sim_assets.stages.base.checks import Check, rows_that_are
 from sim_assets.stages.base.jobs import CHECK_EPISODES
@@ -21,6 +22,7 @@ from sim_assets.stages.base.work import Work, folder_of, with_outputs
 if TYPE_CHECKING:
     from sim_assets.home.context import Context
     from sim_assets.simulation.replay.options import ReplayOptions
+    from sim_assets.simulation.worker.messages import ControllerFile
 
 _SUCCESS = {True: "success", False: "failure", None: "unknown"}
 
@@ -33,6 +35,8 @@ class Replay:
     max_drift: float | None = None
     max_drift_step: int | None = None
     max_drift_field: str | None = None
+    helpers: str | None = None
+    """The digest of the modules that its controller imported, if there are any."""
 
 
 class ActionReplays(SimulatingStage[Replay]):
@@ -75,6 +79,16 @@ class ActionReplays(SimulatingStage[Replay]):
         limit = Limit(settings.episodes, "replays.episodes") if settings.enabled else Limit(0, "replays.enabled")
         return self.plan_episodes(step, earlier, limit, plan_episode, self._replay)
 
+    def is_intact(self, step: Step, row: Row[Replay]) -> bool:
+        from sim_assets.simulation.planning import replay_controller
+
+        if row.details.helpers:
+            settings = step.settings
+            controller = replay_controller(step.partition.family, settings.replays, settings.collect, step.home.root)
+            if row.details.helpers != _helpers_digest(controller):
+                return False
+        return super().is_intact(step, row)
+
     def _replay(self, step: Step, source: Row[Recorded], options: ReplayOptions, row: Row[Replay]) -> Row[Replay]:
         from sim_assets.simulation.replay.run import replay_episode
 
@@ -87,6 +101,7 @@ class ActionReplays(SimulatingStage[Replay]):
             replayed_success=report["replayed_success"],
             first_step_over=drift["first_step_over"],
             max_drift=drift["max_drift"],
+            helpers=_helpers_digest(options.controller),
             max_drift_step=drift["max_drift_step"],
             max_drift_field=drift["max_drift_field"] if drift["max_drift"] else None,
         )
@@ -98,7 +113,8 @@ class ActionReplays(SimulatingStage[Replay]):
     def named_files(self, context: Context) -> object:
         controllers = context.settings.replays.controllers.values()
         files = [file for named in controllers for file in (named, named.rpartition(":")[0]) if file]
-        return stamp(map(context.home.resolve, files))
+        paths = [context.home.resolve(file) for file in files]
+        return [stamp(paths), [code_digests(path) for path in paths if path.is_file()]]
 
     def nightly_rows(self, manifest: Manifest[Replay]) -> list[Row[Replay]]:
         return [row for row in manifest.rows if row.folder]
@@ -111,6 +127,13 @@ class ActionReplays(SimulatingStage[Replay]):
             return None
         worst = max(rows, key=lambda row: (row.outcome == Outcome.DIVERGED, row.details.max_drift or 0))
         return Preview(f"The drift of {worst.key}.", "image/png", (folder_of(home, worst) / PLOT).read_bytes())
+
+
+def _helpers_digest(controller: ControllerFile | None) -> str | None:
+    from sim_assets.simulation.draws import helpers_of
+
+    helpers = helpers_of(controller)
+    return digest(helpers) if helpers else None
 
 
 STAGE = ActionReplays()

@@ -59,11 +59,12 @@ class CollectedEpisodes(EpisodeStage[Attempt]):
 
     def plan(self, step: Step, earlier: Manifest[Attempt]) -> list[Work[Attempt]]:
         from sim_assets.simulation.collect import TaskFolder, workers_for
+        from sim_assets.simulation.draws import helpers_of
 
         task = TaskFolder(self.outputs(step.home, step.partition))
         plan = []
         for name, draw in step.context.once(_draws).get(step.partition, {}).items():
-            trigger = digest(draw.fingerprint, draw.collection.max_bytes)
+            trigger = digest(draw.fingerprint, draw.collection.max_bytes, *sorted(helpers_of(draw.controller).items()))
             row = Row(name, name, Attempt(), fingerprint=draw.fingerprint, trigger=trigger)
             plan.append(Work(row, partial(self._collect, step, task, draw), workers_for(draw, step.context.simulators)))
         return plan

@@ -11,6 +11,7 @@ from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanReplay
+from sim_assets.simulation.draws import controller_change
 from sim_assets.simulation.motion import Motion
 from sim_assets.simulation.replay.env_config import Overlay, lay_over
 from sim_assets.simulation.replay.options import ReplayOptions
@@ -91,9 +92,10 @@ def _choose_controller(playable: Playable, given: ControllerFile | None) -> tupl
     """Returns the controller and any warning. A recording names its file, but only the user's word imports code."""
     recorded = playable.script["controller"]
     if given:
-        if recorded and recorded.get("digest") == given["digest"]:
+        changed = controller_change(recorded, given)
+        if changed is None:
             return given, []
-        return given, [f"{given['file']} is not the controller that was recorded, or has changed since."]
+        return given, [f"{given['file']} is not the controller that was recorded, or {changed} has changed since."]
     if recorded is None:
         return None, []
     remedy = f"Name it with --controller (`replays.controllers`); it was {recorded.get('file')}."

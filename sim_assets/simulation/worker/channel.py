@@ -13,18 +13,24 @@ import numpy as np
 
 _LENGTH = struct.Struct("<Q")
 _ARRAY = "\0array"
+_SAME = "\0same"
 _SMALL_BYTES = 65536
 
 
 def pack(message: Mapping[str, Any]) -> list[Any]:
     """Returns the header and the arrays. These are not copied, so they must stay as they are until sent."""
-    arrays = []
+    arrays: list[np.ndarray] = []
+    positions: dict[int, int] = {}
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
             raise TypeError(f"a {type(value).__name__} cannot be recorded")
+        if id(value) in positions:  # such as a repainted texture, which each snapshot of a batch has
+            return {_SAME: positions[id(value)]}
+        if value.nbytes >= _SMALL_BYTES:
+            positions[id(value)] = len(arrays)
         arrays.append(value)
         return {_ARRAY: [value.dtype.str, value.shape]}
 
@@ -60,12 +66,17 @@ def receive(connection: socket.socket, waiting: Callable[[], None] = lambda: Non
             rest = rest[count:]
         return buffer
 
+    arrays: list[np.ndarray] = []
+
     def revive(value: dict[str, Any]) -> Any:
+        if _SAME in value:
+            return arrays[value[_SAME]]
         if _ARRAY not in value:
             return value
         kind, shape = value[_ARRAY]
         array = np.empty(shape, kind)
         fill(array.reshape(-1).view(np.uint8))
+        arrays.append(array)
         return array
 
     (length,) = _LENGTH.unpack(fill(bytearray(_LENGTH.size)))

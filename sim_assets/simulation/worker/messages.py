@@ -22,7 +22,9 @@ VIEWS = (
 Document = dict[str, Any]
 """A mapping whose keys are a back end's or a file's own, such as a profile or `env_cfg.json`."""
 Snapshot = dict[str, Any]
-"""One state. Only its back end looks inside, apart from `fields`."""
+"""One state. Only its back end looks inside, apart from `fields` and the key below."""
+ASSETS_AS_IN = "assets_as_in"
+"""In a stored snapshot, the observation whose snapshot holds its `assets`. A worker is given it with those."""
 Fields = dict[str, np.ndarray]
 """A state under RoboLab's dataset names, such as `rigid_object/banana/root_pose`."""
 Pictures = dict[str, np.ndarray]
@@ -218,6 +220,9 @@ class ControllerFile(TypedDict, total=False):
     """None for a controller that is not at hand: commands then go straight to the actuators."""
     name: str | None
     digest: str
+    """Of the file's text. Fingerprints hold it."""
+    code: dict[str, str]
+    """What `controller_code.code_digests` gives. Early recordings lack it."""
 
 
 class CommandStream(TypedDict):
@@ -239,6 +244,8 @@ class Script(TypedDict, total=False):
     controller: ControllerFile | None
     """None for the back end's own."""
     commands: CommandStream
+    workcell: str
+    """For the built-in controller, an earlier attempt's scene whose objects it replaces."""
     # A replay's script also says how the recording was made.
     direct_controls: bool | None
     action_hz: Any
@@ -317,6 +324,7 @@ class AttemptResult(Outcome, total=False):
     termination_reason: str
     n_steps: int
     last_segment: str | None
+    unrecorded_changes: list[str]
     source_success: bool | None
 
 

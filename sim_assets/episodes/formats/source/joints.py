@@ -28,7 +28,17 @@ def with_joint_names(file: h5py.File, recording: Recording, state: Signal, actio
             return replace(signal, recorded_names=tuple(shown))
         return signal
 
-    return named(state), named(action)
+    return named(state), _with_actuator_names(recording, named(action))
+
+
+def _with_actuator_names(recording: Recording, action: Signal) -> Signal:
+    """Commands that go straight to MuJoCo's actuators are named after those."""
+    names = recording.document.get("actuator_names")
+    is_direct = (recording.manifest.configuration or {}).get("direct_controls") is True
+    if action.recorded_names or not is_direct or action.source == "raw" or not isinstance(names, list):
+        return action
+    distinct = tuple(dict.fromkeys(map(str, names)))
+    return replace(action, recorded_names=distinct) if len(distinct) == len(names) == len(action.names) else action
 
 
 def _declared_arm(recording: Recording, joints: list[str]) -> list[str]:

@@ -55,6 +55,9 @@ class TracedCameras(Lenses):
     def close(self) -> None:
         """The tracer outlives a scene."""
 
+    def _read_assets_again(self) -> None:
+        self._source = MujocoScene(self._model, self._data, self._profile["light_radius_m"])
+
     def _fetch(self, pictures: list[Any]) -> dict[str, np.ndarray]:
         return dict(zip(self.indices, self._tracer.fetch(pictures), strict=True))
 

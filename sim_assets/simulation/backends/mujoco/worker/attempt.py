@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Generator, Iterator, Mapping
+from itertools import repeat
 
 import mujoco
 import numpy as np
@@ -11,6 +12,7 @@ from sim_assets.simulation.backends.mujoco.worker.driver import Driver
 from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.world import Arrays, differences, xyzw
 from sim_assets.simulation.worker.messages import (
+    ASSETS_AS_IN,
     AttemptItem,
     AttemptResult,
     BoundaryItem,
@@ -20,7 +22,11 @@ from sim_assets.simulation.worker.messages import (
     Observed,
     ProposalItem,
     SegmentItem,
+    Snapshot,
 )
+
+_PLACEHOLDER_NAMES = ("MuJoCo Model", "base")
+"""What MuJoCo and robosuite call a model that has no name."""
 
 
 class _Pictures(Mapping[str, np.ndarray]):
@@ -43,7 +49,17 @@ def _checked(part: object) -> Chunk | Hold:
         raise TypeError(f"`plan` must yield a Chunk or a Hold, not {type(part).__name__}")
     if not isinstance(part.name, str | None):
         raise TypeError(f"the name of a {type(part).__name__} must be text, not {type(part.name).__name__}")
+    if isinstance(part, Hold) and operator.index(part.steps) < 1:
+        raise ValueError("a Hold needs at least one step")
     return part
+
+
+def _actuator_name(model: mujoco.MjModel, index: int) -> str:
+    """Its own, or else that of the joint which it drives."""
+    actuator = model.actuator(index)
+    drives_joint = model.actuator_trntype[index] == int(mujoco.mjtTrn.mjTRN_JOINT)
+    joint = model.joint(model.actuator_trnid[index, 0]).name if drives_joint else ""
+    return actuator.name or joint or f"actuator_{index}"
 
 
 class Attempt:
@@ -54,13 +70,14 @@ class Attempt:
         self._controller = driver.controller
         self._blame = driver.blame
         self._pictures = self._controller.pictures = _Pictures()
+        self._has_direct_controls = type(self._controller).controls is Controller.controls
         driver.set_rate(self._controller.action_hz)
         driver.watch()
         self._hazards = sorted(driver.reading)
-        self._objects = dict(
-            sorted((self._world.body_name(body), body) for body in self._world.roots if body != self._world.robot)
-        )
-        self._model_changes = differences(self._world.pristine, self._world.parameters)
+        others = [body for body in self._world.roots if body not in driver.robot_roots]
+        self._objects = dict(sorted((self._world.body_name(body), body) for body in others))
+        self._assets_since: int | None = None
+        """The observation whose snapshot holds the textures, height fields and meshes as they are now."""
         self._last_command: CommandItem | None = None
         self._steps = 0
         self._issued = 0
@@ -77,14 +94,16 @@ class Attempt:
             "scene": {"prompt": controller.prompt, "activity_name": controller.family},
             "configuration": {
                 "policy": controller.policy,
-                "robot": model.names.partition(b"\0")[0].decode(),
+                "robot": self._robot_name(),
                 "state_mode": controller.state_mode,
                 "action_space": controller.action_space,
                 "action_frequency": controller.action_hz,
                 "physics_frequency": physics_hz,
-                "direct_controls": type(controller).controls is Controller.controls,
+                "direct_controls": self._has_direct_controls,
             },
             "joint_names": [model.joint(joint).name or f"joint_{joint}" for joint in self._driver.joints],
+            "actuator_names": [_actuator_name(model, index) for index in range(len(model.actuator_trntype))],
+            "robot_bodies": [self._world.body_name(body) for body in self._driver.robot_roots],
             "object_names": list(self._objects),
             "ap_names": self._hazards,
         }
@@ -104,15 +123,39 @@ class Attempt:
                 except StopIteration as end:
                     stop_reason = str(end.value or "goal_not_reached")
             yield from self._boundary(state, parameters, part.name if part else None)
-            if part:
+            if isinstance(part, Hold) and self._last_command is None and not self._commands_are_controls():
+                yield from self._settle(part)
+            elif part:
                 stop_reason = yield from self._carry_out(part)
         outcome = self._driver.outcome()
-        return {
+        result: AttemptResult = {
             **outcome,
             "termination_reason": self._termination_reason(outcome["success"], stop_reason),
             "n_steps": self._issued,
             "last_segment": self._segment,
         }
+        if unrecorded := self._driver.unrecorded_changes():
+            result["unrecorded_changes"] = unrecorded
+            print(
+                f"warning: {self._world.where}: the controller changed `model.{'`, `model.'.join(unrecorded)}`, which "
+                "a recording cannot keep, so a render of it may differ. Make that change in the scene's file."
+            )
+        return result
+
+    def _robot_name(self) -> str:
+        """The model's name, or else that of the robot's root body, or else the family's."""
+        model = self._world.model
+        names = (model.names.partition(b"\0")[0].decode(), model.body(self._world.robot).name)
+        return next((name for name in names if name and name not in _PLACEHOLDER_NAMES), self._controller.family)
+
+    def _commands_are_controls(self) -> bool:
+        return self._has_direct_controls and type(self._controller).transform is Controller.transform
+
+    def _settle(self, hold: Hold) -> Iterator[BoundaryItem]:
+        """Before the first command, nothing says which command would hold still. So the wait gets no rows."""
+        state = self._world.state()
+        self._driver.settle(hold.steps)
+        yield from self._boundary(state, self._world.parameters, hold.name)
 
     def _termination_reason(self, success: bool | None, stop_reason: str | None) -> str:
         if success:
@@ -132,10 +175,12 @@ class Attempt:
         with self._blame:
             if "time" in change["state"]:
                 raise ValueError("`plan` stepped the physics itself, where it must yield a Chunk or a Hold")
-        if change["state"] or change["model"]:
+        if world.assets.notice():
+            change["assets"] = world.assets.changes()
+            self._assets_since = None
+        if any(change.values()):
             mujoco.mj_forward(world.model, world.data)
-            self._model_changes = differences(world.pristine, world.parameters)
-            observed = self._observe()
+            observed = self._observe(is_boundary=True)
             observed["snapshot"]["change"] = change
             yield BoundaryItem(type="boundary", reason=f"scripted segment {name or 'unnamed'}", observed=observed)
 
@@ -145,7 +190,7 @@ class Attempt:
             yield SegmentItem(type="segment", name=part.name)
         commands: Iterator[CommandItem]
         if isinstance(part, Hold):
-            commands = iter(self._held_commands(part))
+            commands = self._held_commands(part)
         else:
             proposal = self._proposal(part)
             yield proposal
@@ -166,13 +211,11 @@ class Attempt:
                 break
         return None
 
-    def _held_commands(self, hold: Hold) -> list[CommandItem]:
-        with self._blame:
-            if self._last_command is None or hold.steps < 1:
-                raise ValueError("a Hold needs a command before it, and at least one step")
-            held = self._last_command.copy()
-            held["issued"] = False
-            return [held] * hold.steps
+    def _held_commands(self, hold: Hold) -> Iterator[CommandItem]:
+        """The last command again or, before the first, the controls as they are."""
+        held = (self._last_command or self._command(self._world.data.ctrl.astype(np.float32))).copy()
+        held["issued"] = False
+        return repeat(held, hold.steps)
 
     def _proposal(self, chunk: Chunk) -> ProposalItem:
         with self._blame:
@@ -193,7 +236,7 @@ class Attempt:
             applied = np.clip(transformed, *bounds).astype(np.float32) if bounds else transformed
         return CommandItem(type="command", raw=raw, transformed=transformed, applied=applied, issued=True)
 
-    def _observe(self) -> Observed:
+    def _observe(self, is_boundary: bool = False) -> Observed:
         data = self._world.data
         robot = self._robot()
         poses = [[*data.xpos[body], *xyzw(data.xmat[body])] for body in self._objects.values()]
@@ -209,8 +252,21 @@ class Attempt:
                 "camera_metadata": self._cameras.calibration(),
                 "render_metadata": {"renderer": self._cameras.renderer},
             },
-            snapshot=self._world.snapshot(self._model_changes),
+            snapshot=self._snapshot(is_boundary),
         )
+
+    def _snapshot(self, is_boundary: bool) -> Snapshot:
+        """Changed assets are large, so only one observation holds them, and the later ones name it."""
+        world = self._world
+        snapshot = world.snapshot(differences(world.pristine, world.parameters))
+        if assets := world.assets.changes():
+            if is_boundary or self._assets_since is None:
+                snapshot["assets"] = assets
+                if not is_boundary:
+                    self._assets_since = self._steps
+            else:
+                snapshot[ASSETS_AS_IN] = self._assets_since
+        return snapshot
 
     def _robot(self) -> dict[str, np.ndarray]:
         model = self._world.model
@@ -221,7 +277,8 @@ class Attempt:
             robot["policy_state"] = np.array(self._controller.state(positions.copy()), np.float32)
             tool = data.site(self._controller.tool_site) if self._controller.tool_site else None
         if tool is not None:
-            base = data.body(self._world.robot)
+            root = model.body_rootid[model.site_bodyid[tool.id]]
+            base = data.body(root if root in self._driver.robot_roots else self._world.robot)
             to_base = base.xmat.reshape(3, 3).T
             robot["eef_pose_world"] = [*tool.xpos, *xyzw(tool.xmat)]
             robot["eef_pose_robot"] = [*to_base @ (tool.xpos - base.xpos), *xyzw(to_base @ tool.xmat.reshape(3, 3))]

@@ -1,5 +1,6 @@
 """Telling the user's errors, in a controller or in what it returns, from our own."""
 
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +32,13 @@ class Blame:
             return
         lines = [frame.lineno for frame in traceback.extract_tb(trace) if frame.filename == self._file]
         where = f"{self._file}, line {lines[-1]}" if lines else self._file
-        raise ControllerFailed(f"{where}: {type(error).__name__}: {error}. Correct the controller.") from None
+        remedy = "Correct the controller."
+        if isinstance(error, ModuleNotFoundError):
+            remedy = (
+                f"Install it for {sys.executable}, or name an interpreter that has it with --python (`python` under "
+                "`simulators`). A module of your own belongs beside the controller."
+            )
+        raise ControllerFailed(f"{where}: {type(error).__name__}: {error}. {remedy}") from None
 
 
 @contextmanager

@@ -109,6 +109,11 @@ class Cameras(Lenses):
         self._decoy.close()
         self._context.free()
 
+    def _read_assets_again(self) -> None:
+        uploads = {"tex_data": mujoco.mjr_uploadTexture, "hfield_data": mujoco.mjr_uploadHField}
+        for field, index in self._assets.ever_changed():
+            uploads.get(field, mujoco.mjr_uploadMesh)(self._model, self._context, index)
+
     def _submit(self, buffers: list[int]) -> None:
         """Queues each camera's picture into a pixel buffer, without waiting for it."""
         context = self._context

@@ -14,6 +14,7 @@ import numpy as np
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.controller import Controller
 from sim_assets.simulation.backends.mujoco.worker.blame import Blame
+from sim_assets.simulation.backends.mujoco.worker.parameters import unrecordable
 from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
 from sim_assets.simulation.backends.mujoco.worker.world import World
 from sim_assets.simulation.worker.messages import Outcome, Script
@@ -67,6 +68,8 @@ def make_controller(script: Script) -> Controller:
         [controller.seed, zlib.crc32(controller.family.encode()), controller.task, controller.draw]
     )
     controller.done = set()
+    if isinstance(controller, PickAndPlace):
+        controller.workcell = script.get("workcell")
     return controller
 
 
@@ -94,12 +97,18 @@ class Driver:
         self.blame = blame
         controller.model = world.model
         controller.data = world.data
+        self._unrecordable = unrecordable(world.model)
+        world.assets.watch()
         with blame:
             controller.reset()
             _require_recordable(controller)
+        world.assets.notice()
         mujoco.mj_forward(world.model, world.data)
         self.joints = self._robot_joints()
-        world.robot = int(world.model.body_rootid[world.model.jnt_bodyid[self.joints[0]]])
+        roots = world.model.body_rootid[world.model.jnt_bodyid[self.joints]]
+        self.robot_roots: list[int] = list(dict.fromkeys(roots.tolist()))
+        """The root body of each arm."""
+        world.robot = self.robot_roots[0]
         self.ticks_per_command = 0
         self.tick = 0
         self.unsafe: list[str] = []
@@ -130,6 +139,10 @@ class Driver:
             if reading and name not in self.unsafe:
                 self.unsafe.append(name)
 
+    def unrecorded_changes(self) -> list[str]:
+        """What the controller has changed of the model that a snapshot cannot keep."""
+        return [name for name, value in unrecordable(self.world.model).items() if value != self._unrecordable[name]]
+
     def step(self, command: np.ndarray) -> None:
         """Runs physics for the interval of one command."""
         data = self.world.data
@@ -148,6 +161,14 @@ class Driver:
         mujoco.mj_forward(self.world.model, data)
         with self.blame:
             self.controller.done |= {name for name, reached in self.controller.subtasks().items() if reached}
+
+    def settle(self, commands: int) -> None:
+        """Runs physics for that many intervals under the controls as they are, and turns the clock back."""
+        data = self.world.data
+        started = data.time
+        for _ in range(commands * self.ticks_per_command):
+            self.world.step()
+        data.time = started
 
     def outcome(self) -> Outcome:
         with self.blame:

@@ -21,6 +21,8 @@ class Lenses(ABC):
     def __init__(self, world: World, profile: Document) -> None:
         self._model = model = world.model
         self._data = world.data
+        self._assets = world.assets
+        self._assets_revision = world.assets.revision
         self.size: list[int] = profile["resolution"]
         known = [model.camera(index).name for index in range(model.ncam)]
         for name in profile["camera_keys"]:
@@ -85,7 +87,14 @@ class Lenses(ABC):
             }
         return described
 
+    @abstractmethod
+    def _read_assets_again(self) -> None:
+        """Called before it draws, once a script has changed a texture, a height field or a mesh."""
+
     def _look_through(self, camera: str) -> None:
+        if self._assets_revision != self._assets.revision:
+            self._assets_revision = self._assets.revision
+            self._read_assets_again()
         self._camera.fixedcamid = self.indices[camera]
         mujoco.mjv_updateScene(
             self._model, self._data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self.scene

@@ -22,10 +22,12 @@ class PickAndPlace(Controller):
     action_space = state_mode = "joint"
     tool_site = "tool"
     params = {"resting_tolerance_m": 0.004, "max_hand_force_n": 150.0, "max_joint_speed_rad_s": 4.0}
+    workcell: str | None = None
+    """An earlier attempt's scene, to use instead of today's workcell."""
 
     @cached_property
     def layout(self) -> Layout:
-        return draw_layout(self.family, self.task, self.random)
+        return draw_layout(self.family, self.task, self.random, self.workcell)
 
     @property
     def bodies(self) -> tuple[str, ...]:

@@ -17,11 +17,12 @@ from sim_assets.simulation.backends.mujoco.worker.configuration import configure
 from sim_assets.simulation.backends.mujoco.worker.driver import Driver, make_controller
 from sim_assets.simulation.backends.mujoco.worker.gbuffer import STATIC_VIEWS, GBuffer
 from sim_assets.simulation.backends.mujoco.worker.geometry import describe_geometry, transforms
+from sim_assets.simulation.backends.mujoco.worker.hulls import hide_hulls
 from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.opengl import describe_context
 from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
 from sim_assets.simulation.backends.mujoco.worker.planner import ARM_JOINTS
-from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World
+from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World, differences
 from sim_assets.simulation.worker.messages import (
     DEPTH,
     MOTION_VIEWS,
@@ -78,6 +79,7 @@ class MujocoService:
                     text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[]
                 )
             self.open(scene, profile, [])
+            hide_hulls(self._world.model, self._world.data)
             driver = Driver(self._world, controller, Blame(script))
             attempt = Attempt(driver, self._cameras)
         yield StartItem(
@@ -148,6 +150,8 @@ class MujocoService:
 
     def settle(self, frames: int, seconds_per_frame: float) -> Generator[Snapshot, None, Settled]:
         world = self._world
+        hide_hulls(world.model, world.data)
+        changes = differences(world.pristine, world.parameters)
         if world.model.nkey:
             mujoco.mj_resetDataKeyframe(world.model, world.data, 0)
         start = world.data.time
@@ -156,7 +160,7 @@ class MujocoService:
                 while world.data.time - start < frame * seconds_per_frame - 1e-9:
                     world.step()
                 mujoco.mj_forward(world.model, world.data)
-                yield world.snapshot({})
+                yield world.snapshot(changes)
         except Diverged as error:
             return Settled(error=str(error))
         return Settled(error=None)

@@ -42,8 +42,11 @@ class Layout:
     """How far the script moves the support, in no time, once the target is in the air."""
 
 
-def draw_layout(family: str, task: int, random: np.random.Generator) -> Layout:
-    """The task decides the colours and the side; `random` decides the poses and the errors."""
+def draw_layout(family: str, task: int, random: np.random.Generator, earlier_scene: str | None = None) -> Layout:
+    """The task decides the colours and the side; `random` decides the poses and the errors.
+
+    The objects are put into today's workcell, or in place of those of an `earlier_scene`.
+    """
     colours = list(_COLOURS)
     colour = colours[task % 4]
     other = colours[(task + 1 + task // 4 % 3) % 4]
@@ -52,9 +55,12 @@ def draw_layout(family: str, task: int, random: np.random.Generator) -> Layout:
     goal = np.array([random.uniform(0.40, 0.52), -side * random.uniform(0.10, 0.18)])
     yaw = random.uniform(-0.5, 0.5)
 
-    scene = ElementTree.fromstring(files(__package__).joinpath("workcell.xml").read_bytes())
+    scene = ElementTree.fromstring(earlier_scene or files(__package__).joinpath("workcell.xml").read_bytes())
     next(scene.iter("option")).set("timestep", repr(1 / PHYSICS_HZ))
     world = next(scene.iter("worldbody"))
+    for body in world.findall("body"):
+        if body.get("name") in ("tray", *(f"{name}_cube" for name in colours)):
+            world.remove(body)
     target = _add_cube(world, colour, start, yaw)
     if family == "cube_stack":
         support = _add_cube(world, other, goal, random.uniform(-0.3, 0.3))
@@ -67,6 +73,10 @@ def draw_layout(family: str, task: int, random: np.random.Generator) -> Layout:
         prompt = f"Put the {colour} cube on the tray."
         top = TRAY_TOP_M
         half = TRAY_HALF_M
+
+    if scene.find("asset/material[@name='cube']") is None:  # the first workcell had no materials for its objects
+        for geom in (*world.iterfind("body/geom[@material='cube']"), *world.iterfind("body/geom[@material='tray']")):
+            del geom.attrib["material"]
 
     errors = random.normal(0, _USUAL_ERROR_M, (2, 2))
     if random.random() < _BAD_ESTIMATE_CHANCE:
@@ -97,5 +107,5 @@ def _add_tray(world: ElementTree.Element, position: np.ndarray) -> str:
         world, "body", name="tray", mocap="true", pos=f"{position[0]:.5f} {position[1]:.5f} {TRAY_TOP_M / 2}"
     )
     size = f"{TRAY_HALF_M} {TRAY_HALF_M} {TRAY_TOP_M / 2}"
-    ElementTree.SubElement(body, "geom", type="box", size=size, material="tray", rgba="0.30 0.35 0.43 1")
+    ElementTree.SubElement(body, "geom", type="box", size=size, material="tray", rgba="0.20 0.24 0.30 1")
     return "tray"

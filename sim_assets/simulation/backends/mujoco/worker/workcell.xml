@@ -31,7 +31,7 @@
     <material name="glass" rgba="0.88 0.96 0.98 0.25" specular="1" shininess="1" metallic="0" roughness="0"/>
     <!-- These two take their colour from the geom. -->
     <material name="cube" specular="0.3" metallic="0" roughness="0.35"/>
-    <material name="tray" specular="0.5" metallic="1" roughness="0.4"/>
+    <material name="tray" specular="0.5" metallic="0" roughness="0.3"/>
     <!-- A ring with a square section, stretched into the wall of a tumbler. -->
     <mesh name="tumbler" builtin="supertorus" params="24 0.05 0.2 1" scale="0.04 0.04 1.1"/>
   </asset>

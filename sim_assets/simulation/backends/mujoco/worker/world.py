@@ -8,7 +8,9 @@ import mujoco
 import numpy as np
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError
+from sim_assets.simulation.backends.mujoco.worker.assets import Assets
 from sim_assets.simulation.backends.mujoco.worker.looks import compile_scene
+from sim_assets.simulation.backends.mujoco.worker.parameters import is_allowed, recordable
 from sim_assets.simulation.worker.messages import Document, Fields, MjcfMessage, Snapshot
 
 # Everything that the next step depends on. The parts are stored by name, since MuJoCo renumbers them.
@@ -20,9 +22,6 @@ _PARTS = {
     )
     if hasattr(mujoco.mjtState, f"mjSTATE_{name.upper()}")
 }
-# Of the model's whole numbers only these may change: the others are addresses, which MuJoCo trusts.
-_SWITCHES = ("geom_contype", "geom_conaffinity", "geom_group", "site_group", "light_active", "light_castshadow")
-_BULK = ("_", "mesh_", "bvh_", "oct_", "tex_", "hfield_", "skin_", "key_")
 _BAD_VALUES = (mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQVEL, mujoco.mjtWarning.mjWARN_BADQACC)
 
 Arrays = Mapping[str, np.ndarray]
@@ -61,12 +60,8 @@ class World:
             raise SimAssetsError(f"{self.where}: MuJoCo cannot load it ({cause}). Correct the scene.") from None
         self.model = model
         self.data = mujoco.MjData(model)
-        found = {name: getattr(model, name) for name in dir(model) if not name.startswith(_BULK)}
-        self.parameters = {"gravity": model.opt.gravity, "wind": model.opt.wind} | {
-            name: array
-            for name, array in found.items()
-            if isinstance(array, np.ndarray) and array.size and (array.dtype.kind == "f" or name in _SWITCHES)
-        }
+        self.assets = Assets(model)
+        self.parameters = recordable(model)
         """What a script may change of the model."""
         self.pristine = self.copy_parameters()
         self._altered: set[str] = set()
@@ -120,6 +115,7 @@ class World:
             self.parameters[name][...] = self.pristine[name]
         self._altered = self.parameters.keys() & changes.keys()
         self._patch(self.parameters, changes)
+        self._restore_assets(snapshot.get("assets", {}))
         self.set_state(state or {})
         mujoco.mj_fwdPosition(self.model, self.data)
 
@@ -128,6 +124,8 @@ class World:
         state = self.state()
         self._patch(state, change["state"])
         self._patch(self.parameters, change["model"])
+        if "assets" in change:
+            self._restore_assets(change["assets"])
         self.set_state(state)
         mujoco.mj_forward(self.model, self.data)
 
@@ -166,6 +164,11 @@ class World:
                 arrays[name].flat[change["indices"]] = change["values"]
             except (LookupError, TypeError, ValueError):
                 self._require(False, f"its change to `{name}` has no place")
+            self._require(is_allowed(self.model, name), f"its change to `{name}` names something that is not there")
+
+    def _restore_assets(self, changes: Arrays) -> None:
+        self._require(self.assets.fits(changes), "a texture, height field or mesh that it changes has no place")
+        self.assets.restore(changes)
 
     def _require(self, condition: Any, fault: str) -> None:
         if not condition:
