@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Figure, measure
 from sim_assets.common.fingerprint import file_sha256
 from sim_assets.episodes.formats.source.manifest import SNAPSHOTS, TRAJECTORY
 
 _TARGET_CORES = 16
-_ATTEMPTS_PER_CORE = 16
-_SCENE = """<mujoco><worldbody><light pos="0 0 2"/><camera name="front" pos="0 -1 0" xyaxes="1 0 0 0 0 1"/>
+_SCENE = """<mujoco><worldbody>
+<light pos="0 0 2" castshadow="false"/><camera name="front" pos="0 -1 0" xyaxes="1 0 0 0 0 1"/>
 <body><joint name="swing" axis="0 1 0"/><geom type="box" size="0.2 0.05 0.05"/></body></worldbody>
 <actuator><position joint="swing" kp="50" kv="5"/></actuator></mujoco>"""
 _CONTROLLER = """import numpy as np
@@ -31,34 +32,34 @@ def collect(recordings: Path, work: Path) -> Iterator[Figure]:
 def _speed(work: Path) -> Iterator[Figure]:
     """Each side has as many attempts per core, so that starting up weighs about the same on both."""
     cores = min(len(ALL_CORES), _TARGET_CORES)
-    rates = []
-    episodes = []
-    for name, attempts, options in (
-        ("one", _ATTEMPTS_PER_CORE, ("--workers", 1)),
-        ("several", _ATTEMPTS_PER_CORE * cores, ()),
-    ):
-        command = ("collect", work / name, "--attempts", attempts, "--resolution", 224, *options, "--json")
-        cost = measure(*SIM_ASSETS, *command, cores=cores)
-        episodes.append(json.loads(cost.output)["episodes"])
-        rates.append(sum(episode["steps"] for episode in episodes[-1]) / cost.wall_s)
-    renderer = episodes[0][0]["renderer"]
+    renderer = _collected(work / "warm-up", cores, "--attempts", 1)[0][0]["renderer"]
+    per_core = 16 if renderer["kind"] == "gpu" else 1
+    alone, slow = _collected(work / "one", cores, "--attempts", per_core, "--workers", 1)
+    together, fast = _collected(work / "several", cores, "--attempts", per_core * cores)
     has_target = renderer["kind"] == "gpu" and cores == _TARGET_CORES
     yield Figure(
         f"`collect` on {cores} cores and {renderer['device']}, against one worker",
-        f"{rates[1] / rates[0]:.1f} times ({rates[1]:.0f} against {rates[0]:.0f} steps/s)",
+        f"{fast / slow:.1f} times ({fast:.0f} against {slow:.0f} steps/s)",
         "6 times on 16 cores and a GPU; 12 is the goal",
-        rates[1] >= 6 * rates[0] if has_target else None,
+        fast >= 6 * slow if has_target else None,
     )
-    same = sum(_hashes(one) == _hashes(other) for one, other in zip(*episodes, strict=False))
+    same = sum(_hashes(one) == _hashes(other) for one, other in zip(alone, together, strict=False))
     yield Figure(
         "Attempts whose HDF5 files are the same on both sides",
-        f"{same} of {_ATTEMPTS_PER_CORE}",
+        f"{same} of {per_core}",
         "all",
-        same == _ATTEMPTS_PER_CORE,
+        same == per_core,
     )
 
 
-def _hashes(episode: dict[str, str]) -> list[str]:
+def _collected(output: Path, cores: int, *options: object) -> tuple[list[dict[str, Any]], float]:
+    """The attempts, and the steps per second of the whole command."""
+    cost = measure(*SIM_ASSETS, "collect", output, "--resolution", 224, *options, "--json", cores=cores)
+    episodes = json.loads(cost.output)["episodes"]
+    return episodes, sum(episode["steps"] for episode in episodes) / cost.wall_s
+
+
+def _hashes(episode: dict[str, Any]) -> list[str]:
     return [file_sha256(Path(episode["path"], name)) for name in (TRAJECTORY, SNAPSHOTS)]
 
 

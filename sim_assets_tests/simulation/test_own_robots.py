@@ -65,7 +65,7 @@ def test_two_arms_need_no_options_and_reach_the_dataset_under_their_own_names(cl
     assert np.allclose(column(episode, "robot/eef_pose_robot"), [[x, 0, 0.3, 0, 0, 0, 1] for x in slid], atol=1e-6)
 
     assert cli("export", "out", "exports", "--accepted-datagen").code == 0
-    assert cli("to-lerobot", "exports/arms", "--dataset", "dataset").code == 0
+    assert cli("to-lerobot", "--dataset", "exports", "--family", "arms", "--out-root", "dataset").code == 0
     info = json.loads(next(Path().glob("dataset*/**/meta/info.json")).read_text())
     assert info["robot_type"] == "left"
     assert "['left_slide', 'right_slide']" in str(info["features"]["observation.state"]["names"])

@@ -21,7 +21,7 @@ def hide_hulls(model: mujoco.MjModel, data: mujoco.MjData) -> None:
     parts = model.body_rootid[model.geom_bodyid] * model.nbody + model.body_weldid[model.geom_bodyid]
     for part in np.unique(parts[is_visual & (model.geom_bodyid > 0)]):
         visuals = np.flatnonzero(is_visual & (parts == part))
-        for geom in np.flatnonzero(collides & (model.geom_group == 0) & (parts == part)):
+        for geom in np.flatnonzero(collides & (model.geom_group == 0) & (parts == part)).tolist():
             if _covered_share(model, data, geom, visuals) >= _LEAST_COVERED:
                 model.geom_group[geom] = _HIDDEN_GROUP
 
