@@ -21,5 +21,5 @@ class PathTracedProfile(Profile):
     glass_shadows: Literal["exclude", "native"] = "exclude"
     light_radius_m: Annotated[Amount, Field(le=10)] = 0.12
     """Of a light that states no `bulbradius`. The larger it is, the softer the shadows."""
-    fill_reach_m: Annotated[Amount, Field(gt=0, le=1000)] = 1.0
+    fill_reach_m: Annotated[Amount, Field(gt=0, le=1000)] = 1.5
     """How far away a thing can still shade a surface from ambient light, and from lights with no `castshadow`."""

@@ -57,6 +57,7 @@ LIGHT = record(
     position=3,
     direction=3,
     colour=3,
+    shine=1,  # how much of its highlight shows on what is not metal
     directional=1,
     cos_cutoff=1,
     exponent=1,  # of the cosine to `direction`

@@ -16,6 +16,7 @@ _LIGHTS = mujoco.mjtLightType
 _ROUND = (int(_KINDS.mjGEOM_SPHERE), int(_KINDS.mjGEOM_ELLIPSOID))
 _MESHES = (int(_KINDS.mjGEOM_MESH), int(_KINDS.mjGEOM_SDF))
 _DEFAULT_BULB_M = np.float32(0.02)
+_DEFAULT_SPECULAR = 0.3
 _DIRECTIONAL_DISTANCE_M = 2
 """A directional light's shadows are as soft as those of its bulb at this distance."""
 _AMBIENT_WITHOUT_LIGHTS = 0.3
@@ -147,6 +148,7 @@ class MujocoScene:
         lights["position"] = self._data.light_xpos[indices]
         lights["direction"] = self._data.light_xdir[indices]
         lights["colour"] = model.light_diffuse[indices]
+        lights["shine"] = (model.light_specular[indices].mean(axis=1) / _DEFAULT_SPECULAR).clip(0, 1)
         lights["directional"] = is_directional
         lights["cos_cutoff"] = np.where(is_spot, np.cos(np.radians(model.light_cutoff[indices])), -1)
         lights["exponent"] = model.light_exponent[indices] * (lights["cos_cutoff"] > -1)

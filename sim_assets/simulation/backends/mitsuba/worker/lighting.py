@@ -91,6 +91,7 @@ class Illumination:
         level = _level(self._light, position, normal)
         self.direct = positive(lit - filled) * level / (direct + 1e-9) * mean(direct) / (mean(level) + 1e-9)
         """That of all lights, if all are shaded as the drawn one is."""
+        self.shine = dr.lerp(self._light.shine, 1, part.metallic)
         self.to_light, self._distance = _towards(self._light, position)
 
     def to_bulb(self, random: mi.Point2f) -> mi.Vector3f:

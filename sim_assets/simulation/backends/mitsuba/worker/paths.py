@@ -140,7 +140,7 @@ def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi
     lights = Illumination(tables, pixel, part, surface.position, normal, random.x, is_shaded)
     to_bulb = lights.to_bulb(sampling.point(sample, sampling.mixed(seed, 4)))
     above = surface.leaving(-path.direction) + dr.select(is_front, surface.rounded(), 0)
-    direct = lights.direct * (finish.matte + finish.highlight(lights.to_light))
+    direct = lights.direct * (finish.matte + finish.highlight(lights.to_light) * lights.shine)
     direct *= lights.unshaded(tables, settings, above, to_bulb, is_shaded & (mean(direct) > 0))
 
     is_last = mi.Float(path.bounces) >= settings.bounces

@@ -9,6 +9,8 @@ import numpy as np
 
 from sim_assets.simulation.backends.mitsuba.worker.description import record
 
+_ALIGNMENT = 64
+
 SETTINGS = record(
     width=1,
     height=1,
@@ -42,7 +44,19 @@ class Tables:
 
 def upload(rows: np.ndarray) -> mi.Float:
     """A table without rows gets one of zeros, since a kernel cannot be given an empty array."""
-    return mi.Float((rows if len(rows) else np.zeros(1, rows.dtype)).view(np.float32))
+    return mi.Float(_aligned((rows if len(rows) else np.zeros(1, rows.dtype)).view(np.float32)))
+
+
+def upload_integers(values: np.ndarray) -> mi.UInt32:
+    return mi.UInt32(_aligned(values.ravel().astype(np.uint32)))
+
+
+def _aligned(values: np.ndarray) -> np.ndarray:
+    """On a CPU Dr.Jit uses NumPy's memory in place, and would record its kernels anew for each chance alignment."""
+    padded = np.zeros(len(values) + 2 * _ALIGNMENT // 4, values.dtype)
+    copy = padded[-padded.ctypes.data % _ALIGNMENT // 4 :][: len(values)]
+    copy[:] = values
+    return copy
 
 
 def read(kind: np.dtype, table: mi.Float, index: mi.UInt32, active: mi.Bool = True) -> SimpleNamespace:

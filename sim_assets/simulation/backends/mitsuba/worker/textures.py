@@ -8,7 +8,7 @@ import mitsuba as mi
 import numpy as np
 
 from sim_assets.simulation.backends.mitsuba.worker.description import Texture
-from sim_assets.simulation.backends.mitsuba.worker.tables import Tables
+from sim_assets.simulation.backends.mitsuba.worker.tables import Tables, upload_integers
 
 _LEVELS = 16
 
@@ -27,7 +27,7 @@ def pack(textures: list[Texture]) -> tuple[mi.UInt32, mi.UInt32]:
             texels.append(faces.view(np.uint32).ravel())
             start += len(texels[-1])
             faces = _halved(_halved(faces, 1), 2)
-    return mi.UInt32(np.concatenate(texels)), mi.UInt32(levels.ravel())
+    return upload_integers(np.concatenate(texels)), upload_integers(levels)
 
 
 def _halved(faces: np.ndarray, axis: int) -> np.ndarray:

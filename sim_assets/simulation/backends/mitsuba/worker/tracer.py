@@ -1,5 +1,6 @@
 """Keeping a description on the device, and drawing it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import drjit as dr
@@ -8,7 +9,7 @@ import numpy as np
 
 from sim_assets.simulation.backends.mitsuba.worker import denoising, paths, probes, textures
 from sim_assets.simulation.backends.mitsuba.worker.description import CORNER, PART, Description, Shape, Texture
-from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Tables, read, turned, upload
+from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Tables, read, turned, upload, upload_integers
 from sim_assets.simulation.worker.messages import Document
 
 _PLACEMENT = ("x_axis", "y_axis", "z_axis", "origin")
@@ -23,6 +24,14 @@ def _place(corners: mi.Float, part_of_triangle: mi.UInt32, parts: mi.Float, numb
 
 def _cut(layers: tuple[mi.Float, ...], numbers: mi.UInt32, first: mi.UInt32) -> list[mi.Float]:
     return [dr.gather(mi.Float, layer, first + numbers) for layer in layers]
+
+
+def _recorded(function: Callable) -> Callable:
+    """Its first call traces it, and later ones only launch its kernels.
+
+    Its last argument must never change in size: Dr.Jit 1.5 would replay it, and write past the end of the result.
+    """
+    return dr.freeze(function, auto_opaque=False, warn_after=2**31)
 
 
 def _counting(count: int) -> mi.UInt32:
@@ -42,9 +51,6 @@ class Tracer:
         self._placement = b""
         self._layout = (0, 0, 0)
         self._tables = Tables(None, *[None] * 9)
-        self._place = dr.freeze(_place)
-        self._trace = dr.freeze(paths.trace)
-        self._parts_and_depth = dr.freeze(probes.parts_and_depth)
 
     def show(self, description: Description, profile: Document) -> None:
         """Makes that what the other methods draw."""
@@ -55,6 +61,8 @@ class Tracer:
             self._layout = layout
             self._pixels = _counting(len(description.cameras) * height * width)
             self._values = _counting(3 * height * width)
+            self._trace = _recorded(paths.trace)
+            self._parts_and_depth = _recorded(probes.parts_and_depth)
         if self._textures != description.textures:
             self._textures = description.textures
             tables.texels, tables.texture_levels = textures.pack(description.textures)
@@ -104,8 +112,9 @@ class Tracer:
             corners = [*(shape.corners for shape in description.shapes), _SPARE_TRIANGLES]
             counts = [len(rows) // 3 for rows in corners]
             tables.corners = upload(np.concatenate(corners))
-            tables.part_of_triangle = mi.UInt32(np.repeat(np.array([*range(len(counts) - 1), 0], np.uint32), counts))
+            tables.part_of_triangle = upload_integers(np.repeat([*range(len(counts) - 1), 0], counts))
             self._corner_numbers = _counting(3 * sum(counts))
+            self._place = _recorded(_place)
             parameters["faces"] = self._corner_numbers
         elif self._placement == placement:
             return
