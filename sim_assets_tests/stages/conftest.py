@@ -12,6 +12,7 @@ from sim_assets.stages.graph.assets import STAGES, create_home
 from sim_assets.stages.graph.status import Status
 from sim_assets.stages.graph.status_document import status_document
 from sim_assets_tests import readback
+from sim_assets_tests.stages.balls import collect_balls
 
 
 class Platform:
@@ -81,3 +82,8 @@ def encoded(monkeypatch):
     encode = videos.encode_video
     monkeypatch.setattr(videos, "encode_video", lambda *given: names.append(given[5].stem) or encode(*given))
     return names
+
+
+@pytest.fixture(scope="session")
+def ball_recordings(tmp_path_factory):
+    return collect_balls(tmp_path_factory.mktemp("balls"))
