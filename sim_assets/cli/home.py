@@ -75,7 +75,7 @@ def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
     """Record episodes with the built-in simulator and build the whole graph."""
     from sim_assets.cli import summary
     from sim_assets.home.layout import Home
-    from sim_assets.stages.graph.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo
+    from sim_assets.stages.graph.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo, variants_picture
     from sim_assets.stages.graph.status import Status
     from sim_assets.stages.graph.status_document import status_document
 
@@ -83,7 +83,7 @@ def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
     prepare_demo(located)
     announce = complain if as_json else say
     announce(
-        "Recording six pick-and-place attempts with MuJoCo, then building their datasets, replays and QA reports.\n"
+        "Recording six pick-and-place attempts with MuJoCo, then making datasets, variants, replays and QA reports.\n"
         f"One regression is planted on purpose: a light is moved when {PLANTED_EPISODE} is rendered again.\n"
     )
     done = bring_up_to_date(located)
@@ -94,6 +94,8 @@ def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
     else:
         summary.print_status(found, expected=is_planted)
         say("\n" + (" ".join(surprises) or "QA found the planted regression, and nothing else failed."))
+        if picture := variants_picture(found):
+            say(f"See an episode and its two variants in {picture}")
         summary.print_next_steps(located)
     finish(not surprises)
 

@@ -23,6 +23,7 @@ from sim_assets.stages import (
     published_datasets,
     qa_reports,
     state_renders,
+    variant_renders,
 )
 from sim_assets.stages.base.animations import AnimationStage
 from sim_assets.stages.graph.status import Fault, Standing, Status
@@ -35,6 +36,7 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
     """`expected` tells the faults that were planted on purpose."""
     told = _print_episodes(status)
     _print_datasets(status)
+    _print_renders(status)
     _print_published(status)
     _print_qa(status)
     replays = status.tally(action_replays.STAGE).outcomes
@@ -88,6 +90,13 @@ def _print_datasets(status: Status) -> None:
     warnings = [f"{dataset.name}: {warning}" for dataset in datasets for warning in dataset.warnings]
     for warning in warnings[:_MAX_LINES]:
         say(f"  warning for {warning}")
+
+
+def _print_renders(status: Status) -> None:
+    renders = status.tally(variant_renders.STAGE)
+    if renders.outcomes:
+        devices = f", on {' and '.join(sorted(renders.renderers))}" if renders.renderers else ""
+        say(f"\nEpisodes and variants for recipes: {_counts(renders.outcomes)}{devices}")
 
 
 def _print_published(status: Status) -> None:

@@ -211,7 +211,9 @@ def _side(
     chosen.sort(key=lambda episode: places.order(episode.candidate))
     left_out = {key: why for key, why in selection.left_out.items() if (key in held_out) == is_validation}
     omitted = Counter(offer.not_offered)
-    omitted[Omission.IN_TRAINING if is_validation else Omission.IN_VALIDATION] = len(selection.chosen) - len(chosen)
+    originals = [episode.candidate.key for episode in selection.chosen if not episode.candidate.variant]
+    on_other_side = sum((key in held_out) != is_validation for key in originals)
+    omitted[Omission.IN_TRAINING if is_validation else Omission.IN_VALIDATION] = on_other_side
     omitted += Counter(Omission(why.kind) for why in left_out.values())
     return _Side(versions, previous, chosen, left_out, omitted)
 

@@ -129,6 +129,15 @@ def _tasks_table(rows: Rows) -> str:
     return table
 
 
+def _variants_text(variants: int) -> str:
+    if not variants:
+        return ""
+    return (
+        f"\n\nIts episodes include {counted(variants, 'variant')}: a recorded episode's states and actions, rendered "
+        "again under another look. To hold episodes out, keep those of one `episode_id` in the lineage together."
+    )
+
+
 def _yield_table(episodes: int, omitted: Mapping[str, int]) -> str:
     recorded = episodes + sum(omitted.values())
     outcomes = [("In this dataset", episodes), *Counter(omitted).most_common()]
@@ -141,6 +150,7 @@ def render_card(record: Record, rows: Rows, entries: Sequence[Entry], omitted: M
     title = record.repo_id or record.name
     contract = rows.features.contract
     lengths = rows.lengths
+    variants = sum(1 for chosen in rows.chosen if chosen.candidate.variant)
     return f"""\
 ---
 pretty_name: {json.dumps(title)}
@@ -159,7 +169,7 @@ configs:
 {counted(record.episodes, "episode")} and {counted(record.frames, "frame")} at {contract.fps} fps \
 ({record.frames / contract.fps / 60:,.1f} minutes), in LeRobot's {record.format} format.
 Episodes are {lengths.min():,} to {lengths.max():,} frames long, with a median of {np.median(lengths):,g}.
-This is version {record.version}, built on {record.created[:10]}.
+This is version {record.version}, built on {record.created[:10]}.{_variants_text(variants)}
 
 ![The first episodes]({PICTURE})
 
@@ -177,7 +187,7 @@ Each row holds an action with the state and pictures in which it was chosen.
 
 When this version was built:
 
-{_yield_table(record.episodes, omitted)}
+{_yield_table(record.episodes - variants, omitted)}
 
 ## Lineage
 

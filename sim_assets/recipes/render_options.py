@@ -75,8 +75,8 @@ class Render(Section):
 
 
 class LightRanges(Section):
-    brightness: Range = [0.6, 1.3]
-    ambient: Range = [0.6, 1.3]
+    brightness: Range = [0.65, 1.35]
+    ambient: Range = [0.65, 1.35]
     tint: Share = 0.25
     direction_deg: Angle = 35
 

@@ -103,5 +103,5 @@ def test_the_ui_in_a_browser(cli):
         page.get_by_role("button", name="Materialize").first.click()
         page.get_by_role("dialog").get_by_role("button", name="All", exact=True).click()
         page.get_by_role("button", name="Launch backfill").click()
-        backfilled = [run["partition"] for run in wait_for(lambda: finished(3)) if run["backfill"]]
-        assert sorted(backfilled) == ["cube_stack", "cube_transport"]
+        backfilled = [run["partition"] for run in wait_for(lambda: finished(4)) if run["backfill"]]
+        assert sorted(backfilled) == ["cube_stack", "cube_stack_varied", "cube_transport"]

@@ -33,6 +33,8 @@ def demo_and_run(command, tmp_path):
     output = checked(command, "demo")
     home = tmp_path / "sim-assets-home"
     assert "planted on purpose" in output and "QA found the planted regression" in output
+    assert f"its two variants in {home}/datasets/.versions/cube_stack_varied/v0001/meta/preview.jpg" in output
+    assert (home / "datasets/cube_stack_varied/meta/preview.jpg").is_file()
     assert output.endswith(f"ui --home {home}\n")
     status = json.loads(checked(command, "status", "--json"))
     assert sorted(each["state"] for each in status["episodes"]) == ["accepted"] * 4 + ["rejected"] * 2

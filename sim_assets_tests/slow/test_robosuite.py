@@ -15,6 +15,8 @@ from sim_assets.episodes.rotations import transforms_of_poses
 from sim_assets_tests import readback
 from sim_assets_tests.factories import video_frames
 from sim_assets_tests.slow.processes import checked, environment_python
+from sim_assets_tests.stages import balls
+from sim_assets_tests.stages.conftest import Platform
 
 pytestmark = pytest.mark.slow
 CAMERAS = ["agentview", "robot0_eye_in_hand"]
@@ -123,3 +125,34 @@ def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(recorded, t
     same, following = errors([Image.fromarray(frame).reduce(2) for frame in frames], theirs["agentview"])
     assert frames[0].shape == (256, 256, 3) and same < min(3, following)
     assert trace(dataset["path"], 1)["options"]["rerendered"]["profile"]["resolution"] == [256, 256]
+
+
+def test_a_raw_demo_gets_robosuites_pictures_and_variants_whose_cube_stays_red(recorded, tmp_path):
+    folder, assets = recorded
+    platform = Platform(tmp_path)
+    platform.source = folder / "panda/demo.hdf5"
+    recipe = {"where": '.episode.name == "demo_2"', "fps": 4, "action": {"absolute": True}, "resize": [128, 128]}
+    original, variant = balls.cook(
+        platform,
+        **recipe,
+        variants={"count": 1, "materials": {"textured": 1}},
+        features=["calibration", "segmentation", "object_poses"],
+        render={"cameras": CAMERAS},
+        source={"accept": "true"},
+        settings={"simulators": {"mujoco": {"asset_dirs": [assets]}}},
+    )
+    with h5py.File(folder / "panda/image.hdf5") as file:
+        same, following = errors(original["frames"]["agentview"], file["data/demo_2/obs/agentview_image"][::5])
+    assert same < min(3, following) and errors(variant["frames"]["agentview"], original["frames"]["agentview"])[0] > 20
+
+    traced = trace(platform.dataset("train"), 1)
+    assert not [
+        surface for surface in traced["variant"]["values"]["materials"] if "cube" in surface or "robot" in surface
+    ]
+    for camera in CAMERAS:
+        pixels = balls.projected(variant, camera, variant["object_pose.cube"][:, :3]).astype(int)
+        for frame, mask, (column, row, _) in zip(
+            variant["frames"][camera], balls.masks(variant, camera), pixels, strict=True
+        ):
+            assert mask[row, column] == traced["options"]["render"]["labels"]["cube_main"]
+            assert frame[row, column, 0] > 1.3 * frame[row, column, 1:].max()

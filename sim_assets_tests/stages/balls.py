@@ -24,7 +24,7 @@ SCENE = f"""<mujoco>
 <default><geom group="1" contype="0" conaffinity="0"/></default>
 <worldbody>
   <light name="sun" pos="0 -1 2" dir="0 0.4 -1" diffuse="0.4 0.4 0.4" castshadow="false"/>
-  <camera name="agentview" pos="0 -0.9 0.9" xyaxes="1 0 0 0 1 1" fovy="40"/>
+  <camera name="agentview" pos="0 -0.9 0.9" quat="0.92388 0.382683 0 0" fovy="40"/>
   <geom name="table" type="box" pos="0 0 -0.05" size="0.7 0.5 0.05" material="paint"/>
   <geom name="pad" type="box" pos="0 -0.25 0" size="0.1 0.07 0.002" material="paint"/>
   <body name="ball" pos="-0.3 0 0.1">
@@ -68,6 +68,8 @@ def collect_balls(folder, attempts=2):
     (folder / "plain.yaml").write_text("resolution: [64, 80]\nshadow_size: 0\nantialiasing_samples: 4\n")
     files = {"scene": folder / "balls.xml", "controller": str(folder / "roll.py"), "profile": folder / "plain.yaml"}
     collect(folder / "in", attempts=attempts, cameras=["agentview"], **files)
+    for number, manifest in enumerate(sorted(folder.glob("in/*/*/*/episode.json"))):  # a look follows from the id
+        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"episode_id": f"{number + 1:032x}"}))
     return folder / "in"
 
 

@@ -58,7 +58,7 @@ def test_each_row_shows_its_own_state_where_its_calibration_says(rich):
 def test_new_cameras_stand_where_they_were_placed_and_leave_the_scripts_own_alone(rich):
     original = rich[1][0]
     assert np.allclose(original["camera.above.extrinsics"][:, :3], [[1, 0, 0, 0], [0, -1, 0, 0], [0, 0, -1, 1.4]])
-    assert np.allclose(original["camera.riding.extrinsics"][:, :3, 3], ball_at(original) + [0, -0.3, 0.4], atol=1e-5)
+    assert np.allclose(original["camera.riding.extrinsics"][:, :3, 3], np.add(ball_at(original), [0, -0.3, 0.4]), atol=1e-5)
     assert np.allclose(original["camera.riding.intrinsics"][0, 1, 1], 36 / np.tan(np.radians(30)))
     heights = original["camera.on_marker.extrinsics"][:, 2, 3]
     assert np.allclose(heights, np.where(original["frame_index"] < balls.JUMP, 0.8, 0.5))
@@ -86,6 +86,8 @@ def test_variants_differ_in_their_pictures_alone_and_say_how(rich):
     traces = [trace(root, index) for index in range(6)]
     assert [one["variant"] and one["variant"]["number"] for one in traces] == [None, 1, 2] * 2
     assert len({one["variant"]["seed"] for one in traces if one["variant"]}) == 4
+    card = (root / "README.md").read_text()
+    assert "include 4 variants" in card and "| In this dataset | 2 | 100% |" in card
     for index in (1, 2, 4, 5):
         original, variant = found[index // 3 * 3], found[index]
         assert traces[index]["episode_id"] == traces[index // 3 * 3]["episode_id"]
@@ -166,7 +168,9 @@ def test_a_users_picture_lies_on_the_table_in_every_row_and_camera(rolling, tmp_
         assert balls.pure(colours(variant, camera, TABLE), 1).all()
 
     Image.fromarray(np.full((8, 8), 20_000, np.uint16)).save(folder / "Lawn.PNG")
-    original, variant = cook(rolling, render={"cameras": ["agentview", ABOVE]}, variants=variants, features="calibration")
+    original, variant = cook(
+        rolling, render={"cameras": ["agentview", ABOVE]}, variants=variants, features="calibration"
+    )
     assert rolling.redone["variant_renders"] == 1
     darker = colours(variant, "above", TABLE) / colours(original, "above", TABLE)
     assert np.allclose(darker, 20_000 / 65_535 / 0.7, atol=0.05)
@@ -204,7 +208,9 @@ def test_liberos_variants_begin_at_the_row_that_its_pictures_do(platform):
 
 
 def test_a_mirrored_source_has_mirrored_renders(platform):
-    balls.write_demo(platform.source / "demo.hdf5", {"env_args": ENV_ARGS}, {"robot0_joint_pos": np.arange(6)[:, None] / 10})
+    balls.write_demo(
+        platform.source / "demo.hdf5", {"env_args": ENV_ARGS}, {"robot0_joint_pos": np.arange(6)[:, None] / 10}
+    )
     (episode,) = cook(platform, render={"resolution": [64, 96]}, source={"mirror": True})
     assert np.diff(seen_at(episode, "agentview")[:, 0]).max() < -4
 

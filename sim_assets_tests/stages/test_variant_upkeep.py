@@ -95,6 +95,7 @@ def test_only_what_changes_the_pictures_renders_again(rolling, rendered, cli):
     assert rendered() == ["attempt_000001_g0"] and lineage(rolling.dataset("train")) == [(1, 0), (1, 1)]
 
 
+@pytest.mark.slow
 def test_several_workers_give_the_same_files_and_damage_is_mended(rolling, rendered):
     cook(rolling, variants={"count": 2}, settings={"simulators": {"mujoco": {"workers": 2}}})
     before = renders(rolling)
@@ -135,13 +136,14 @@ def test_only_a_recipe_that_asks_for_renders_waits_for_them(rolling):
         "render_variants/balls/task_0000",
         "build_datasets/varied",
         "publish_datasets/varied",
-        "index_goldens/",
+        "index_goldens/all",
     ]
     rolling.update(["source_episodes", "accepted_exports", "lerobot_datasets"])
     assert rolling.dataset("plain").exists() and not rolling.dataset("varied").exists()
     assert "Materialize `variant_renders` first" in rolling.postponed[0]
 
 
+@pytest.mark.slow
 def test_a_slip_is_named_and_costs_neither_the_dataset_nor_its_renders(rolling, rendered, tmp_path):
     cook(rolling, render={})
     before = renders(rolling), rolling.dataset("train")
@@ -157,7 +159,10 @@ def test_a_slip_is_named_and_costs_neither_the_dataset_nor_its_renders(rolling, 
         "`isaacsim` cannot render a recipe's pictures": {"render": {"backend": "isaacsim"}},
         "needs MuJoCo's renderer, which": {"render": {"backend": "ovrtx", "profile": "preview"}},
         "missing: is no folder": {"render": {}, "variants": {"materials": {"textures": "missing"}}},
-        "wood.jpg: is not a picture": {"render": {}, "variants": {"count": 1, "materials": {"textures": "../pictures"}}},
+        "wood.jpg: is not a picture": {
+            "render": {},
+            "variants": {"count": 1, "materials": {"textures": "../pictures"}},
+        },
         "matches no family": {"render": {}, "families": "bals"},
     }
     for message, recipe in slips.items():
@@ -173,6 +178,7 @@ def test_a_slip_is_named_and_costs_neither_the_dataset_nor_its_renders(rolling, 
     assert rendered() == [] and not rolling.failed_checks()
 
 
+@pytest.mark.slow
 def test_a_recording_that_is_damaged_keeps_its_variants(rolling):
     cook(rolling, variants={"count": 1}, where='.episode.name | endswith("0_g0")')
     before = renders(rolling), rolling.dataset("train")
@@ -203,7 +209,7 @@ def test_an_episode_with_no_states_is_left_out_with_the_reason(rolling):
 )
 def test_wrong_settings_are_refused(platform, recipe, message):
     platform.configure(recipes={"train": {"families": "balls"} | recipe})
-    with pytest.raises(SimAssetsError, match="recipes.train") as refusal:
+    with pytest.raises(SimAssetsError, match=r"recipes\.train") as refusal:
         platform.update(ASSETS)
     assert message in str(refusal.value)
 

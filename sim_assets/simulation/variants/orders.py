@@ -99,7 +99,6 @@ class Order:
 
 def order_of(
     recorded: Episode,
-    content: str,
     edit: Edit,
     renders: RecipeRenders,
     variant: int,
@@ -138,7 +137,7 @@ def order_of(
         variants = shape.recipe.variants
         assert variants is not None
         instructions = [recorded.instruction, *recorded.row_instructions, edit.instruction or "", *edit.paraphrases]
-        seed = seed_of(variants.seed, recorded.episode_id, content, variant)
+        seed = seed_of(variants.seed, recorded.episode_id, variant)
         look = LookDraw(variants, seed, renders.textures, told_colours(set(instructions), states.scene))
     return Order(
         episode=shaping.episode,

@@ -66,4 +66,8 @@ def _described(record: RenderRecord, *, with_labels: bool) -> dict[str, object]:
         "renderer": record.runtime["renderer"]["device"],
         "profile": record.profile,
     }
-    return described | {"labels": record.labels} if with_labels else described
+    if settings := record.runtime.get("render_settings"):
+        described["settings"] = settings
+    if with_labels:
+        described["labels"] = record.labels
+    return described

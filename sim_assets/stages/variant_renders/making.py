@@ -55,7 +55,7 @@ class Making:
         try:
             if reason := self._turned_down(edited(episode, edit)):
                 return self._with_earlier_files(replace(row, outcome=Outcome.SKIPPED, reason=reason))
-            order = order_of(episode, content, edit, self.renders, self.variant, step.settings.export, simulators)
+            order = order_of(episode, edit, self.renders, self.variant, step.settings.export, simulators)
             address = order.address(content, simulators)
             promised = None if order.promised is None else [asdict(camera) for camera in order.promised]
             details = replace(
@@ -147,6 +147,8 @@ def _warnings(order: Order, record: RenderRecord) -> list[str]:
         for view in order.views
         if record.videos[view.stem].brightest <= CameraScreen().black_level
     ]
+    if not_drawn := (record.runtime.get("render_settings") or {}).get("not_drawn"):
+        warnings.append(f"`{record.backend}` does not draw all of the scene: {'; '.join(not_drawn)}")
     if order.look and "materials" in record.look and not record.look["materials"]:
         warnings.append(
             "No part of the scene counts as scenery, so no material was varied. Name some in "

@@ -16,8 +16,9 @@ _PREFIX = "sim_assets_look/"
 _UNSET_RGBA = [0.5, 0.5, 0.5, 1]
 _COLOUR_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
 _COPIED = ("emission", "specular", "shininess", "reflectance", "metallic", "roughness", "texrepeat", "texuniform")
-_SATURATION = 0.85
-_LEAST_VALUE = 0.5
+_SATURATION = 0.6
+"""Scenery stays duller than most objects, so that a red cube shows on any table."""
+_LEAST_VALUE = 0.7
 _PICTURES_PER_M = 1
 _SKY = int(mujoco.mjtTexture.mjTEXTURE_SKYBOX)
 
@@ -41,7 +42,7 @@ def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidde
             made[key] = material.name
             material.specular = min(1, material.specular * values["gloss"])
             if values["texture"] is None:
-                material.rgba = [*_mixed(rgba[:3], values), rgba[3]]
+                material.rgba = [*_tinted(model, geom, rgba[:3], values), rgba[3]]
             else:
                 material.rgba = [1, 1, 1, rgba[3]]
                 _lay_picture(spec, model, geom, material, values["texture"], request["textures"][values["texture"]])
@@ -55,10 +56,26 @@ def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidde
 
 def tint_sky(model: mujoco.MjModel, drawn: Document) -> None:
     for texture in np.flatnonzero(model.tex_type == _SKY) if SKY in drawn else ():
-        channels = model.tex_nchannel[texture]
-        size = model.tex_width[texture] * model.tex_height[texture] * channels
-        texels = model.tex_data[model.tex_adr[texture] :][:size].reshape(-1, channels)[:, :3]
-        texels[...] = texels * _mixed(np.ones(3), drawn[SKY])[:channels].astype(np.float32)
+        texels = _texels(model, texture)
+        texels[...] = texels * _mixed(np.ones(3), drawn[SKY])[: texels.shape[1]].astype(np.float32)
+
+
+def _texels(model: mujoco.MjModel, texture: int) -> np.ndarray:
+    """The model's own memory, with no alpha."""
+    channels = model.tex_nchannel[texture]
+    size = model.tex_width[texture] * model.tex_height[texture] * channels
+    return model.tex_data[model.tex_adr[texture] :][:size].reshape(-1, channels)[:, :3]
+
+
+def _tinted(model: mujoco.MjModel, geom: int, rgb: np.ndarray, values: Document) -> np.ndarray:
+    """A texture is multiplied by this, so it is their product that the colour is mixed into."""
+    material = model.geom_matid[geom]
+    texture = model.mat_texid[material, _COLOUR_ROLE] if material >= 0 else -1
+    if texture < 0:
+        return _mixed(rgb, values)
+    mean = np.maximum(_texels(model, texture)[::7].mean(axis=0), 1) / 255
+    factors = _mixed(rgb * mean, values) / mean
+    return factors / max(1, factors.max())
 
 
 def _draw(chance: Chance, ranges: Document, textures: Sequence[str]) -> Document:
