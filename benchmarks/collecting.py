@@ -10,6 +10,7 @@ from sim_assets.common.fingerprint import file_sha256
 from sim_assets.episodes.formats.source.manifest import SNAPSHOTS, TRAJECTORY
 
 _TARGET_CORES = 16
+_ATTEMPTS_PER_CORE = 16
 _SCENE = """<mujoco><worldbody>
 <light pos="0 0 2" castshadow="false"/><camera name="front" pos="0 -1 0" xyaxes="1 0 0 0 0 1"/>
 <body><joint name="swing" axis="0 1 0"/><geom type="box" size="0.2 0.05 0.05"/></body></worldbody>
@@ -30,12 +31,12 @@ def collect(recordings: Path, work: Path) -> Iterator[Figure]:
 
 
 def _speed(work: Path) -> Iterator[Figure]:
-    """Each side has as many attempts per core, so that starting up weighs about the same on both."""
+    """On a GPU each side has about as many attempts per worker, so that starting up weighs the same on both."""
     cores = min(len(ALL_CORES), _TARGET_CORES)
     renderer = _collected(work / "warm-up", cores, "--attempts", 1)[0][0]["renderer"]
-    per_core = 16 if renderer["kind"] == "gpu" else 1
-    alone, slow = _collected(work / "one", cores, "--attempts", per_core, "--workers", 1)
-    together, fast = _collected(work / "several", cores, "--attempts", per_core * cores)
+    few, many = (_ATTEMPTS_PER_CORE, _ATTEMPTS_PER_CORE * cores) if renderer["kind"] == "gpu" else (cores, cores)
+    alone, slow = _collected(work / "one", cores, "--attempts", few, "--workers", 1)
+    together, fast = _collected(work / "several", cores, "--attempts", many)
     has_target = renderer["kind"] == "gpu" and cores == _TARGET_CORES
     yield Figure(
         f"`collect` on {cores} cores and {renderer['device']}, against one worker",
@@ -46,9 +47,9 @@ def _speed(work: Path) -> Iterator[Figure]:
     same = sum(_hashes(one) == _hashes(other) for one, other in zip(alone, together, strict=False))
     yield Figure(
         "Attempts whose HDF5 files are the same on both sides",
-        f"{same} of {per_core}",
+        f"{same} of {few}",
         "all",
-        same == per_core,
+        same == few,
     )
 
 
