@@ -44,6 +44,8 @@ _FRAME_FILES = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/di
 _SAMPLE_FPS = 4
 _SCENE_FPS = 30
 _TALLEST_WHOLE_PREVIEW = 320
+_USUAL_SHARES = 4
+"""With no physics to wait for, a few workers keep the card busy."""
 _FEWEST_PER_WORKER = 32
 """Observations. With fewer, starting another worker costs more than it saves."""
 
@@ -193,7 +195,8 @@ def _shared_out(
     simulators: Simulators,
 ) -> Rendering:
     """Starts rendering, with as many workers as pay. They take the observations in turn."""
-    workers = min(simulators.workers(renderer), len(observations) // _FEWEST_PER_WORKER)
+    usual = min(renderer.usual_workers, _USUAL_SHARES)
+    workers = min(simulators.workers(renderer, usual), len(observations) // _FEWEST_PER_WORKER)
     if workers <= 1 or not renderer.splits_episodes:
         return renderer.render(states, observations, profile, kinds, moves, simulators)
 

@@ -20,6 +20,8 @@ from sim_assets.simulation.worker.process import Host, Worker
 WORKER_CARD_VARIABLE = "SIM_ASSETS_WORKER_GPU"
 """Set in a cluster's GPU worker, whose own card goes before the one in the settings."""
 _NO_TELEMETRY = {"OMNI_TELEMETRY_DISABLE_ANONYMOUS_DATA": "1", "NVIDIA_OMNIVERSE_PRODUCT_TELEMETRY_DISABLED": "1"}
+_TAKING_TURNS = {"__GL_YIELD": "USLEEP"}
+"""Otherwise NVIDIA's OpenGL keeps a core busy while it waits for the card."""
 _UNSET = Simulator()
 _DEPUTY = "deputy"
 _DEPUTY_TIMEOUT_S = 1e8
@@ -130,7 +132,7 @@ class Simulators:
         key = self._lane.number, _DEPUTY
         if key not in self._workers:
             self._workers[key] = Worker(
-                _DEPUTY, module, sys.executable, _DEPUTY_TIMEOUT_S, self.host, os.environ, self.interrupted
+                _DEPUTY, module, sys.executable, _DEPUTY_TIMEOUT_S, self.host, self._inherited(), self.interrupted
             )
         return self._workers[key]
 
@@ -148,8 +150,11 @@ class Simulators:
             )
         return self.settings(backend).python or sys.executable
 
+    def _inherited(self) -> dict[str, str]:
+        return (_TAKING_TURNS if self.is_pooled else {}) | dict(os.environ)
+
     def _environment(self, backend: Backend) -> dict[str, str]:
-        environment = _NO_TELEMETRY | dict(os.environ)
+        environment = _NO_TELEMETRY | self._inherited()
         gpu = self.settings(backend).gpu
         if gpu is not None and WORKER_CARD_VARIABLE not in environment:
             environment["CUDA_VISIBLE_DEVICES"] = str(gpu)

@@ -7,7 +7,7 @@
   <statistic extent="1.2" center="0.4 0 0.2"/>
   <visual>
     <headlight ambient="0.36 0.36 0.38" diffuse="0.18 0.18 0.18" specular="0 0 0"/>
-    <!-- The shadow map must cover the whole table: what lies beyond its edge is shaded in specks. -->
+    <!-- The shadow map covers the whole table. Beyond its edge, shadows end or break into specks. -->
     <map znear="0.01" zfar="12" shadowscale="0.85"/>
     <quality numslices="16" numstacks="6" numquads="1"/>
   </visual>
@@ -57,8 +57,9 @@
     <light name="key" type="spot" pos="1.2 -0.9 2.0" mode="targetbody" target="focus" cutoff="30"
            exponent="1" diffuse="0.62 0.60 0.56" specular="0.2 0.2 0.2" castshadow="true"/>
     <body name="focus" pos="0.38 0 0.17"/>
-    <geom name="floor" type="plane" pos="0 0 -0.7" size="6 6 6" material="floor"/>
-    <geom name="table" type="box" pos="0.35 0 -0.025" size="0.55 0.55 0.025" material="table"/>
+    <!-- These two would fill the shadow map, for a shadow that the table hides from the cameras. -->
+    <geom name="floor" type="plane" pos="0 0 -0.7" size="6 6 6" material="floor" castshadow="false"/>
+    <geom name="table" type="box" pos="0.35 0 -0.025" size="0.55 0.55 0.025" material="table" castshadow="false"/>
     <geom name="glass" class="trim" type="mesh" mesh="tumbler" pos="0.2 -0.3 0.0555" material="glass"/>
     <geom name="ball" class="trim" type="sphere" pos="0.2 -0.3 0.026" size="0.026" material="brass"/>
 
