@@ -77,6 +77,13 @@ def test_a_crash_in_one_worker_costs_one_attempt(push):
     assert [result.status for result in results] == ["complete", "failed", "complete"]
 
 
+def test_a_refusal_in_a_worker_reaches_the_user_as_it_does_from_one(push):
+    with pytest.raises(SimAssetsError) as refusal:
+        push("    action_hz = 30", attempts=2, simulator={"workers": 2})
+    assert str(refusal.value).endswith("Change the timestep, or the controller's `action_hz`.")
+    assert not list(Path().rglob("episode.json"))
+
+
 def test_two_workers_render_the_files_that_one_does(push, cli, launched):
     (episode,) = push(LONG)
     render(episode.path, "one", simulator={"workers": 1})
