@@ -25,7 +25,7 @@ _X264_PARAMS = (
     ":no-deblock=1:chromaloc=1"
 )
 # None of these shows in the parameter sets, so videos with and without them can share a packed file.
-_X264_LARGE_PARAMS = "aq-mode=1:aq-strength=0.7:qcomp=0.6:qpmin=13:no-dct-decimate=1"
+_X264_LARGE_PARAMS = "aq-mode=1:aq-strength=0.5:qcomp=0.58:qpmin=14"
 _LARGE_PIXELS = 400 * 400
 _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
     "h264": ("libx264", {"preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}),
