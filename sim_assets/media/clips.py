@@ -165,7 +165,8 @@ def _from_key_frame(container: InputContainer, time_s: float) -> Iterator[av.Pac
     # Seeking goes by the time of decoding, so with B-frames it can land on a key frame that is shown too late.
     for target in (ticks, max(0, ticks - int(1 / (stream.time_base or 1))), 0):
         container.seek(target, stream=stream, backward=True)
-        with closing(container.demux(stream)) as demuxed:  # av 18 leaks the container if this is merely dropped
+        # av 18 leaks the container if this generator is merely dropped.
+        with closing(container.demux(stream)) as demuxed:  # type: ignore[type-var]
             packets = (packet for packet in demuxed if packet.pts is not None)
             key = next(packets, None)
             if key is not None and (key.pts or 0) <= ticks:

@@ -35,7 +35,8 @@ def read_header(path: Path, fps: int) -> Header:
         codec = stream.codec_context
         colours = codec.color_range, codec.colorspace, codec.color_primaries, codec.color_trc
         coding = Coding(codec.codec.canonical_name, codec.height, codec.width, codec.extradata or b"", colours)
-        with closing(container.demux(stream)) as packets:  # av 18 leaks the container if this is merely dropped
+        # av 18 leaks the container if this generator is merely dropped.
+        with closing(container.demux(stream)) as packets:  # type: ignore[type-var]
             first = next(packets)
         return Header(coding, round(((first.pts or 0) - (first.dts or 0)) * (stream.time_base or 0) * fps))
 
