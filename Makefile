@@ -32,7 +32,7 @@ test: $(INSTALLED)
 test-all: $(INSTALLED) .envs/lerobot-0.3.3/installed .envs/lerobot-0.7.1/installed .envs/av-15/installed .envs/av-19/installed .envs/dagster-1.13.0/installed .envs/robosuite/installed .envs/released/installed .envs/seaweedfs/installed
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
-bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed
+bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed .envs/robosuite/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .envs/lerobot-%/installed: constraints/lerobot-%.txt scripts/make-env | $(INSTALLED)

@@ -17,7 +17,7 @@ from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, STANDARD_CAM
 from sim_assets.episodes.formats.source.recording import Recording
 
 
-def _lengthened(recording: Recording, folder: Path, count: int) -> np.ndarray:
+def lengthened(recording: Recording, folder: Path, count: int) -> np.ndarray:
     """An episode that plays the recording's states forwards and backwards. Returns its joint positions."""
     stored = [record["state"] for record in recording.snapshots(recording.snapshot_ids())]
     snapshots = [stored[to_and_fro(step, len(stored))] for step in range(count)]
@@ -36,7 +36,7 @@ def render(recordings: Path, work: Path) -> Iterator[Figure]:
     recording, on_gpu = Recording(collected.path), collected.renderer["kind"] == "gpu"
     counts, peaks = (200, 2000) if on_gpu else (12, 120), []
     for count in counts:
-        np.save(work / "positions.npy", _lengthened(recording, work / f"in{count}", count)[:424])
+        np.save(work / "positions.npy", lengthened(recording, work / f"in{count}", count)[:424])
         ours = measure(*SIM_ASSETS, "render", work / f"in{count}", work / "out", "--kinds", "rgb", "--json")
         peaks.append(ours.peak_mb)
     frames = json.loads(ours.output)["frames"]
