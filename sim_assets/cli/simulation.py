@@ -128,6 +128,9 @@ def render(
     else:
         device = report["runtime"]["renderer"]["device"]
         say(f"{counted(report['frames'], 'frame')} rendered on {device}; in {output.resolve()}")
+        settings = report["runtime"].get("render_settings")
+        if isinstance(settings, dict) and settings.get("not_drawn"):
+            say(f"Not drawn: {'; '.join(settings['not_drawn'])}.")
         if "stable" in report:
             say(_describe_stability(report))
     finish(report.get("stable", True))

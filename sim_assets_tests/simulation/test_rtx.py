@@ -76,7 +76,7 @@ def robot_x(path):
     return (np.flatnonzero(np.asarray(Image.open(path))[320, :, 0] > 128).mean() - 320) / 160
 
 
-@pytest.mark.parametrize("backend", ["mujoco", "isaacsim", "ovrtx"])
+@pytest.mark.parametrize("backend", ["mujoco", "mitsuba", "isaacsim", "ovrtx"])
 def test_the_self_test(configure, cli, backend):
     configure(backend, accept_nvidia_licence=backend == "ovrtx")
     report = cli("doctor", "--self-test", backend, "--json").json

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,22 +34,22 @@ _ROBOSUITE_FPS = 20
 
 class Mujoco(CanCollect, CanVary, ReplaysInWorker, CanView, CanShareGeometry, CanPreviewScenes):
     name = "mujoco"
-    distributions = ("mujoco-core", "mujoco")
-    profile = MujocoProfile
+    distributions: ClassVar[tuple[str, ...]] = ("mujoco-core", "mujoco")
+    profile: ClassVar[type[Profile]] = MujocoProfile
     recorders = {"mujoco": "MuJoCo", robosuite.SIMULATOR: "MuJoCo"}
     needs_own_python = False
-    card_variables = ("MUJOCO_EGL_DEVICE_ID",)
+    card_variables: ClassVar[tuple[str, ...]] = ("MUJOCO_EGL_DEVICE_ID",)
     usual_workers = 16
     moves_lights = True
     splits_episodes = True
     driven_by = "controller"
     families = FAMILIES
-    scene_suffixes = (".xml", ".mjcf")
+    scene_suffixes: ClassVar[tuple[str, ...]] = (".xml", ".mjcf")
 
     def named_profiles(self) -> list[Profile]:
         return [MujocoProfile(), _preview_profile()]
 
-    def opengl(self, simulators: Simulators) -> Renderer:
+    def opengl(self, simulators: Simulators) -> Renderer | None:
         _, opened = known_states().open(simulators, _preview_profile())
         return opened["runtime"]["renderer"]
 

@@ -28,7 +28,7 @@ class TracedCameras(Lenses):
 
     def render_each(self, states: Iterable[Any]) -> Iterator[tuple[Any, dict[str, np.ndarray]]]:
         """While the device draws a state, the one before it is handed over and the one after it described."""
-        started = []
+        started: list[tuple[Any, list[Any]]] = []
         for state in states:
             description, _ = self._describe()
             finished = [(earlier, self._fetch(pictures)) for earlier, pictures in started]

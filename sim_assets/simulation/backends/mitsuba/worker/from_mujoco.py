@@ -112,7 +112,7 @@ class MujocoScene:
         yield _Piece(shapes.tube(self._slices), middle, rotation, (radius, radius, half))
         for side in (1, -1):
             dome = shapes.dome(side, self._slices, self._stacks)
-            yield _Piece(dome, middle + side * half * rotation[:, 2], rotation, (radius,) * 3)
+            yield _Piece(dome, middle + side * (half - radius) * rotation[:, 2], rotation, (radius,) * 3)
 
     def _plane(self, drawn: mujoco.MjvGeom) -> _Piece:
         sides = drawn.size[:2].tolist()

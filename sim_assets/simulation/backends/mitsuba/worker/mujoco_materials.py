@@ -77,7 +77,8 @@ class Materials:
         is_uniform = np.append(model.mat_texuniform, False)[materials].astype(bool)[:, None]
         repeats = np.vstack([model.mat_texrepeat, [1, 1]])[materials]
         sides = np.where(sizes[:, :2] > 0, sizes[:, :2], 1)
-        is_endless = (kinds == int(_KINDS.mjGEOM_PLANE)) & (sizes[:, :2] <= 0).any(axis=1)
+        is_plane = kinds == int(_KINDS.mjGEOM_PLANE)
+        is_endless = is_plane & (sizes[:, :2] <= 0).any(axis=1)
 
         by_uv = np.where(repeats > 0, repeats, 1) * np.where(is_uniform, sides, 1)
         by_position = repeats * [0.5, -0.5] / np.where(is_uniform, 1, sides)
@@ -85,6 +86,7 @@ class Materials:
         parts["mapping"] = np.select([is_cube, has_uv], [Mapping.CUBE, Mapping.UV], Mapping.PLANAR)
         parts["texture_scale"][:, :2] = np.where(has_uv[:, None], by_uv, by_position)
         parts["texture_scale"][is_cube] = np.where(is_uniform, np.where(sizes > 0, sizes, 1), 1)[is_cube]
+        parts["texture_scale"][is_cube & is_plane, :2] *= sides[is_cube & is_plane]  # MuJoCo's are drawn in metres
         parts["texture_offset"][is_endless | ~has_uv] = -0.5
 
     def _number(self, texture: int) -> int:

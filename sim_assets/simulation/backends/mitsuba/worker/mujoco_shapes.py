@@ -4,6 +4,7 @@ The built-in ones reach from -1 to 1, and a part's axes give them their size.
 """
 
 from functools import cache
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -48,8 +49,10 @@ def sphere(slices: int, stacks: int) -> Shape:
 
 @cache
 def dome(side: int, slices: int, stacks: int) -> Shape:
-    """The upper half of a sphere for the `side` 1, and the lower for -1."""
-    return _zone(min(0, side * np.pi / 2), max(0, side * np.pi / 2), slices, max(1, stacks // 2))
+    """Half a sphere that closes a tube: at the top for the `side` 1, and at the bottom for -1."""
+    half = _zone(min(0, side * np.pi / 2), max(0, side * np.pi / 2), slices, max(1, stacks // 2))
+    half.corners["position"][:, 2] += side
+    return half
 
 
 @cache
@@ -108,7 +111,7 @@ def height_field(model: mujoco.MjModel, index: int) -> Shape:
     heights = model.hfield_data[model.hfield_adr[index] :][: rows * columns].reshape(rows, columns) * height
     top = np.stack(np.broadcast_arrays(np.linspace(-x, x, columns), np.linspace(-y, y, rows)[:, None], heights), -1)
     bottom = top * [1, 1, 0] - [0, 0, base]
-    rims = [np.s_[0, :], np.s_[:, -1], np.s_[-1, ::-1], np.s_[::-1, 0]]
+    rims: list[Any] = [np.s_[0, :], np.s_[:, -1], np.s_[-1, ::-1], np.s_[::-1, 0]]
     grids = [top, bottom[[-1, 0]][:, [0, -1]], *(np.stack([bottom[rim], top[rim]]) for rim in rims)]
     return shape_of(np.concatenate([_triangles(grid) for grid in grids]))
 

@@ -84,7 +84,8 @@ class Tracer:
             if self._denoises:
                 dr.eval(own)
                 tensors = [mi.TensorXf(layer, (height, width, 3)) for layer in own]
-                light = denoising.denoiser(height, width)(*tensors).array
+                is_black = (light == 0) & (own[1] == 0)  # such as where there is no sky, which a denoiser would speckle
+                light = dr.select(is_black, 0, denoising.denoiser(height, width)(*tensors).array)
             pictures.append(denoising.shown(light))
         dr.eval(pictures)
         return pictures
