@@ -139,7 +139,7 @@ def test_a_raw_demo_gets_robosuites_pictures_and_variants_whose_cube_stays_red(r
         features=["calibration", "segmentation", "object_poses"],
         render={"cameras": CAMERAS},
         source={"accept": "true"},
-        settings={"simulators": {"mujoco": {"asset_dirs": [assets]}}},
+        settings={"simulators": {"mujoco": {"asset_dirs": [assets], "python": str(environment_python("robosuite"))}}},
     )
     with h5py.File(folder / "panda/image.hdf5") as file:
         same, following = errors(original["frames"]["agentview"], file["data/demo_2/obs/agentview_image"][::5])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sim_assets.api import trace
+from sim_assets_tests import readback
 from sim_assets_tests.slow.test_recipes import levels, read
 from sim_assets_tests.stages import balls
 from sim_assets_tests.stages.balls import ball_at, collect_balls, cook, projected, seen_at
@@ -60,3 +61,12 @@ def test_lerobot_reads_pictures_depth_masks_and_calibration_that_agree(both, tmp
             assert np.abs([balls.middle(red), balls.middle(ball)] - np.array([column, line])).max() < 1
             nearest = np.array(row["observation.images.above_depth"][0])[ball].min()
             assert abs(nearest - (depth - balls.RADIUS_M)) < 0.004
+
+
+def test_renders_take_the_form_of_the_dataset_that_they_are_like(both, tmp_path):
+    platform = Platform(tmp_path)
+    platform.source = both["mujoco"][0].parents[4] / "in"
+    found = cook(platform, like=str(both["mujoco"][0]), render={"cameras": ["agentview", ABOVE]}, variants={"count": 1})
+    assert readback.info(platform.dataset("train"))["features"] == readback.info(both["mujoco"][0])["features"]
+    for episode in found:
+        assert np.abs(seen_at(episode, "above") - projected(episode, "above", ball_at(episode))[:, :2]).max() < 1.5

@@ -221,3 +221,11 @@ def test_robocasas_copied_videos_and_their_variants_share_a_dataset(platform):
     assert trace(platform.dataset("train"), 0)["options"]["copied"] == ["top"]
     assert len(variant["frames"]["top"]) == 7
     assert np.array_equal(variant["observation.state"], original["observation.state"])
+
+
+@pytest.mark.slow
+def test_variants_of_a_source_that_is_rendered_again_itself(platform):
+    balls.write_demo(platform.source / "demo.hdf5", {"env": "Roll", "env_info": {"control_freq": 20}})
+    source = {"accept": "true", "rerender": {"cameras": ["agentview"], "resolution": [48, 64]}}
+    original, variant = cook(platform, variants={"count": 1, "vary": "lights"}, source=source)
+    assert np.abs(seen_at(variant, "agentview") - seen_at(original, "agentview")).max() < 1

@@ -224,3 +224,9 @@ def test_an_encoder_that_fails_stops_the_render_with_its_own_error():
 
     with pytest.raises(OSError, match="No space left"):
         fan_out(range(10**9), [needs_all, full_disk])
+
+
+def test_a_renderer_that_is_missing_has_no_stand_in(rolling, rendered):
+    with pytest.raises(SimAssetsError, match=r"simulators\.mitsuba\.python"):
+        cook(rolling, render={"backend": "mitsuba"}, settings={"simulators": {"mitsuba": {"python": "/bin/false"}}})
+    assert rendered() == [] and rolling.dataset("balls").exists() and not rolling.dataset("train").exists()

@@ -130,7 +130,10 @@ def order_of(
             raise DoesNotFit(f"`{name}` cannot name a video. Give it another name in {shape.setting('cameras')}.")
         in_scene[video.camera.name] = found
     if not in_scene:
-        raise DoesNotFit(f"Its scene has no camera. Place one with {shape.setting('render.cameras')}.")
+        raise DoesNotFit(
+            f"The recipe takes no camera of it, so there is nothing to render. Name or place one in "
+            f"{shape.setting('render.cameras')}."
+        )
 
     look = None
     if variant:

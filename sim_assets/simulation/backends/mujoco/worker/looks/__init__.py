@@ -20,14 +20,17 @@ def compile_scene(scene: MjcfMessage, assets: Mapping[str, bytes]) -> tuple[mujo
         return mujoco.MjModel.from_xml_string(scene["text"], assets), Look()
 
     spec = mujoco.MjSpec.from_string(scene["text"], assets=dict(assets))
-    cameras.add(spec, new_cameras, scene["where"])
     model = spec.compile()
+    # Both have done their work, and would now undo ours.
+    spec.compiler.discardvisual = False
+    spec.compiler.fusestatic = False
     look = Look()
     if request and request["materials"]:
         look["unmatched"] = scenery.unmatched(model, [*request["materials"]["recolour"], *request["materials"]["keep"]])
         look["materials"] = materials.vary(spec, model, request, scene["hidden_groups"])
-        model = spec.compile()
-        materials.tint_sky(model, look["materials"])
+    cameras.add(spec, new_cameras, scene["where"])  # only now, since it clears the ids of the spec's geoms
+    model = spec.compile()
+    materials.tint_sky(model, look.get("materials", {}))
     cameras.mount(model, new_cameras, scene["where"])
     if request and request["lights"]:
         look["lights"] = lights.vary(model, request["seed"], request["lights"])

@@ -131,7 +131,7 @@ def _lay_picture(
     """`picture` is square. A plane repeats it, and any other geom shows it once on each side."""
     is_flat = _takes_flat_pictures(model, geom)
     texture_name = f"{_PREFIX}{'flat' if is_flat else 'cube'}/{name}"
-    if spec.texture(texture_name) is None:
+    if all(texture.name != texture_name for texture in spec.textures):
         kind = mujoco.mjtTexture.mjTEXTURE_2D if is_flat else mujoco.mjtTexture.mjTEXTURE_CUBE
         faces = picture if is_flat else np.tile(picture, (6, 1, 1))
         texture = spec.add_texture(name=texture_name, type=kind, height=len(faces), width=faces.shape[1], nchannel=3)
