@@ -146,13 +146,14 @@ def test_a_raw_demo_gets_robosuites_pictures_and_variants_whose_cube_stays_red(r
     assert same < min(3, following) and errors(variant["frames"]["agentview"], original["frames"]["agentview"])[0] > 20
 
     traced = trace(platform.dataset("train"), 1)
+    labels = traced["options"]["render"]["labels"]
     assert not [
         surface for surface in traced["variant"]["values"]["materials"] if "cube" in surface or "robot" in surface
     ]
     for camera in CAMERAS:
         pixels = balls.projected(variant, camera, variant["object_pose.cube"][:, :3]).astype(int)
-        for frame, mask, (column, row, _) in zip(
-            variant["frames"][camera], balls.masks(variant, camera), pixels, strict=True
-        ):
-            assert mask[row, column] == traced["options"]["render"]["labels"]["cube_main"]
+        masks = balls.masks(variant, camera)
+        assert not np.isin(masks, labels["UNLABELLED"]).any()
+        for frame, mask, (column, row, _) in zip(variant["frames"][camera][:2], masks, pixels, strict=False):
+            assert mask[row, column] == labels["cube_main"]  # later the hand hides its middle
             assert frame[row, column, 0] > 1.3 * frame[row, column, 1:].max()

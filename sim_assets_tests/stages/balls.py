@@ -14,6 +14,7 @@ from sim_assets_tests.stages.recipes import episodes
 ASSETS = ["source_episodes", "state_renders", "accepted_exports", "variant_renders", "lerobot_datasets"]
 RADIUS_M = 0.07
 # The ball slides along x. The marker jumps between two commands. The pad cannot move, and has the table's material.
+# The site is hidden as robosuite hides its own.
 SCENE = f"""<mujoco>
 <visual><headlight ambient="0.45 0.45 0.45" diffuse="0.2 0.2 0.2" specular="0 0 0"/></visual>
 <asset>
@@ -30,6 +31,7 @@ SCENE = f"""<mujoco>
   <body name="ball" pos="-0.3 0 0.1">
     <joint name="robot0_joint1" type="slide" axis="1 0 0"/>
     <geom size="{RADIUS_M}" rgba="0.9 0.05 0.05 1" material="matt" mass="0.1"/>
+    <site name="hidden" pos="0 -0.1 0.1" size="0.05" rgba="0 1 0 -0.3"/>
     <camera name="robot0_eye_in_hand" pos="0 0 0.7"/>
   </body>
   <body name="marker" mocap="true" pos="-0.25 0.3 0.1">

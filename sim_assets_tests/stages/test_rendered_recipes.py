@@ -58,7 +58,9 @@ def test_each_row_shows_its_own_state_where_its_calibration_says(rich):
 def test_new_cameras_stand_where_they_were_placed_and_leave_the_scripts_own_alone(rich):
     original = rich[1][0]
     assert np.allclose(original["camera.above.extrinsics"][:, :3], [[1, 0, 0, 0], [0, -1, 0, 0], [0, 0, -1, 1.4]])
-    assert np.allclose(original["camera.riding.extrinsics"][:, :3, 3], np.add(ball_at(original), [0, -0.3, 0.4]), atol=1e-5)
+    assert np.allclose(
+        original["camera.riding.extrinsics"][:, :3, 3], np.add(ball_at(original), [0, -0.3, 0.4]), atol=1e-5
+    )
     assert np.allclose(original["camera.riding.intrinsics"][0, 1, 1], 36 / np.tan(np.radians(30)))
     heights = original["camera.on_marker.extrinsics"][:, 2, 3]
     assert np.allclose(heights, np.where(original["frame_index"] < balls.JUMP, 0.8, 0.5))

@@ -59,6 +59,9 @@ class World:
             cause = " ".join(str(error).split())
             raise SimAssetsError(f"{self.where}: MuJoCo cannot load it ({cause}). Correct the scene.") from None
         self.model = model
+        # robosuite hides things with an alpha below 0. Only 0 also keeps them out of depth and masks.
+        for colours in (model.geom_rgba, model.site_rgba, model.mat_rgba, model.tendon_rgba):
+            colours[colours[:, 3] < 0, 3] = 0
         self.data = mujoco.MjData(model)
         self.assets = Assets(model)
         self.parameters = recordable(model)

@@ -55,7 +55,7 @@ def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidde
 
 
 def tint_sky(model: mujoco.MjModel, drawn: Document) -> None:
-    for texture in np.flatnonzero(model.tex_type == _SKY) if SKY in drawn else ():
+    for texture in np.flatnonzero(model.tex_type == _SKY).tolist() if SKY in drawn else ():
         texels = _texels(model, texture)
         texels[...] = texels * _mixed(np.ones(3), drawn[SKY])[: texels.shape[1]].astype(np.float32)
 
