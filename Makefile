@@ -39,6 +39,7 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed .envs
 	scripts/make-env $(@D) --requirement $<
 
 # The list is complete, but for PyTorch and the rest of what robomimic needs only to train.
+# Of gym-aloha only the scenes are used.
 .envs/robosuite/installed: constraints/robosuite.txt scripts/make-env | $(INSTALLED)
 	scripts/make-env $(@D) --no-deps --requirement $<
 

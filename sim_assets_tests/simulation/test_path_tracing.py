@@ -124,7 +124,7 @@ def test_the_sky_is_laid_as_mujoco_lays_it(studio, looking):
         ("", ""),
         ("", '<headlight active="0"/>'),
         (SUN.format("1 0 -1", 'ambient=".1 0 .2"'), DIM),
-        ('<light pos=".3 0 1" cutoff="40" exponent="3" diffuse=".9 .5 .2"/>', DIM),
+        ('<light pos=".3 0 1" cutoff="40" softness="0" exponent="3" diffuse=".9 .5 .2"/>', DIM),
         ('<light pos="0 .3 1" cutoff="80" exponent="0" attenuation=".2 .3 .8"/>', DIM),
         (SUN.format("1 0 -3", "") + SUN.format("-1 1 -.5", 'castshadow="false"') + '<light active="false"/>', DIM),
     ],
@@ -169,6 +169,8 @@ def test_shadows_fall_where_they_should_and_soften_with_the_bulb(studio):
     assert hard[17:47] == pytest.approx(shade, abs=1) and hard[49:] == pytest.approx(light, abs=1)
     penumbra = [((shade + 3 < soft) & (soft < light - 3))[32:].sum() for soft in (row(""), row('bulbradius=".3"'))]
     assert 4 <= penumbra[0] < penumbra[1] / 2
+    slab = slab.replace("/>", ' castshadow="false"/>')
+    assert row("")[17:] == pytest.approx(light, abs=1)
 
 
 def test_light_bounces_and_surfaces_emit(studio):
@@ -271,11 +273,12 @@ def test_degenerate_scenes_leave_no_holes(studio):
 
 def test_what_cannot_be_drawn_is_named(studio, cli, tmp_path):
     layers = '<material name="bumpy"><layer role="rgb" texture="flat"/><layer role="normal" texture="flat"/></material>'
-    studio.open("mitsuba", scene(OBLIQUE + '<geom size=".3" material="bumpy"/>', layers))
-    assert studio.opened["runtime"]["render_settings"]["not_drawn"] == ["the normal layer of the material `bumpy`"]
+    camera = OBLIQUE.replace("/>", ' distortion=".1"/>')
+    studio.path.write_text(scene(camera + '<geom size=".3" material="bumpy"/>', layers))
     options = ("--backend", "mitsuba", "--frames", 1, "--resolution", 16, 16)
     result = cli("render", studio.path, tmp_path / "out", *options)
-    assert result.code == 0 and "Not drawn: the normal layer of the material `bumpy`." in result.out
+    named = "Not drawn: the lens distortion of the camera `eye`; the normal layer of the material `bumpy`."
+    assert result.code == 0 and named in " ".join(result.out.split())
 
 
 def test_the_views_that_mujoco_lacks(studio):

@@ -150,8 +150,12 @@ class MujocoScene:
         lights["colour"] = model.light_diffuse[indices]
         lights["shine"] = (model.light_specular[indices].mean(axis=1) / _DEFAULT_SPECULAR).clip(0, 1)
         lights["directional"] = is_directional
-        lights["cos_cutoff"] = np.where(is_spot, np.cos(np.radians(model.light_cutoff[indices])), -1)
-        lights["exponent"] = model.light_exponent[indices] * (lights["cos_cutoff"] > -1)
+        cutoffs = np.radians(model.light_cutoff[indices])
+        has_beam = is_spot & (cutoffs < 3)  # OpenGL's 180° stands for none
+        blur = cutoffs * model.light_softness[indices] / 2
+        lights["cos_inner"] = np.where(has_beam, np.cos(cutoffs - blur), -2)
+        lights["cos_outer"] = np.where(has_beam, np.cos(cutoffs + blur), -3)
+        lights["exponent"] = model.light_exponent[indices] * has_beam
         lights["attenuation"] = np.where(is_directional[:, None], [1, 0, 0], model.light_attenuation[indices])
         lights["radius"] = np.where(is_directional, radii_m / _DIRECTIONAL_DISTANCE_M, radii_m)
         lights["casts_shadow"] = model.light_castshadow[indices]

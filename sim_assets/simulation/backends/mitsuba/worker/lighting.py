@@ -23,10 +23,14 @@ from sim_assets.simulation.backends.mitsuba.worker.surfaces import MOST_CROSSING
 from sim_assets.simulation.backends.mitsuba.worker.tables import Tables, read
 
 
+def _smooth_step(share: mi.Float) -> mi.Float:
+    share = lesser(positive(share), 1)
+    return share * share * (3 - 2 * share)
+
+
 def openness(distance: mi.Float, reach: mi.Float) -> mi.Float:
     """How much fill light gets past something at that distance: none if it is near, and all from `reach` on."""
-    share = lesser(positive(2 * distance / reach - 1), 1)
-    return share * share * (3 - 2 * share)
+    return _smooth_step(2 * distance / reach - 1)
 
 
 def _towards(light: SimpleNamespace, position: mi.Vector3f) -> tuple[mi.Vector3f, mi.Float]:
@@ -39,7 +43,7 @@ def _level(light: SimpleNamespace, position: mi.Vector3f, normal: mi.Vector3f) -
     direction, distance = _towards(light, position)
     on_axis = -dr.dot(direction, light.direction)
     beam = dr.select(light.exponent > 0, power(on_axis, light.exponent), 1)
-    beam = dr.select((on_axis >= light.cos_cutoff) | (light.cos_cutoff <= -1), beam, 0)
+    beam *= _smooth_step((on_axis - light.cos_outer) / (light.cos_inner - light.cos_outer + 1e-9))
     falloff = dr.dot(light.attenuation, mi.Vector3f(1, distance, distance * distance))
     return light.colour * positive(dr.dot(normal, direction)) * beam / (falloff + 1e-9)
 
@@ -117,9 +121,9 @@ class Illumination:
             is_hit = going & hit.is_valid()
             _, part = part_hit(tables, hit, is_hit)
             travelled = (travelled + hit.t) * 1.00001 + 2e-5
-            is_clear = part.opacity < 1
+            is_clear = (part.opacity < 1) | (part.casts_shadow == 0)
             tinted = (1 - part.opacity) * dr.lerp(1, part.colour, part.opacity)
-            passed = dr.select(is_clear, dr.select(settings.tinted_shadows > 0, tinted, 1), 0)
+            passed = dr.select(is_clear, dr.select(settings.tinted_shadows * part.casts_shadow > 0, tinted, 1), 0)
             passed = dr.lerp(passed, 1, dr.select(travelled < shadowed, 0, openness(travelled, settings.fill_reach)))
             going = is_hit & is_clear & (crossings < MOST_CROSSINGS) & (travelled < length)
             return going, crossings + 1, travelled, dr.select(is_hit, share * passed, share)

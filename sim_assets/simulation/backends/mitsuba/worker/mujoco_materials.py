@@ -64,6 +64,7 @@ class Materials:
         parts["metallic"] = metallic.clip(0, 1)
         parts["refraction"] = np.where(is_clear & ~is_plane & (stated_roughness >= 0), _GLASS_REFRACTION, 1)
         parts["two_sided"] = is_plane
+        parts["casts_shadow"] = [drawn.castshadow for drawn in owners]
         self._lay_textures(parts, owners, kinds, materials)
 
     def _lay_textures(

@@ -1,5 +1,8 @@
 """Naming what a MuJoCo scene has that the path tracer does not draw."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import mujoco
 import numpy as np
 
@@ -9,8 +12,14 @@ _ROLES = mujoco.mjtTextureRole
 _IGNORED_ROLES = ("occlusion", "roughness", "metallic", "normal", "opacity", "emissive", "rgba", "orm")
 
 
-def not_drawn(model: mujoco.MjModel) -> list[str]:
+def not_drawn(model: mujoco.MjModel, cameras: Iterable[int]) -> list[str]:
     found = []
+    for camera in cameras:
+        if (
+            model.cam_projection[camera] == int(mujoco.mjtProjection.mjPROJ_FISHEYE)
+            or model.cam_distortion[camera].any()
+        ):
+            found.append(f"the lens distortion of the camera {_name(model.camera(camera))}")
     for material in range(model.nmat):
         for role in _IGNORED_ROLES:
             if model.mat_texid[material, int(getattr(_ROLES, f"mjTEXROLE_{role.upper()}"))] >= 0:
@@ -31,6 +40,5 @@ def not_drawn(model: mujoco.MjModel) -> list[str]:
     return found
 
 
-def _name(element: object) -> str:
-    name = getattr(element, "name", "")
-    return f"`{name}`" if name else f"number {getattr(element, 'id', '')}"
+def _name(element: Any) -> str:
+    return f"`{element.name}`" if element.name else f"number {element.id}"

@@ -33,7 +33,7 @@ class MitsubaService(MujocoService):
             "samples": profile["samples"],
             "seed": profile["seed"],
             "denoiser": DENOISER if profile["denoise"] else None,
-            "not_drawn": not_drawn(world.model),
+            "not_drawn": not_drawn(world.model, cameras.indices.values()),
         }
         return cameras
 
