@@ -28,7 +28,7 @@ episode = read_episode(one_episode(path), ReadOptions(prompt="Move."))
 def render_variant(variant: int) -> int:
     folder = Path(output, str(variant))
     folder.mkdir(parents=True)
-    order = order_of(episode, "content", Edit(), renders, variant, Export(), simulators)
+    order = order_of(episode, Edit(), renders, variant, Export(), simulators)
     render_order(order, folder, simulators)
     return order.episode.length * len(order.views)
 

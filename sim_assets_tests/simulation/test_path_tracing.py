@@ -105,7 +105,7 @@ def test_sites_tendons_flexes_and_skins_are_drawn_and_follow_the_physics(studio)
 def test_lenses_and_a_camera_inside_a_geom(studio, lens):
     camera = OBLIQUE.replace('fovy="40"', lens)
     text = scene(f'{camera}{FLOOR}<geom name="box" {GEOMS["box"]}/><geom name="housing" pos="1 -1.4 1.1" size=".2"/>')
-    traced, raster = (studio.draw(backend, text, size=(48, 80)) for backend in ("mitsuba", "mujoco"))
+    traced, raster = (studio.draw(backend, text, size=(54, 90)) for backend in ("mitsuba", "mujoco"))
     assert agreement(*traced[1:], *raster[1:]) >= 0.99 and {"floor", "box"} <= set(traced[2].ravel())
     assert traced[0][traced[2] == "box"].mean() == pytest.approx(raster[0][raster[2] == "box"].mean(), rel=0.2)
 
@@ -221,7 +221,7 @@ def test_an_object_inside_glass_is_visible_and_lit(studio, finish):
     assert inside[top][..., 0].mean() == pytest.approx(bare[top][..., 0].mean(), rel=0.1)
     assert inside[top][..., 0].mean() > 1.6 * inside[top][..., 1].mean()
     assert inside[shadow].mean() == pytest.approx(bare[shadow].mean(), rel=0.05)
-    assert 0.6 < shaded[shadow].mean() / bare[shadow].mean() < 0.9
+    assert 0.6 < shaded[shadow].mean() / inside[shadow].mean() < 0.98
 
 
 def test_glass_that_states_its_roughness_refracts(studio):
@@ -304,7 +304,7 @@ def test_the_views_that_mujoco_lacks(studio):
 def test_the_commands_collect_render_and_view(cli, tmp_path):
     (tmp_path / "push.xml").write_text(SCENE)
     (tmp_path / "push.py").write_text(CONTROLLER)
-    (tmp_path / "tiny.yaml").write_text("{resolution: [16, 16], samples: 2, seed: 7}")
+    (tmp_path / "tiny.yaml").write_text("{resolution: [16, 16], samples: 3, seed: 7}")
     options = ("--scene", "push.xml", "--controller", "push.py", "--cameras", "front", "--attempts", 1, "--json")
     (made,) = cli("collect", "all", "--backend", "mitsuba", "--source-profile", "tiny.yaml", *options).json["episodes"]
     assert made["success"] is True
@@ -314,7 +314,7 @@ def test_the_commands_collect_render_and_view(cli, tmp_path):
     assert (report["backend"], report["overrides"], report["profile"]["name"]) == ("mitsuba", {}, "tiny")
     runtime = json.loads((tmp_path / "again/render_report.json").read_text())["runtime"]
     denoiser = {"llvm": "oidn", "cuda": "optix"}[runtime["renderer"]["platform"]]
-    assert runtime["render_settings"] == {"samples": 2, "seed": 7, "denoiser": denoiser, "not_drawn": []}
+    assert runtime["render_settings"] == {"samples": 3, "seed": 7, "denoiser": denoiser, "not_drawn": []}
 
     options = ("--backend", "mujoco", "--cameras", "front", "--resolution", 16, 16, "--observations", 9)
     assert cli("render", episode, "raster", *options).code == 0

@@ -13,7 +13,7 @@ class PathTracedProfile(Profile):
 
     name: Name = "path_traced"
     renderer: Literal["mitsuba"] = "mitsuba"
-    samples: Annotated[Count, Field(le=4096)] = 4
+    samples: Annotated[Count, Field(le=4096)] = 2
     """Paths per pixel."""
     seed: Annotated[Whole, Field(lt=2**32)] = 0
     bounces: Annotated[Whole, Field(le=16)] = 2

@@ -42,9 +42,9 @@ class TracedCameras(Lenses):
         return self.geoms_by_camera()[camera]
 
     def geoms_by_camera(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        geom_of_part = np.append(self._show(), -1)
+        geom_of_part = np.append(self._show(), -1).astype(np.int32)
         parts, depths = self._tracer.parts_and_depth()
-        return dict(zip(self.indices, zip(geom_of_part[parts], depths, strict=True), strict=True))
+        return dict(zip(self.indices, zip(geom_of_part.take(parts, mode="wrap"), depths, strict=True), strict=True))
 
     def attributes(self, camera: str) -> dict[str, np.ndarray]:
         """What `probes.attributes` finds at each pixel."""

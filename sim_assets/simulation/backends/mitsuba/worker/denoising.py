@@ -1,34 +1,31 @@
 """From a picture's noisy light to its 8-bit colours: with OptiX's denoiser on a card, and Intel's on the CPU."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import drjit as dr
 import mitsuba as mi
 
-from sim_assets.simulation.backends.mitsuba.worker.arithmetic import (
-    GAMMA,
-    lesser,
-    power,
-)
+from sim_assets.simulation.backends.mitsuba.worker.arithmetic import GAMMA, lesser, power
 
-IS_ON_CARD = dr.backend_v(mi.Float) == dr.JitBackend.CUDA
-DENOISER = "optix" if IS_ON_CARD else "oidn"
+_IS_ON_CARD = dr.backend_v(mi.Float) == dr.JitBackend.CUDA
+DENOISER = "optix" if _IS_ON_CARD else "oidn"
 
 
 @lru_cache(maxsize=2)
-def denoiser(height: int, width: int) -> Callable[[mi.TensorXf, mi.TensorXf, mi.TensorXf], mi.TensorXf]:
-    """It takes light, albedo and normals, all evaluated."""
-    if IS_ON_CARD:
-        optix = mi.OptixDenoiser([width, height], albedo=True, normals=True)
-        half_turn = mi.Transform4f().rotate([0, 1, 0], 180)  # a Mitsuba camera looks along +z
-        return lambda light, albedo, normals: optix(light, albedo, normals, half_turn)
-
+def _denoiser(height: int, width: int) -> Callable[[mi.TensorXf, mi.TensorXf], mi.TensorXf]:
+    if _IS_ON_CARD:
+        return mi.OptixDenoiser([width, height], albedo=True)
     import mitsuba_oidn as oidn
 
-    return lambda light, albedo, normals: oidn.denoise(
-        light, albedo, normals, hdr=True, input_scale=1.0, quality=oidn.Quality.Balanced
-    )
+    return partial(oidn.denoise, hdr=True, input_scale=1.0, quality=oidn.Quality.Balanced)
+
+
+def denoised(light: mi.Float, albedo: mi.Float, height: int, width: int) -> mi.Float:
+    dr.eval(light, albedo)
+    result = _denoiser(height, width)(*(mi.TensorXf(layer, (height, width, 3)) for layer in (light, albedo)))
+    is_black = (light == 0) & (albedo == 0)  # such as where there is no sky, which a denoiser would speckle
+    return dr.select(is_black, 0, result.array)
 
 
 def shown(light: mi.Float) -> dr.ArrayBase:

@@ -56,13 +56,15 @@ class Materials:
         roughness = np.where(is_mirror, _MIRROR_ROUGHNESS, (2 / (128 * shininess.clip(0) + 2)) ** 0.25)
 
         parts["colour"] = rgba[:, :3].clip(0)
-        parts["opacity"] = np.where(is_clear, rgba[:, 3].clip(0), 1)
+        is_solid_glass = is_clear & ~is_plane & (stated_roughness >= 0)
+        # A rasteriser's glass needs some opacity to be seen at all. What refracts needs less.
+        parts["opacity"] = np.where(is_clear, rgba[:, 3].clip(0), 1) ** np.where(is_solid_glass, 2, 1)
         parts["emission"] = emission.clip(0)
         gloss = _PLASTIC_REFLECTANCE * np.where(stated_roughness >= 0, 1, specular)
         parts["reflectance"] = np.maximum(gloss, mirroring * is_mirror).clip(0, 1)
         parts["roughness"] = np.where(stated_roughness >= 0, stated_roughness, roughness).clip(0, 1)
         parts["metallic"] = metallic.clip(0, 1)
-        parts["refraction"] = np.where(is_clear & ~is_plane & (stated_roughness >= 0), _GLASS_REFRACTION, 1)
+        parts["refraction"] = np.where(is_solid_glass, _GLASS_REFRACTION, 1)
         parts["two_sided"] = is_plane
         parts["casts_shadow"] = [drawn.castshadow for drawn in owners]
         self._lay_textures(parts, owners, kinds, materials)

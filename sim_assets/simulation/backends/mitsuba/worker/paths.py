@@ -1,7 +1,7 @@
 """The kernel that follows paths of light from each pixel.
 
 Mitsuba's own integrators know only physical lights and cannot light what is behind glass. This one has the lights of
-a description, and makes the denoiser's guides on the way.
+a description, and makes the denoiser's guide on the way.
 """
 
 from dataclasses import dataclass, replace
@@ -10,13 +10,7 @@ import drjit as dr
 import mitsuba as mi
 
 from sim_assets.simulation.backends.mitsuba.worker import sampling
-from sim_assets.simulation.backends.mitsuba.worker.arithmetic import (
-    greater,
-    lesser,
-    linear,
-    mean,
-    positive,
-)
+from sim_assets.simulation.backends.mitsuba.worker.arithmetic import greater, lesser, linear, mean, positive
 from sim_assets.simulation.backends.mitsuba.worker.lighting import Illumination, openness
 from sim_assets.simulation.backends.mitsuba.worker.scattering import Finish
 from sim_assets.simulation.backends.mitsuba.worker.surfaces import MOST_CROSSINGS, Pixel, Surface, ray
@@ -51,36 +45,31 @@ class _Path:
     """What it is given if it gets far from its last bounce."""
     light: mi.Vector3f
     albedo: mi.Vector3f
-    normal: mi.Vector3f
 
 
-def trace(tables: Tables, pixels: mi.UInt32) -> tuple[mi.Float, mi.Float, mi.Float]:
-    """Returns three floats per pixel of linear light, of albedo, and of the normal as the camera sees it."""
-    pixel = Pixel(tables, pixels)
-    samples = pixel.settings.samples
-    seed = sampling.mixed(sampling.mixed(tables.seed, 0), pixel.in_picture)
+def trace(tables: Tables, pixels: mi.UInt32) -> tuple[mi.Float, mi.Float]:
+    """Returns three floats of linear light and three of albedo for each pixel, by its number."""
+    samples = Pixel(tables, pixels).settings.samples
 
-    def add(sample: mi.UInt32, light: mi.Vector3f, albedo: mi.Vector3f, normal: mi.Vector3f) -> tuple:
-        path = dr.while_loop(
-            (_start(pixel, sample),),
+    def add(sample: mi.UInt32, light: mi.Vector3f, albedo: mi.Vector3f) -> tuple:
+        (path,) = dr.while_loop(
+            (_start(Pixel(tables, pixels), sample),),
             lambda path: path.going,
-            lambda path: (_step(tables, pixel, path, sample, sampling.mixed(seed, path.steps)),),
-        )[0]
-        around = _around(tables, pixel, path)
-        seen = path.albedo + dr.select(path.bounces == 0, around, 0)
-        return (
-            sample + 1,
-            light + _tamed(path.light + around, _BRIGHTEST),
-            albedo + _tamed(seen, 1),
-            normal + path.normal,
+            lambda path: (_step(tables, pixels, path, sample),),
         )
+        around = _around(tables, Pixel(tables, pixels), path)
+        seen = path.albedo + dr.select(path.bounces == 0, around, 0)
+        return sample + 1, light + _tamed(path.light + around, _BRIGHTEST), albedo + _tamed(seen, 1)
 
-    start = (dr.zeros(mi.UInt32, dr.width(pixels)), mi.Vector3f(0), mi.Vector3f(0), mi.Vector3f(0))
-    _, light, albedo, normal = dr.while_loop(start, lambda sample, *_: mi.Float(sample) < samples, add)
-    camera = pixel.camera
-    normal = mi.Vector3f(*(dr.dot(normal, axis) for axis in (camera.x_axis, camera.y_axis, camera.z_axis)))
-    normal = dr.select(dr.isfinite(normal), normal, 0)
-    return dr.ravel(light / samples), dr.ravel(albedo / samples), dr.ravel(normal / samples)
+    start = (dr.zeros(mi.UInt32, dr.width(pixels)), mi.Vector3f(0), mi.Vector3f(0))
+    _, light, albedo = dr.while_loop(start, lambda sample, *_: mi.Float(sample) < samples, add)
+    return _in_place(light / samples, pixels), _in_place(albedo / samples, pixels)
+
+
+def _in_place(colours: mi.Vector3f, pixels: mi.UInt32) -> mi.Float:
+    layer = dr.empty(mi.Float, 3 * dr.width(pixels))
+    dr.scatter(layer, colours, pixels)
+    return layer
 
 
 def _tamed(colour: mi.Vector3f, most: float) -> mi.Vector3f:
@@ -115,11 +104,13 @@ def _around(tables: Tables, pixel: Pixel, path: _Path) -> mi.Vector3f:
     return dr.select(path.has_escaped, path.weight * found, 0)
 
 
-def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi.UInt32) -> _Path:
+def _step(tables: Tables, pixels: mi.UInt32, path: _Path, sample: mi.UInt32) -> _Path:
     """Goes to the next surface, gathers the light there, and chooses how to go on."""
-    settings = pixel.settings
     hit = tables.scene.ray_intersect_preliminary(ray(path.origin, path.direction, path.length), False, path.going)
     is_hit = path.going & hit.is_valid()
+    pixel = Pixel(tables, pixels)
+    settings = pixel.settings
+    seed = sampling.mixed(sampling.mixed(sampling.mixed(tables.seed, 0), pixel.in_picture), path.steps)
     surface = Surface(tables, hit, is_hit)
     part = surface.part
     is_first = path.bounces == 0
@@ -130,8 +121,7 @@ def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi
 
     facing = -dr.dot(path.direction, surface.flat_normal)
     is_front = facing > 0
-    side = dr.sign(facing)
-    normal = surface.normal * side
+    normal = surface.normal * dr.sign(facing)
     width = dr.select(is_first, _TEXTURE_BLUR_PX * pixel.width_at(travelled), _BOUNCED_BLUR * travelled)
     albedo = linear(lesser(part.colour, 1) * surface.texture_colour(width * dr.rsqrt(dr.abs(facing) + 1e-3)))
     finish = Finish(part, albedo, normal, path.direction)
@@ -141,7 +131,7 @@ def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi
     to_bulb = lights.to_bulb(sampling.point(sample, sampling.mixed(seed, 4)))
     above = surface.leaving(-path.direction) + dr.select(is_front, surface.rounded(), 0)
     direct = lights.direct * (finish.matte + finish.highlight(lights.to_light) * lights.shine)
-    direct *= lights.unshaded(tables, settings, above, to_bulb, is_shaded & (mean(direct) > 0))
+    direct = dr.select(is_shaded, path.weight * direct, 0)
 
     is_last = mi.Float(path.bounces) >= settings.bounces
     opened = dr.select(path.is_matte, openness(travelled, settings.fill_reach), 0)
@@ -151,9 +141,7 @@ def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi
     fill += dr.select(is_last, lights.fill * (finish.total - finish.matte), 0)
     # The headlight is no lamp, and shines only in metal, which has no other way to show it.
     fill += lights.headlight * finish.highlight(pixel.camera.z_axis) * dr.select(is_first, part.metallic, 0)
-    gathered = (
-        direct + fill * fill_share + (lights.emitted * albedo + path.fill * path.fill_share * opened) * part.opacity
-    )
+    gathered = fill * fill_share + (lights.emitted * albedo + path.fill * path.fill_share * opened) * part.opacity
 
     random = sampling.point(sample, sampling.mixed(seed, 5))
     scattered, scattered_weight, is_glossy = finish.scatter(random)
@@ -163,7 +151,7 @@ def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi
     weight = path.weight * dr.select(is_shaded, dr.select(is_clear, crossed_weight, scattered_weight), 1)
     goes_on = is_hit & ~(is_bounce & is_last) & (mean(weight) > _DIMMEST_WEIGHT) & (path.steps < MOST_CROSSINGS)
     guide = dr.select(is_shaded & is_first, path.weight * part.opacity, 0)
-    return _Path(
+    onward = _Path(
         going=goes_on,
         origin=dr.select(is_bounce, above, surface.leaving(direction)),
         direction=direction,
@@ -178,5 +166,7 @@ def _step(tables: Tables, pixel: Pixel, path: _Path, sample: mi.UInt32, seed: mi
         fill=dr.select(is_bounce, dr.select(is_glossy, lights.fill, lights.ambient), path.fill),
         light=path.light + dr.select(is_shaded, path.weight * gathered, 0),
         albedo=path.albedo + dr.select(is_shaded, guide * albedo, 0),
-        normal=path.normal + dr.select(is_shaded, mean(guide) * normal, 0),
     )
+    # Last, because a card saves all that is still needed around each ray. As in MuJoCo, nothing shades what is clear.
+    onward.light += direct * lights.unshaded(tables, settings, above, to_bulb, ~is_clear & (mean(direct) > 0))
+    return onward

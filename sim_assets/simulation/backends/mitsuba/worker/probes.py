@@ -3,9 +3,7 @@
 import drjit as dr
 import mitsuba as mi
 
-from sim_assets.simulation.backends.mitsuba.worker.arithmetic import (
-    unit,
-)
+from sim_assets.simulation.backends.mitsuba.worker.arithmetic import unit
 from sim_assets.simulation.backends.mitsuba.worker.surfaces import MOST_CROSSINGS, Pixel, Surface, ray
 from sim_assets.simulation.backends.mitsuba.worker.tables import Tables
 

@@ -8,14 +8,7 @@ from types import SimpleNamespace
 import drjit as dr
 import mitsuba as mi
 
-from sim_assets.simulation.backends.mitsuba.worker.arithmetic import (
-    greater,
-    lesser,
-    mean,
-    positive,
-    root,
-    unit,
-)
+from sim_assets.simulation.backends.mitsuba.worker.arithmetic import greater, lesser, mean, positive, root, unit
 
 _LEAST_ALPHA = 0.004
 _LEAST_HIGHLIGHT_ALPHA = 0.03
@@ -105,4 +98,5 @@ class Finish:
         passes = random.x >= dr.select(is_solid, reflected, mean(self._gloss))
         mirrored = self._frame.to_world(mi.reflect(self._seen_from, facet))
         direction = dr.select(passes, dr.select(is_solid, self._frame.to_world(bent), self._arriving), mirrored)
-        return direction, mi.Vector3f(1 - part.opacity), passes
+        tint = dr.select(is_solid & passes, dr.lerp(1, self._albedo, root(part.opacity)), 1)
+        return direction, (1 - part.opacity) * tint, passes

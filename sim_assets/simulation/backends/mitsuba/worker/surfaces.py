@@ -6,10 +6,7 @@ import drjit as dr
 import mitsuba as mi
 
 from sim_assets.simulation.backends.mitsuba.worker import textures
-from sim_assets.simulation.backends.mitsuba.worker.arithmetic import (
-    positive,
-    unit,
-)
+from sim_assets.simulation.backends.mitsuba.worker.arithmetic import greater, positive, unit
 from sim_assets.simulation.backends.mitsuba.worker.description import CAMERA, CORNER, PART, Mapping
 from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Tables, read, turned
 
@@ -28,8 +25,9 @@ class Pixel:
 
     def __init__(self, tables: Tables, number: mi.UInt32) -> None:
         self.settings = read(SETTINGS, tables.settings, dr.zeros(mi.UInt32, dr.width(number)))
-        width = mi.UInt32(self.settings.width)
-        area = width * mi.UInt32(self.settings.height)
+        # An idle lane reads zeros, and dividing by one would crash a CPU.
+        width = mi.UInt32(greater(self.settings.width, 1))
+        area = width * mi.UInt32(greater(self.settings.height, 1))
         self.camera = read(CAMERA, tables.cameras, number // area)
         self.in_picture = number % area
         self._corner = mi.Vector2f(mi.Float(self.in_picture % width), mi.Float(self.in_picture // width))

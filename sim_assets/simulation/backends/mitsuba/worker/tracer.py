@@ -13,6 +13,7 @@ from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Table
 from sim_assets.simulation.worker.messages import Document
 
 _PLACEMENT = ("x_axis", "y_axis", "z_axis", "origin")
+_TILE = (4, 8)
 _SPARE_TRIANGLES = np.zeros(6, CORNER)
 """They have no area, and keep the mesh of an empty scene from being empty."""
 
@@ -22,8 +23,13 @@ def _place(corners: mi.Float, part_of_triangle: mi.UInt32, parts: mi.Float, numb
     return dr.ravel(turned(part, read(CORNER, corners, numbers).position) + part.origin)
 
 
-def _cut(layers: tuple[mi.Float, ...], numbers: mi.UInt32, first: mi.UInt32) -> list[mi.Float]:
-    return [dr.gather(mi.Float, layer, first + numbers) for layer in layers]
+def _in_tiles(cameras: int, height: int, width: int) -> mi.UInt32:
+    """All pixels' numbers, in an order in which the rays that are traced together are neighbours."""
+    rows, columns = _TILE
+    numbers = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    padded = np.pad(numbers, ((0, -height % rows), (0, -width % columns)), constant_values=-1)
+    order = padded.reshape(-1, rows, padded.shape[1] // columns, columns).swapaxes(1, 2).ravel()
+    return upload_integers(np.arange(cameras, dtype=np.uint32)[:, None] * height * width + order[order >= 0])
 
 
 def _recorded(function: Callable) -> Callable:
@@ -60,6 +66,7 @@ class Tracer:
         if self._layout != (layout := (len(description.cameras), height, width)):
             self._layout = layout
             self._pixels = _counting(len(description.cameras) * height * width)
+            self._tiled_pixels = _in_tiles(*layout)
             self._values = _counting(3 * height * width)
             self._trace = _recorded(paths.trace)
             self._parts_and_depth = _recorded(probes.parts_and_depth)
@@ -76,27 +83,24 @@ class Tracer:
     def pictures(self) -> list[Any]:
         """Starts on each camera's picture, without waiting for it. `fetch` takes the result."""
         cameras, height, width = self._layout
-        layers = self._trace(self._tables, self._pixels)
+        layers = self._trace(self._tables, self._tiled_pixels)
         pictures = []
         for camera in range(cameras):  # one by one, so that a picture does not depend on the others
-            own = _cut(layers, self._values, dr.opaque(mi.UInt32, camera * 3 * height * width))
-            light = own[0]
+            values = self._values + dr.opaque(mi.UInt32, camera * 3 * height * width)
+            light, albedo = (dr.gather(mi.Float, layer, values) for layer in layers)
             if self._denoises:
-                dr.eval(own)
-                tensors = [mi.TensorXf(layer, (height, width, 3)) for layer in own]
-                is_black = (light == 0) & (own[1] == 0)  # such as where there is no sky, which a denoiser would speckle
-                light = dr.select(is_black, 0, denoising.denoiser(height, width)(*tensors).array)
+                light = denoising.denoised(light, albedo, height, width)
             pictures.append(denoising.shown(light))
         dr.eval(pictures)
         return pictures
 
     def fetch(self, pictures: list[Any]) -> list[np.ndarray]:
-        return [np.array(picture).reshape(*self._layout[1:], 3) for picture in pictures]
+        return [picture.numpy().reshape(*self._layout[1:], 3) for picture in pictures]
 
     def parts_and_depth(self) -> tuple[np.ndarray, np.ndarray]:
         """By camera, row and column."""
         parts, depth = self._parts_and_depth(self._tables, self._pixels)
-        return np.array(parts).reshape(self._layout), np.array(depth).reshape(self._layout)
+        return parts.numpy().reshape(self._layout), depth.numpy().reshape(self._layout)
 
     def attributes(self) -> dict[str, np.ndarray]:
         """Each with three values by camera, row and column."""
