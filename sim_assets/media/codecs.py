@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 Codec = Literal["h264", "hevc", "av1"]
 DEFAULT_CODEC: Codec = "h264"
@@ -25,11 +26,11 @@ class Clip:
     """As FFmpeg names it. It need not be a `Codec`."""
     height: int
     width: int
-    times_s: np.ndarray
+    times_s: "np.ndarray"
     """When each row's frame is shown in the file, in rising order."""
     tolerance_s: float
 
     def row_at(self, time_s: float) -> int | None:
         """The row whose frame is shown then, or None."""
-        row = int(np.searchsorted(self.times_s, time_s - self.tolerance_s))
+        row = int(self.times_s.searchsorted(time_s - self.tolerance_s))
         return row if row < len(self.times_s) and self.times_s[row] <= time_s + self.tolerance_s else None

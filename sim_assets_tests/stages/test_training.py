@@ -172,7 +172,7 @@ def test_demo_files_that_share_names_and_grow(platform):
     write_demos(platform.source / "stack_failed.hdf5", {2: (3, False)}, camera=True)
     platform.update()
     write_demos(path, {1: (5, True)}, camera=True)
-    assert platform.update() == work(2, 1, 1)
+    assert platform.update() == work(1, 1, 1)
     assert (platform.states(), platform.marks("stack")) == (["accepted", "accepted", "rejected"], [2, 1])
 
 

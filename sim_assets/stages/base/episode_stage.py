@@ -18,7 +18,6 @@ from sim_assets.common.names import counted
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import remove_if_empty, withdraw
 from sim_assets.home.rows import Cause, Details, Manifest, Outcome, Row
-from sim_assets.simulation.pool import pooled
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Damage, Foreseen, OwnError, Step, Update
 from sim_assets.stages.base.work import Attempt, Work, attempt, folder_of, has_outputs, keeping_folder, keeping_outputs
@@ -227,6 +226,8 @@ class EpisodeStage(Stage[Details]):
 
     def attempts(self, step: Step, todo: list[Work[Details]]) -> AbstractContextManager[Iterator[Attempt[Details]]]:
         """Carries out the work, and gives its endings in order."""
+        from sim_assets.simulation.pool import pooled
+
         if self.parallel:
             return nullcontext(ordered_map(attempt, todo))
         allowed = [work.workers for work in todo if work.run]
