@@ -11,7 +11,7 @@ those whose meaning the format tells, under the same names and in the same units
 | `object_pose/<object>` | (7,) | The same |
 | `depth/<camera>` | (H, W) float32 | Metres along the camera's axis, upright; +inf where nothing was hit |
 | `segmentation/<camera>` | (H, W) integer | An id per pixel, upright |
-| `intrinsics/<camera>` | (3, 3) | In pixels, OpenCV's convention |
+| `intrinsics/<camera>` | (3, 3) | In pixels, OpenCV's convention: the first pixel's centre is at 0, 0 |
 | `extrinsics/<camera>` | (4, 4) | Camera to world, with OpenCV's axes: x right, y down, z forward |
 """
 
@@ -112,6 +112,15 @@ def _after(blocks: Callable[[], Iterator[np.ndarray]], dropped: int) -> Iterator
         if dropped < len(block):
             yield block[dropped:]
         dropped = max(0, dropped - len(block))
+
+
+def opencv_intrinsics(matrices: np.ndarray) -> np.ndarray:
+    """From a simulator's, which count from the picture's corner and so put its middle at half its size.
+
+    OpenCV counts from the first pixel's centre. MuJoCo, robosuite, SAPIEN, Isaac Sim and OmniGibson all do not.
+    """
+    shift = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]], np.float32)
+    return shift @ matrices
 
 
 def joined(*vectors: Series) -> Series:

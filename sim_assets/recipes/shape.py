@@ -10,7 +10,7 @@ from sim_assets.recipes.like import Like
 from sim_assets.recipes.options import Recipe
 
 # Raise when the same episode and recipe give another result, so that old ones are redone.
-VERSION = 1
+VERSION = 2
 _SHAPING_KEYS = {"cameras", "resize", "fps", "codec", "robot_type", "state", "action", "features", "extra", "trim_idle"}
 
 

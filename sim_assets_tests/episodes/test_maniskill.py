@@ -8,7 +8,7 @@ from sim_assets.api import SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.formats import episode_fingerprint
 from sim_assets_tests.episodes.reading import frames_of, read_one, steps_shown, warns
-from sim_assets_tests.trajectories import CAMERA_POSE, INTRINSICS, numbers, rewrite, write_maniskill
+from sim_assets_tests.trajectories import CAMERA_POSE, numbers, rewrite, write_maniskill
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_features_are_in_the_common_units(path):
     assert episode.signals["obs/sensor_data/base_camera/depth"].read()[1, 1, 1] == [1001]
     assert features["segmentation/base_camera"].shape == (5, 32, 48)
     assert np.allclose(features["extrinsics/base_camera"], CAMERA_POSE)
-    assert np.allclose(features["intrinsics/base_camera"], INTRINSICS)
+    assert np.allclose(features["intrinsics/base_camera"], [[24, 0, 23.5], [0, 24, 15.5], [0, 0, 1]])
     assert np.allclose(features["eef_pose/arm"][1], [1.1, 1.11, 1.12, 0.6, 0, 0, 0.8])
     assert {key for key in features if key.startswith("object")} == {"object_pose/cube", "object_pose/cabinet"}
     assert features["reward"].tolist() == [0, 1, 2, 3, 4]
@@ -74,12 +74,20 @@ def test_the_real_recording(samples):
             assert np.array_equal(episode.state.values, stored["obs/agent/qpos"][:5])
         first = {key.removesuffix("/base_camera"): series.read()[0] for key, series in episode.features.items()}
         cube = (np.linalg.inv(first["extrinsics"]) @ [*first["object_pose/cube"][:3], 1])[:3]
-        column, row = (first["intrinsics"] @ cube / cube[2])[:2].astype(int)
+        column, row = (first["intrinsics"] @ cube / cube[2])[:2].round().astype(int)
         assert 0 < cube[2] - first["depth"][row, column] < 0.035  # its sides are 4 cm
         red, green, _ = frames_of(episode)[0][row, column].astype(int)
         assert red > 3 * green
         assert 10 < (first["segmentation"] == first["segmentation"][row, column]).sum() < 100
         assert abs(first["eef_pose/arm"][3]) > 0.99  # half a turn about x: the hand points down
+
+        # The table's top is at a height of 0. Half a pixel would make that 4 mm.
+        rows, columns = np.nonzero(first["segmentation"] == np.bincount(first["segmentation"][64:].ravel()).argmax())
+        points = (
+            np.linalg.inv(first["intrinsics"]) @ [columns, rows, np.ones_like(rows)] * first["depth"][rows, columns]
+        )
+        heights = first["extrinsics"][2, :3] @ points + first["extrinsics"][2, 3]
+        assert abs(np.median(heights)) < 0.001
 
 
 @pytest.mark.parametrize("obs_mode", ["none", "state", "state_dict"])

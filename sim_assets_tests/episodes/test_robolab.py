@@ -267,7 +267,7 @@ def test_poses_subtasks_and_calibration():
     assert np.allclose(features["eef_pose/arm"], poses(2)[1:5])
     assert episode.signals["subtask/completed"].read().tolist() == [0, 1, 1, 1]
     assert features["subtask"].tolist() == ["pick", "place", "place", "place"]
-    assert np.allclose(features["intrinsics/front"], [[64, 0, 64], [0, 64, 32], [0, 0, 1]])
+    assert np.allclose(features["intrinsics/front"], [[64, 0, 63.5], [0, 64, 31.5], [0, 0, 1]])
     assert np.allclose(features["extrinsics/front"], transforms(3)[0], atol=1e-6)
     mount = [[1, 0, 0, 0], [0, -1, 0, 0.1], [0, 0, -1, 0], [0, 0, 0, 1]]
     assert np.allclose(features["extrinsics/wrist"], transforms(2)[1:5] @ mount, atol=1e-6)

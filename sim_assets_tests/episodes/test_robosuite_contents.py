@@ -37,7 +37,7 @@ def test_poses_and_calibration_are_worked_out_from_the_states_and_the_model():
     assert episode.warnings == () and at_quarter_turn["reward"] == 0.4
     assert np.allclose(at_quarter_turn["eef_pose/arm"], [1, 1, 0.4, 0, 0, HALF, HALF])
     assert np.allclose(at_quarter_turn["object_pose/cube"], [2, 0, 0, 0, 0, 0.6, 0.8])
-    assert np.allclose(at_quarter_turn["intrinsics/agentview_image"], [[8, 0, 12], [0, 8, 8], [0, 0, 1]])
+    assert np.allclose(at_quarter_turn["intrinsics/agentview_image"], [[8, 0, 11.5], [0, 8, 7.5], [0, 0, 1]])
     looking_down = [[0, 1, 0, 1], [1, 0, 0, 1], [0, 0, -1, 0.4], [0, 0, 0, 1]]
     assert np.allclose(at_quarter_turn["extrinsics/robot0_eye_in_hand_image"], looking_down)
     assert episode.state.recorded_names == ("robot0_joint1", "robot0_joint2", "gripper0_finger")
@@ -65,7 +65,7 @@ def test_mimicgens_annotations_depth_and_masks_become_features():
     assert np.allclose(features["object_pose/nut"][2], [3, 0, 0, 0, 0, HALF, HALF])
     assert features["depth/agentview_image"][2, :3, 0].tolist() == [np.inf, 5, 6]
     assert features["segmentation/agentview_image"][2, :7, 1].tolist() == [1, 1, 1, 1, 1, 0, 0]
-    assert features["intrinsics/robot0_eye_in_hand_image"][2, 0, 0] == 9
+    assert features["intrinsics/robot0_eye_in_hand_image"][2, 0].tolist() == [9, 0, 11.5]
     assert np.ptp(features["extrinsics/robot0_eye_in_hand_image"][:, 2, 3]) == pytest.approx(0.6)
     assert "src_demo_inds" not in episode.signals
 

@@ -45,6 +45,8 @@ def test_poses_calibration_and_joint_names_are_the_simulators(recorded, robot):
     folder = recorded[0] / robot
     converted = last(folder / "image.hdf5")
     for key, truth in np.load(folder / "truth.npz").items():
+        if key.startswith("intrinsics/"):
+            truth[:, :2, 2] -= 0.5  # robosuite counts from the picture's corner
         assert np.allclose(converted.features[key].read(), truth, atol=1e-6), key
 
     raw = last(folder / "demo.hdf5")
@@ -92,7 +94,7 @@ def cube_pixels(episode, camera):
     keys = ("object_pose/cube", f"extrinsics/{camera}", f"intrinsics/{camera}")
     for pose, extrinsics, intrinsics in zip(*(episode.features[key].rows() for key in keys), strict=True):
         column, row, depth = intrinsics @ (np.linalg.inv(extrinsics) @ [*pose[:3], 1])[:3]
-        yield int(row / depth), int(column / depth)
+        yield round(row / depth), round(column / depth)
 
 
 def test_our_pictures_are_robosuites_and_can_become_a_larger_dataset(recorded, tmp_path, cli):
@@ -151,7 +153,7 @@ def test_a_raw_demo_gets_robosuites_pictures_and_variants_whose_cube_stays_red(r
         surface for surface in traced["variant"]["values"]["materials"] if "cube" in surface or "robot" in surface
     ]
     for camera in CAMERAS:
-        pixels = balls.projected(variant, camera, variant["object_pose.cube"][:, :3]).astype(int)
+        pixels = balls.projected(variant, camera, variant["object_pose.cube"][:, :3]).round().astype(int)
         masks = balls.masks(variant, camera)
         assert not np.isin(masks, labels["UNLABELLED"]).any()
         for frame, mask, (column, row, _) in zip(variant["frames"][camera][:2], masks, pixels, strict=False):

@@ -96,7 +96,7 @@ def ball_at(episode):
 
 
 def projected(episode, camera, points):
-    """Column, row and depth. The recorders put a picture's middle at half its size, and so do we."""
+    """Column, row and depth. As in OpenCV, a pixel's centre is at whole coordinates."""
     found = []
     matrices = episode[f"camera.{camera}.intrinsics"], episode[f"camera.{camera}.extrinsics"]
     for intrinsics, extrinsics, point in zip(*matrices, np.broadcast_to(points, (len(matrices[0]), 3)), strict=True):
@@ -114,7 +114,7 @@ def pure(frame, channel):
 def middle(mask):
     rows, columns = np.nonzero(mask)
     assert len(rows) > 8
-    return [columns.mean() + 0.5, rows.mean() + 0.5]
+    return [columns.mean(), rows.mean()]
 
 
 def seen_at(episode, camera, channel=0):

@@ -77,6 +77,7 @@ def ids_at(mark, step):
 
 
 INTRINSICS = np.array([[50, 0, 31.5], [0, 50, 23.5], [0, 0, 1]], np.float32)
+"""OpenCV's. Isaac Lab's `Camera._update_intrinsic_matrices` records half the size as the middle."""
 ALL_FEATURES = ["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
 
 
@@ -89,7 +90,7 @@ def write_rich_demos(path, lengths):
             rows = np.arange(steps)
             demo["obs/images/table_cam_depth"] = [depth_at(mark, step)[..., None] for step in rows]
             demo["obs/images/table_cam_segmentation"] = [ids_at(mark, step)[..., None] for step in rows]
-            demo["obs/table_cam_intrinsics"] = [INTRINSICS] * steps
+            demo["obs/table_cam_intrinsics"] = np.float32([[[50, 0, 32], [0, 50, 24], [0, 0, 1]]] * steps)
             demo["obs/eef_pos"] = np.float32([[step, mark, 0] for step in rows])
             demo["obs/eef_quat"] = np.float32([[1, 0, 0, 0]] * steps)
             demo["obs/force"] = np.float32([[mark, step] for step in rows])

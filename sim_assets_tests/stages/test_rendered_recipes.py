@@ -126,9 +126,15 @@ def test_rows_stay_aligned_with_a_lower_rate_trimming_an_edit_and_a_new_size(rol
         assert np.diff(expected[1:, 0]).min() > 8
 
 
+def test_recorded_pictures_show_the_ball_where_their_resized_calibration_says(rolling):
+    (episode,) = cook(rolling, resize=[160, 120], features="calibration")
+    errors = seen_at(episode, "agentview") - projected(episode, "agentview", ball_at(episode))[:, :2]
+    assert np.abs(errors.mean(axis=0)).max() < 0.4  # half a recorded pixel would be 0.75 across and 1.25 down
+
+
 def colours(episode, camera, point):
     """At that point of the scene, in each row."""
-    pixels = projected(episode, camera, point)[:, :2].astype(int)
+    pixels = projected(episode, camera, point)[:, :2].round().astype(int)
     frames = episode["frames"][camera]
     return np.array([frame[row, column] for frame, (column, row) in zip(frames, pixels, strict=True)], float)
 

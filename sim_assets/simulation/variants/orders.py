@@ -33,7 +33,7 @@ from sim_assets.simulation.variants.views import (
 from sim_assets.simulation.worker.messages import NewCamera, Snapshot
 
 # Raise when the same order gives other files.
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from sim_assets.common.fingerprint import FileRecord, digest
 from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.rotations import OPENGL_TO_OPENCV, transforms_of_poses
-from sim_assets.episodes.signals import Feature
+from sim_assets.episodes.signals import Feature, opencv_intrinsics
 from sim_assets.exports import layout
 from sim_assets.exports.extras import Levels, write_levels
 from sim_assets.exports.videos import Written, write_video
@@ -95,7 +95,8 @@ class _Writer:
     def note_calibration(self, views: Sequence[View], calibrations: Mapping[str, Calibration]) -> None:
         for view in views:
             calibration = calibrations[view.camera.name]
-            self._matrices[f"{Feature.INTRINSICS}.{view.stem}"] = resizing_of(view.video) @ calibration["intrinsics"]
+            intrinsics = resizing_of(view.video) @ opencv_intrinsics(calibration["intrinsics"])
+            self._matrices[f"{Feature.INTRINSICS}.{view.stem}"] = intrinsics
             extrinsics = transforms_of_poses(calibration["poses"]) @ OPENGL_TO_OPENCV
             self._matrices[f"{Feature.EXTRINSICS}.{view.stem}"] = extrinsics
 

@@ -10,7 +10,7 @@ from sim_assets.common.names import safe_name
 from sim_assets.episodes.formats.demos.alignment import Pictures
 from sim_assets.episodes.formats.demos.images import is_observation
 from sim_assets.episodes.hdf5_pictures import is_picture_shape
-from sim_assets.episodes.signals import Feature, Series
+from sim_assets.episodes.signals import Feature, Series, opencv_intrinsics
 
 # `distance_to_camera` is measured along each ray instead, so it stays a signal only.
 _DEPTH = "distance_to_image_plane|depth"
@@ -47,7 +47,7 @@ def _sensor_of(dataset: str) -> str:
 def _feature_of(name: str, series: Series) -> tuple[Feature, Series] | None:
     kind = series.dtype.kind
     if _words(_INTRINSICS).search(name) and series.shape == (3, 3) and kind == "f":
-        return Feature.INTRINSICS, series
+        return Feature.INTRINSICS, series.converted(opencv_intrinsics)
     sides = tuple(side for side in series.shape if side != 1)
     if not is_picture_shape(sides):
         return None

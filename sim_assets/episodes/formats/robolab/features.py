@@ -15,7 +15,7 @@ from sim_assets.episodes.formats.isaaclab.sensors import sensor_features
 from sim_assets.episodes.formats.robolab.layout import Configuration
 from sim_assets.episodes.model import Camera
 from sim_assets.episodes.rotations import transforms_of_poses
-from sim_assets.episodes.signals import SOLE_ARM, Feature, Series
+from sim_assets.episodes.signals import SOLE_ARM, Feature, Series, opencv_intrinsics
 
 # For each of Isaac Lab's conventions, OpenCV's three axes in that convention's own, as columns.
 _OPENCV_AXES = {
@@ -77,7 +77,7 @@ class RoboLabFeatures:
             [0, focal_widths * ratios[0] * camera.height, camera.height / 2],
             [0, 0, 1],
         ]
-        return self._constant(np.array(matrix), "for the pictures as they are stored")
+        return self._constant(opencv_intrinsics(np.array(matrix)), "for the pictures as they are stored")
 
     def _fixed_pose(self, group: h5py.Group, sensor: str) -> Series | None:
         """A camera's pose is recorded only at the reset, so it holds only for one that nothing carries."""

@@ -15,7 +15,7 @@ from sim_assets.episodes.formats.robosuite.skeleton import Skeleton
 from sim_assets.episodes.hdf5_pictures import is_image_stack
 from sim_assets.episodes.model import Camera
 from sim_assets.episodes.rotations import OPENGL_TO_OPENCV
-from sim_assets.episodes.signals import Feature, Series
+from sim_assets.episodes.signals import Feature, Series, opencv_intrinsics
 
 _MASKS = ("segmentation_instance", "segmentation_class", "segmentation_element", "segmentation", "seg")
 _LIBERO_CAMERAS = {"eye_in_hand": "robot0_eye_in_hand"}
@@ -115,7 +115,7 @@ def _from_model(camera: Camera, name: str, skeleton: Skeleton, states: Series) -
     if focal := skeleton.focal_length(element, camera.height):
         matrix = np.array([[focal, 0, camera.width / 2], [0, focal, camera.height / 2], [0, 0, 1]])
         calibration[Feature.INTRINSICS.of(camera.name)] = replace(
-            states.converted(partial(_repeated, matrix)), names=None
+            states.converted(partial(_repeated, opencv_intrinsics(matrix))), names=None
         )
     return calibration
 
@@ -132,6 +132,8 @@ def _as_stated(camera: Camera, name: str, stated: Any, steps: int) -> dict[str, 
             continue
         is_carried = kind == Feature.EXTRINSICS and name.startswith("robot")
         if matrix.shape == (side, side) and np.isfinite(matrix).all() and not is_carried:
+            if kind == Feature.INTRINSICS:
+                matrix = opencv_intrinsics(matrix)
             calibration[kind.of(camera.name)] = Series.holding(np.broadcast_to(matrix, (steps, side, side)))
     return calibration
 

@@ -18,7 +18,7 @@ from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.hdf5_series import holds_rows, series_of
 from sim_assets.episodes.rotations import OPENGL_TO_OPENCV, transforms_of_poses
-from sim_assets.episodes.signals import POSE_NAMES, SOLE_ARM, Feature, Series, joined
+from sim_assets.episodes.signals import POSE_NAMES, SOLE_ARM, Feature, Series, joined, opencv_intrinsics
 
 _GROUPS = ("time", "robot", "objects", "safety", "commands")
 _CHANGED_BY_BOUNDARIES = ("robot", "objects")
@@ -146,7 +146,7 @@ class Contents:
 
         calibration = {}
         if matrix := field("intrinsic_matrix", (3, 3)):
-            calibration[Feature.INTRINSICS.of(camera)] = matrix
+            calibration[Feature.INTRINSICS.of(camera)] = matrix.converted(opencv_intrinsics)
         position = field("position_world_m", (3,))
         orientation = field("orientation_world_xyzw", (4,))
         if position and orientation:

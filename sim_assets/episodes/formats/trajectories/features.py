@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sim_assets.episodes.signals import POSE_NAMES, Feature, Series
+from sim_assets.episodes.signals import POSE_NAMES, Feature, Series, opencv_intrinsics
 
 _OPENGL_TO_OPENCV = np.diag([1.0, -1.0, -1.0, 1.0])
 
@@ -60,7 +60,9 @@ def palette_segmentation(series: Series | None) -> Series | None:
 
 
 def intrinsics(series: Series | None) -> Series | None:
-    return series if series is not None and _is_numeric(series) and series.shape == (3, 3) else None
+    if series is None or not _is_numeric(series) or series.shape != (3, 3):
+        return None
+    return series.converted(opencv_intrinsics)
 
 
 def from_opengl(camera_to_world: Series | None) -> Series | None:
