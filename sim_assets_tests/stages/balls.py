@@ -63,10 +63,10 @@ JUMP = 8
 """The first row that shows the marker on the right."""
 
 
-def collect_balls(folder, attempts=2):
+def collect_balls(folder, attempts=2, controller=CONTROLLER):
     """The family `balls`, recorded by `agentview` at 64 × 80."""
     (folder / "balls.xml").write_text(SCENE)
-    (folder / "roll.py").write_text(CONTROLLER)
+    (folder / "roll.py").write_text(controller)
     (folder / "plain.yaml").write_text("resolution: [64, 80]\nshadow_size: 0\nantialiasing_samples: 4\n")
     files = {"scene": folder / "balls.xml", "controller": str(folder / "roll.py"), "profile": folder / "plain.yaml"}
     collect(folder / "in", attempts=attempts, cameras=["agentview"], **files)

@@ -192,6 +192,51 @@ def test_lights_change_by_the_stated_factor(rolling):
     assert np.allclose(variant["camera.agentview.extrinsics"], original["camera.agentview.extrinsics"], atol=1e-6)
 
 
+RESTYLING = """
+import numpy as np
+from sim_assets.controller import Chunk, Controller
+
+class Restyle(Controller):
+    prompt = "Wait."
+
+    def reset(self):
+        self.model.geom("table").matid = self.model.material("matt").id
+        self.model.geom("table").rgba = [0.8, 0.1, 0.8, 1]
+        self.model.light("sun").diffuse = [0.1, 0.1, 0.1]
+        self.model.vis.headlight.ambient = [0.7, 0.7, 0.7]
+        self.model.camera("agentview").pos += [0.05, 0.05, 0.05]
+
+    def plan(self):
+        yield Chunk(np.zeros((2, 1)), "wait")
+        self.model.camera("agentview").pos += [0.05, 0.05, 0.05]
+        self.model.geom("table").rgba = [0, 0, 0.9, 1]
+        yield Chunk(np.ones((2, 1)) / 10, "go")
+
+    def success(self):
+        return True
+"""
+
+
+def test_a_look_changes_what_the_controller_has_set_but_leaves_its_later_signal(platform, tmp_path):
+    balls.collect_balls(tmp_path, attempts=1, controller=RESTYLING).rename(platform.source)
+    (tmp_path / "pictures").mkdir()
+    Image.new("RGB", (8, 8), (0, 255, 0)).save(tmp_path / "pictures" / "lawn.png")
+    variants = {
+        "count": 1,
+        "lights": {"brightness": 0.5, "ambient": 0.5, "tint": 0, "direction_deg": 0},
+        "materials": {"textures": str(tmp_path / "pictures"), "textured": 1},
+        "cameras": SHAKEN,
+    }
+    original, variant = cook(platform, variants=variants, features="calibration")
+    drawn = trace(platform.dataset("train"), 1)["variant"]["values"]
+    assert drawn["materials"]["matt"]["texture"] == "lawn.png"
+    table = colours(variant, "agentview", TABLE)
+    assert balls.pure(table[:2], 1).all() and balls.pure(table[2:], 2).all()
+    assert np.allclose(table[2:, 2] / colours(original, "agentview", TABLE)[2:, 2], 0.5, atol=0.03)
+    moved = np.linalg.inv(original["camera.agentview.extrinsics"]) @ variant["camera.agentview.extrinsics"]
+    assert np.allclose(moved[:, :3, 3] * [1, -1, -1], drawn["cameras"]["agentview"]["shift_m"], atol=1e-5)
+
+
 def test_a_robosuite_demo_with_no_pictures_gets_them(platform):
     balls.write_demo(platform.source / "demo.hdf5", {"env": "Roll", "env_info": {"control_freq": 20}})
     found = cook(platform, variants={"count": 1}, resize=[64, 96], features="calibration", source={"accept": "true"})

@@ -10,7 +10,7 @@ from sim_assets.common.fingerprint import digest
 from sim_assets.recipes.render_options import Aspect, Looks
 from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.variants.textures import Textures
-from sim_assets.simulation.worker.messages import Document, LookRequest
+from sim_assets.simulation.worker.messages import Document, LookRequest, Snapshot
 from sim_assets.simulation.worker.words import words_of
 
 _COLOURS = (
@@ -40,7 +40,7 @@ class LookDraw:
         hashes = self.textures.hashes(self.seed) if self._has_textures else {}
         return self._ranges() | {"textures": hashes, "coloured": self.coloured}
 
-    def request(self) -> LookRequest:
+    def request(self, first: Snapshot) -> LookRequest:
         return LookRequest(
             seed=self.seed,
             lights=self._range_of("lights"),
@@ -48,6 +48,7 @@ class LookDraw:
             cameras=self._range_of("cameras"),
             textures=self.textures.pictures(self.seed) if self._has_textures else {},
             coloured=list(self.coloured),
+            first_changes=first.get("model") or {},
         )
 
     @property

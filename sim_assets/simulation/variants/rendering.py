@@ -37,7 +37,7 @@ _BACKGROUND = "BACKGROUND"
 def render_order(order: Order, folder: Path, simulators: Simulators) -> RenderRecord:
     """Fills the empty `folder`. Callers stage it and publish it by rename."""
     assert isinstance(order.states.scene, MjcfScene)
-    look = order.look.request() if order.look else None
+    look = order.look.request(next(order.states.snapshots([0]))) if order.look else None
     states = replace(order.states, scene=replace(order.states.scene, look=look, new_cameras=order.new_cameras))
     writer = _Writer(order, folder)
     by_size: dict[tuple[int, int], list[View]] = {}

@@ -81,7 +81,7 @@ class NewCamera(TypedDict):
 
 
 class LookRequest(TypedDict):
-    """What a look is drawn from. The ranges are the sections of `simulation.looks.options`, or None to leave that."""
+    """What a look is drawn from. The ranges are the sections of `recipes.render_options`, or None to leave that."""
 
     seed: int
     lights: Document | None
@@ -91,6 +91,8 @@ class LookRequest(TypedDict):
     """Square RGB pictures to choose among, by name."""
     coloured: list[str]
     """Words for things whose colour the instruction tells."""
+    first_changes: Document
+    """What the script had changed of the model by the episode's first row, as its snapshot has it."""
 
 
 class Look(TypedDict, total=False):

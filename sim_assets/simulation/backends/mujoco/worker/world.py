@@ -11,7 +11,7 @@ from sim_assets.common.errors import InvalidEpisode, SimAssetsError
 from sim_assets.simulation.backends.mujoco.worker.assets import Assets
 from sim_assets.simulation.backends.mujoco.worker.looks import compile_scene
 from sim_assets.simulation.backends.mujoco.worker.parameters import is_allowed, recordable
-from sim_assets.simulation.worker.messages import Document, Fields, MjcfMessage, Snapshot
+from sim_assets.simulation.worker.messages import Document, Fields, Look, MjcfMessage, Snapshot
 
 # Everything that the next step depends on. The parts are stored by name, since MuJoCo renumbers them.
 _PARTS = {
@@ -48,20 +48,24 @@ def xyzw(rotation: np.ndarray) -> np.ndarray:
     return quaternion[[1, 2, 3, 0]]
 
 
+def _clamp_alphas(model: mujoco.MjModel) -> None:
+    """robosuite hides things with an alpha below 0. Only 0 also keeps them out of depth and masks."""
+    for colours in (model.geom_rgba, model.site_rgba, model.mat_rgba, model.tendon_rgba):
+        colours[colours[:, 3] < 0, 3] = 0
+
+
 class World:
     def __init__(self, scene: MjcfMessage) -> None:
         self.where = scene["where"]
         self.hidden_groups = scene["hidden_groups"]
         assets = {name: Path(file).read_bytes() for name, file in scene["assets"].items()}
         try:
-            model, self.look = compile_scene(scene, assets)
+            model, self._overlay = compile_scene(scene, assets, self._patch_model)
         except ValueError as error:
             cause = " ".join(str(error).split())
             raise SimAssetsError(f"{self.where}: MuJoCo cannot load it ({cause}). Correct the scene.") from None
         self.model = model
-        # robosuite hides things with an alpha below 0. Only 0 also keeps them out of depth and masks.
-        for colours in (model.geom_rgba, model.site_rgba, model.mat_rgba, model.tendon_rgba):
-            colours[colours[:, 3] < 0, 3] = 0
+        _clamp_alphas(model)
         self.data = mujoco.MjData(model)
         self.assets = Assets(model)
         self.parameters = recordable(model)
@@ -75,7 +79,12 @@ class World:
             for body in range(1, model.nbody)
             if not model.body_parentid[body] and (model.body_rootid[model.geom_bodyid] == body).any()
         ]
+        self._lay_look()
         mujoco.mj_forward(model, self.data)
+
+    @property
+    def look(self) -> Look:
+        return self._overlay.look if self._overlay else Look()
 
     def body_name(self, body: int) -> str:
         return (self.model.body(body).name or f"body_{body}").replace("/", "_")
@@ -117,7 +126,8 @@ class World:
         for name in self.parameters if whole else self._altered:
             self.parameters[name][...] = self.pristine[name]
         self._altered = self.parameters.keys() & changes.keys()
-        self._patch(self.parameters, changes)
+        self._patch(model, self.parameters, changes)
+        self._lay_look()
         self._restore_assets(snapshot.get("assets", {}))
         self.set_state(state or {})
         mujoco.mj_fwdPosition(self.model, self.data)
@@ -125,8 +135,8 @@ class World:
     def apply(self, change: Document) -> None:
         """Does again what a script did in no time, and nothing more: a replay keeps its own drift."""
         state = self.state()
-        self._patch(state, change["state"])
-        self._patch(self.parameters, change["model"])
+        self._patch(self.model, state, change["state"])
+        self._patch(self.model, self.parameters, change["model"])
         if "assets" in change:
             self._restore_assets(change["assets"])
         self.set_state(state)
@@ -161,13 +171,22 @@ class World:
                 fields[f"{name}/joint_velocity"] = data.qvel[joint_roots[model.dof_jntid] == body]
         return {name: values.astype(np.float32) for name, values in fields.items()}
 
-    def _patch(self, arrays: Arrays, changes: Document) -> None:
+    def _lay_look(self) -> None:
+        if self._overlay:
+            self._overlay.apply()
+            self._altered |= self._overlay.altered & self.parameters.keys()
+
+    def _patch_model(self, model: mujoco.MjModel, changes: Document) -> None:
+        _clamp_alphas(model)
+        self._patch(model, recordable(model), changes)
+
+    def _patch(self, model: mujoco.MjModel, arrays: Arrays, changes: Document) -> None:
         for name, change in changes.items():
             try:
                 arrays[name].flat[change["indices"]] = change["values"]
             except (LookupError, TypeError, ValueError):
                 self._require(False, f"its change to `{name}` has no place")
-            self._require(is_allowed(self.model, name), f"its change to `{name}` names something that is not there")
+            self._require(is_allowed(model, name), f"its change to `{name}` names something that is not there")
 
     def _restore_assets(self, changes: Arrays) -> None:
         self._require(self.assets.fits(changes), "a texture, height field or mesh that it changes has no place")

@@ -4,20 +4,26 @@ All of it ends up in the compiled model, so every renderer shows it. What is add
 arrays, since snapshots name the values that a script has changed by their positions there.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import mujoco
 
-from sim_assets.simulation.backends.mujoco.worker.looks import cameras, lights, materials, scenery
-from sim_assets.simulation.worker.messages import Look, MjcfMessage
+from sim_assets.simulation.backends.mujoco.worker.looks import cameras, materials, scenery
+from sim_assets.simulation.backends.mujoco.worker.looks.overlay import Overlay
+from sim_assets.simulation.worker.messages import Document, Look, MjcfMessage
 
 
-def compile_scene(scene: MjcfMessage, assets: Mapping[str, bytes]) -> tuple[mujoco.MjModel, Look]:
-    """Also returns the values that were drawn for the scene's `look`. Raises ValueError if MuJoCo cannot load it."""
+def compile_scene(
+    scene: MjcfMessage, assets: Mapping[str, bytes], patch: Callable[[mujoco.MjModel, Document], None]
+) -> tuple[mujoco.MjModel, Overlay | None]:
+    """Also returns the scene's `look`, to be laid over the model. Raises ValueError if MuJoCo cannot load it.
+
+    `patch` gives a model the changes that a snapshot records.
+    """
     request = scene.get("look")
     new_cameras = scene.get("new_cameras", [])
     if request is None and not new_cameras:
-        return mujoco.MjModel.from_xml_string(scene["text"], assets), Look()
+        return mujoco.MjModel.from_xml_string(scene["text"], assets), None
 
     spec = mujoco.MjSpec.from_string(scene["text"], assets=dict(assets))
     model = spec.compile()
@@ -25,15 +31,14 @@ def compile_scene(scene: MjcfMessage, assets: Mapping[str, bytes]) -> tuple[mujo
     spec.compiler.discardvisual = False
     spec.compiler.fusestatic = False
     look = Look()
+    coats = None
     if request and request["materials"]:
-        look["unmatched"] = scenery.unmatched(model, [*request["materials"]["recolour"], *request["materials"]["keep"]])
-        look["materials"] = materials.vary(spec, model, request, scene["hidden_groups"])
-    cameras.add(spec, new_cameras, scene["where"])  # only now, since it clears the ids of the spec's geoms
+        unmatched = scenery.unmatched(model, [*request["materials"]["recolour"], *request["materials"]["keep"]])
+        patch(model, request["first_changes"])
+        look["unmatched"] = scenery.unmatched(model, unmatched)
+        look["materials"], coats = materials.vary(spec, model, request, scene["hidden_groups"])
+    cameras.add(spec, new_cameras, scene["where"])
     model = spec.compile()
     materials.tint_sky(model, look.get("materials", {}))
     cameras.mount(model, new_cameras, scene["where"])
-    if request and request["lights"]:
-        look["lights"] = lights.vary(model, request["seed"], request["lights"])
-    if request and request["cameras"]:
-        look["cameras"] = cameras.vary(model, request["seed"], request["cameras"])
-    return model, look
+    return model, Overlay(model, request, look, coats) if request else None

@@ -53,10 +53,8 @@ def _aim(camera: NewCamera) -> np.ndarray:
     return np.column_stack([np.cross(up, back), up, back])
 
 
-def vary(model: mujoco.MjModel, seed: int, ranges: Document) -> dict[str, Document]:
+def vary(model: mujoco.MjModel, data: mujoco.MjData, seed: int, ranges: Document) -> dict[str, Document]:
     """Returns what was drawn, by camera. A shift and a turn are in the camera's own axes."""
-    data = mujoco.MjData(model)
-    mujoco.mj_fwdPosition(model, data)
     drawn = {}
     for camera in range(model.ncam):
         name = model.camera(camera).name

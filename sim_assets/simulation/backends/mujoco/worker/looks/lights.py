@@ -9,10 +9,8 @@ from sim_assets.simulation.worker.messages import Document
 HEADLIGHT = "(headlight)"
 
 
-def vary(model: mujoco.MjModel, seed: int, ranges: Document) -> dict[str, Document]:
+def vary(model: mujoco.MjModel, data: mujoco.MjData, seed: int, ranges: Document) -> dict[str, Document]:
     """Returns what was drawn, by light. The headlight stands for the ambient light."""
-    data = mujoco.MjData(model)
-    mujoco.mj_fwdPosition(model, data)
     chance = Chance(seed, "light", HEADLIGHT)
     drawn = {HEADLIGHT: {"brightness": chance.between(*ranges["ambient"]), "colour": chance.colour(ranges["tint"], 1)}}
     headlight = model.vis.headlight

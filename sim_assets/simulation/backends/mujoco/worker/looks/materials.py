@@ -2,7 +2,7 @@
 may share the one that it has.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -23,13 +23,36 @@ _PICTURES_PER_M = 1
 _SKY = int(mujoco.mjtTexture.mjTEXTURE_SKYBOX)
 
 
-def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidden: Sequence[int]) -> Document:
-    """Changes `spec`, which `model` was compiled from. Returns what was drawn, by surface."""
+class Coats:
+    """The look's material for each geom. It stands in for the one that the geom had in the episode's first row."""
+
+    def __init__(self, first: mujoco.MjModel, materials: Mapping[int, int]) -> None:
+        self._geoms = np.array(list(materials), int)
+        self._materials = np.array(list(materials.values()), int)
+        self._first = self._appearance(first)
+
+    def put_on(self, model: mujoco.MjModel) -> None:
+        """Leaves out a geom that the script has since changed, as for a signal or to hide it."""
+        unchanged = (self._appearance(model) == self._first).all(axis=1)
+        model.geom_matid[self._geoms[unchanged]] = self._materials[unchanged]
+        model.geom_rgba[self._geoms[unchanged]] = _UNSET_RGBA
+
+    def _appearance(self, model: mujoco.MjModel) -> np.ndarray:
+        materials = model.geom_matid[self._geoms]
+        by_material = np.column_stack([model.mat_rgba, model.mat_texid, model.mat_emission])
+        or_none = np.vstack([by_material, np.zeros(by_material.shape[1])])
+        return np.column_stack([materials, model.geom_rgba[self._geoms], or_none[materials]])
+
+
+def vary(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidden: Sequence[int]
+) -> tuple[Document, Coats]:
+    """Adds materials to `spec`, which `model` was compiled from. Also returns what was drawn, by surface."""
     ranges = request["materials"]
     assert ranges is not None
-    elements = {element.id: element for element in spec.geoms}
+    coats = {}
     drawn = {}
-    made: dict[tuple[object, ...], str] = {}
+    made: dict[tuple[object, ...], int] = {}
     for geom in changeable_geoms(model, ranges["recolour"], ranges["keep"], request["coloured"], hidden):
         surface = _surface_of(model, geom)
         if surface not in drawn:
@@ -39,19 +62,18 @@ def vary(spec: mujoco.MjSpec, model: mujoco.MjModel, request: LookRequest, hidde
         key = surface, tuple(rgba), _takes_flat_pictures(model, geom), _is_plane(model, geom)
         if key not in made:
             material = _copy_material(spec, model, geom, f"{_PREFIX}{len(made)}")
-            made[key] = material.name
+            made[key] = model.nmat + len(made)
             material.specular = min(1, material.specular * values["gloss"])
             if values["texture"] is None:
                 material.rgba = [*_tinted(model, geom, rgba[:3], values), rgba[3]]
             else:
                 material.rgba = [1, 1, 1, rgba[3]]
                 _lay_picture(spec, model, geom, material, values["texture"], request["textures"][values["texture"]])
-        elements[geom].material = made[key]
-        elements[geom].rgba = _UNSET_RGBA
+        coats[geom] = made[key]
     if _SKY in model.tex_type and "sky" not in request["coloured"] and not any_matches(["sky"], ranges["keep"]):
         colour = Chance(request["seed"], "material", SKY).colour(_SATURATION, _LEAST_VALUE)
         drawn[SKY] = {"colour": colour, "tint": ranges["tint"]}
-    return drawn
+    return drawn, Coats(model, coats)
 
 
 def tint_sky(model: mujoco.MjModel, drawn: Document) -> None:
@@ -116,12 +138,12 @@ def _takes_flat_pictures(model: mujoco.MjModel, geom: int) -> bool:
 
 def _copy_material(spec: mujoco.MjSpec, model: mujoco.MjModel, geom: int, name: str) -> mujoco.MjsMaterial:
     material = spec.add_material(name=name)
-    if model.geom_matid[geom] >= 0:
-        original = spec.material(model.material(model.geom_matid[geom]).name)
+    original = model.geom_matid[geom]
+    if original >= 0:
         for attribute in _COPIED:
-            setattr(material, attribute, getattr(original, attribute))
-        for role, texture in enumerate(original.textures):
-            material.textures[role] = texture
+            setattr(material, attribute, getattr(model, f"mat_{attribute}")[original].tolist())
+        for role, texture in enumerate(model.mat_texid[original]):
+            material.textures[role] = model.texture(texture).name if texture >= 0 else ""
     return material
 
 
