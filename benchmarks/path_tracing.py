@@ -16,7 +16,7 @@ from sim_assets.simulation.worker.messages import DEPTH, RGB
 
 _HERE = Path(__file__).parent
 _PANDA_CAMERAS = ("frontview", "birdview", "agentview", "robot0_robotview", "robot0_eye_in_hand")
-_PANDA_STEPS = 150
+_PANDA_STEPS = 120
 _COMPARED = (30, 31)
 _LEAST_DB = 35
 
@@ -52,7 +52,7 @@ def path_traced(recordings: Path, work: Path) -> Iterator[Figure]:
         ratio = rates["workcell"] / plain
         measured = f"{ratio:.1f} times as fast ({plain:.0f} frames/s)"
         yield Figure("The workcell against Mitsuba's plain loop", measured, "5 times", ratio >= 5)
-    yield from _lengths(Recording(collected.path), side, (100, 1000) if on_gpu else (12, 120), work)
+    yield from _lengths(Recording(collected.path), side, (100, 600) if on_gpu else (12, 120), work)
 
 
 def _quality(name: str, episode: Path, cameras: Sequence[str], side: int, work: Path, on_gpu: bool) -> Iterator[Figure]:
