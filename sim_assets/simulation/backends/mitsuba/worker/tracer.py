@@ -40,6 +40,11 @@ def _recorded(function: Callable) -> Callable:
     return dr.freeze(function, auto_opaque=False, warn_after=2**31)
 
 
+def _fetched(values: dr.ArrayBase) -> np.ndarray:
+    """A copy, since Dr.Jit 1.5 leaks a card's pinned memory that another thread lets go of, as the sender would."""
+    return values.numpy().copy()
+
+
 def _counting(count: int) -> mi.UInt32:
     numbers = dr.arange(mi.UInt32, count)
     dr.make_opaque(numbers)
@@ -95,18 +100,18 @@ class Tracer:
         return pictures
 
     def fetch(self, pictures: list[Any]) -> list[np.ndarray]:
-        return [picture.numpy().reshape(*self._layout[1:], 3) for picture in pictures]
+        return [_fetched(picture).reshape(*self._layout[1:], 3) for picture in pictures]
 
     def parts_and_depth(self) -> tuple[np.ndarray, np.ndarray]:
         """By camera, row and column."""
         parts, depth = self._parts_and_depth(self._tables, self._pixels)
-        return parts.numpy().reshape(self._layout), depth.numpy().reshape(self._layout)
+        return _fetched(parts).reshape(self._layout), _fetched(depth).reshape(self._layout)
 
     def attributes(self) -> dict[str, np.ndarray]:
         """Each with three values by camera, row and column."""
         found = probes.attributes(self._tables, self._pixels)
         dr.eval(found)
-        return {name: np.array(values).T.reshape(*self._layout, 3) for name, values in found.items()}
+        return {name: _fetched(values).T.reshape(*self._layout, 3) for name, values in found.items()}
 
     def _move(self, description: Description) -> None:
         tables = self._tables
