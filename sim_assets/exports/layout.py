@@ -60,8 +60,15 @@ class Stall(_Stored):
     """The widest range of any state value over them."""
 
 
+class Noise(_Stored):
+    """Frames whose pixels have nothing to do with each other."""
+
+    first: int
+    last: int
+
+
 class VideoRecord(_Stored, Sparse):
-    sparse = ("darkest", "stall", "codec", "copied", "key")
+    sparse = ("darkest", "stall", "noise", "codec", "copied", "key")
 
     height: int
     width: int
@@ -71,6 +78,7 @@ class VideoRecord(_Stored, Sparse):
     darkest: Darkest | None = None
     """None in an export of the first release, which is screened by `brightest` and `change` alone."""
     stall: Stall | None = None
+    noise: Noise | None = None
     histogram: Annotated[str, Field(min_length=4096, max_length=4096)]
     """Base64 of 3 × 256 little-endian uint32."""
     codec: Codec | None = None

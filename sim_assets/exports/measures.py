@@ -14,10 +14,14 @@ _INNER = np.s_[:, 4:-4, 4:-4]
 _BATCH = 256
 _STRAY_CELLS = 10
 """A hundredth of the grid. So few bright cells are a speck, and no picture."""
+OVERLAY_CELLS = 51
+"""A twentieth of the grid. A line of text touches far more cells than it fills."""
 _BLANK_SPREAD = 3
 _BLANK_LEVEL = 20
 """A flat picture up to this level is black too: limited-range video has its black at 16."""
 _STILL_LEVEL = 2
+_NOISE_SPREAD = 8
+"""The least standard deviation. That of full-range noise is about 50, which shrinking a picture divides."""
 
 
 class Step(NamedTuple):
@@ -39,6 +43,12 @@ class Course:
     """What led to each frame. The first has no step, and so holds zeros."""
     changes: list[int]
     """The frames that differ from the last one listed. Between them, the picture stands still."""
+    surround_levels: np.ndarray
+    """As `levels`, but for the brightest `OVERLAY_CELLS`."""
+    lit: np.ndarray
+    """For each frame, a packed bit per cell: whether it is brighter than any black."""
+    order: np.ndarray
+    """How well each frame's pixels follow from those nearby, or from the frame before: 0 for noise, and at most 1."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +78,10 @@ def _to_rgb(planes: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
 
 
-def _levels(grids: np.ndarray) -> list[int]:
-    ordered = np.sort(grids.reshape(len(grids), -1), kind="stable")
+def _levels(ordered: np.ndarray, ignored: int) -> list[int]:
+    """From each frame's sorted cells, less the `ignored` brightest."""
     low = ordered[:, _STRAY_CELLS]
-    high = ordered[:, -1 - _STRAY_CELLS]
+    high = ordered[:, -1 - ignored]
     is_blank = (high <= _BLANK_LEVEL) & (high - low <= _BLANK_SPREAD)
     return np.where(is_blank, high - low, high).tolist()
 
@@ -83,6 +93,19 @@ def _steps(grids: np.ndarray) -> list[Step]:
     inner_largest = change[_INNER].max(axis=(1, 2)).astype(float)
     shares = (change > 0).sum(axis=(1, 2), dtype=np.uint32) / _CELLS
     return list(map(Step, means.tolist(), inner_largest.tolist(), shares.tolist()))
+
+
+def _order(pixels: np.ndarray, earlier: np.ndarray) -> list[float]:
+    """For each frame, the highest correlation of its `pixels` with their neighbours or the `earlier` ones."""
+    now, before = (stack - stack.mean(axis=(1, 2), keepdims=True, dtype=np.float32) for stack in (pixels, earlier))
+
+    def covariance(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.einsum("nij,nij->n", one, other) / max(1, one[0].size)
+
+    variance = covariance(now, now)
+    pairs = [(now[:, 1:], now[:, :-1]), (now[:, :, 1:], now[:, :, :-1]), (now, before)]
+    shared = np.max([np.abs(covariance(*pair)) for pair in pairs], axis=0)
+    return np.where(variance < _NOISE_SPREAD**2, 1, np.minimum(1, shared / np.maximum(variance, 1))).tolist()
 
 
 class Meter:
@@ -102,6 +125,11 @@ class Meter:
         self._last_cells: list[np.ndarray] = []
         self._held_cells: np.ndarray = self._darkest
         self._levels: list[int] = []
+        self._surround_levels: list[int] = []
+        self._lit: list[np.ndarray] = []
+        self._probes = np.s_[:: math.ceil(height / _GRID[0]), :: math.ceil(width / _GRID[1])]
+        self._probed = [np.zeros((height, width), np.uint8)[self._probes]]
+        self._order: list[float] = []
         self._steps = [Step(0, 0, 0)]
         self._changes: list[int] = []
         self._middle = frames // 2
@@ -113,6 +141,7 @@ class Meter:
         if len(self._waiting) == _BATCH:
             self._work_through_waiting()
         self._waiting.append(cv2.resize(planes[0], _GRID, interpolation=cv2.INTER_AREA))
+        self._probed.append(planes[0][self._probes].copy())
         if index == self._middle:
             scale = min(1, 320 / min(planes.shape[1:]))
             small = [cv2.resize(plane, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for plane in planes]
@@ -125,7 +154,14 @@ class Meter:
                 self._held_cells = cells
         since_last = np.array(self._last_cells + self._waiting)
         grids = since_last[len(self._last_cells) :]
-        self._levels += _levels(grids)
+        cells = grids.reshape(len(grids), -1)
+        ordered = np.sort(cells, kind="stable")
+        self._levels += _levels(ordered, _STRAY_CELLS)
+        self._surround_levels += _levels(ordered, OVERLAY_CELLS)
+        self._lit.append(np.packbits(cells > _BLANK_LEVEL, axis=1))
+        probed = np.array(self._probed)
+        self._order += _order(probed[1:], probed[:-1])
+        self._probed = self._probed[-1:]
         self._steps += _steps(since_last)
         np.minimum(self._darkest, grids.min(axis=0), out=self._darkest)
         np.maximum(self._brightest, grids.max(axis=0), out=self._brightest)
@@ -141,5 +177,12 @@ class Meter:
             change=int((self._brightest - self._darkest).max()),
             stale_first_frame=len(means) > 3 and means[1] > max(1, 3 * max(means[2:])),
             picture=self._picture,
-            course=Course(np.array(self._levels), self._steps, self._changes),
+            course=Course(
+                levels=np.array(self._levels),
+                steps=self._steps,
+                changes=self._changes,
+                surround_levels=np.array(self._surround_levels),
+                lit=np.concatenate(self._lit),
+                order=np.array(self._order),
+            ),
         )

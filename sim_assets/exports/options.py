@@ -29,9 +29,13 @@ class Export(Section, Sparse):
     codec: Codec | None = None
 
 
-class CameraScreen(Section):
+class CameraScreen(Section, Sparse):
+    sparse = ("noise",)
+
     black: bool = True
     frozen: bool = True
+    noise: bool | None = None
+    """On, unless it is false."""
     black_level: Amount = 8
     frozen_level: Amount = 2
     min_motion: Amount = 0.05

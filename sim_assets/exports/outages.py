@@ -1,4 +1,4 @@
-"""Finding the stretch of an episode in which a camera has died: it has gone black, or repeats one picture."""
+"""Finding the stretch of an episode in which a camera has died: it is black, shows noise or repeats one picture."""
 
 import math
 from itertools import pairwise
@@ -6,14 +6,16 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sim_assets.exports.layout import Darkest, Stall
-from sim_assets.exports.measures import Course
+from sim_assets.exports.layout import Darkest, Noise, Stall
+from sim_assets.exports.measures import OVERLAY_CELLS, Course
 from sim_assets.exports.options import CameraScreen
 
 _CLEAR_CHANGE = 8
 """Of a cell's brightness, well above what noise and compression cause."""
 _LEAST_RANGE = 0.01
 """A state value that varies less over the episode does not move."""
+_NOISE_ORDER = 0.3
+_PICTURE_ORDER = 0.5
 
 
 def shortest_outage(frames: int, fps: int) -> int:
@@ -22,12 +24,47 @@ def shortest_outage(frames: int, fps: int) -> int:
 
 
 def darkest_stretch(course: Course, fps: int) -> Darkest:
-    levels = course.levels
+    levels = _levels_without_overlays(course)
     held = sliding_window_view(levels, shortest_outage(len(levels), fps)).max(axis=1)
     black = np.flatnonzero(levels <= CameraScreen().black_level)
     level = int(held.min())
     first = int(np.argmax(held <= max(level, CameraScreen().black_level)))
     return Darkest(level=level, first=first, black_frames=len(black))
+
+
+def _levels_without_overlays(course: Course) -> np.ndarray:
+    """A clock or a label stays lit on a dead camera. Unlike a lit arm, it keeps its place and does not fade in."""
+    levels = course.levels.copy()
+    lit_cells = _count(course.lit)
+    for first, stop in _runs(lit_cells <= OVERLAY_CELLS):
+        ever_lit = _count(np.bitwise_or.reduce(course.lit[first:stop]))
+        is_abrupt = all(lit_cells[frame] > 4 * OVERLAY_CELLS for frame in _frames_around(first, stop, len(levels)))
+        if 0 < ever_lit <= OVERLAY_CELLS and is_abrupt:
+            levels[first:stop] = np.minimum(levels[first:stop], course.surround_levels[first:stop])
+    return levels
+
+
+def _count(bits: np.ndarray) -> np.ndarray:
+    return np.unpackbits(bits, axis=-1).sum(axis=-1)
+
+
+def _runs(flags: np.ndarray) -> list[list[int]]:
+    """The start and stop of each run of true flags."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
+def _frames_around(first: int, stop: int, frames: int) -> list[int]:
+    return [frame for frame in (first - 1, stop) if 0 <= frame < frames]
+
+
+def noise(course: Course, fps: int) -> Noise | None:
+    """The first stretch of noise. It has to cut in or out, since a camera that nears gravel loses its order too."""
+    frames = len(course.order)
+    for first, stop in _runs(course.order < _NOISE_ORDER):
+        around = course.order[_frames_around(first, stop, frames)]
+        if stop - first >= shortest_outage(frames, fps) and (not around.size or around.max() > _PICTURE_ORDER):
+            return Noise(first=first, last=stop - 1)
+    return None
 
 
 def stall(course: Course, state: np.ndarray, fps: int) -> Stall | None:

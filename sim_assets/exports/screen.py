@@ -1,4 +1,4 @@
-"""The frame screen: it holds out an episode with a camera that is black or frozen, throughout or for a stretch."""
+"""The frame screen: it holds out an episode with a camera that is black or frozen, or that turns to noise."""
 
 from sim_assets.common.errors import RejectedEpisode
 from sim_assets.exports.layout import ExportRecord, VideoRecord
@@ -19,7 +19,14 @@ def _findings(record: ExportRecord, screen: Screen) -> list[str]:
                 found.append(f"`{camera}` {black}")
         elif limits.frozen and (frozen := _frozen(video, limits, record.motion)):
             found.append(f"`{camera}` {frozen} although the robot moves")
+        if video.noise and limits.noise is not False and not _is_all_noise(video, record.length):
+            found.append(f"`{camera}` shows noise from frame {video.noise.first} to {video.noise.last}")
     return found
+
+
+def _is_all_noise(video: VideoRecord, frames: int) -> bool:
+    """Random pictures are a common stand-in while a pipeline is tried out, so they are only flagged."""
+    return video.noise is not None and (video.noise.first, video.noise.last) == (0, frames - 1)
 
 
 def _black(video: VideoRecord, limits: CameraScreen, frames: int) -> str | None:
@@ -50,6 +57,8 @@ def flags(record: ExportRecord) -> list[str]:
                 f"The first frame of `{camera}` looks left over from the episode before: it is unlike the next. "
                 "To drop that row, set `skip_rows: 1` (--skip-rows 1)."
             )
+        if _is_all_noise(video, record.length):
+            found.append(f"`{camera}` shows only noise. If it is no camera, set `cameras` without it.")
         darkest = video.darkest
         is_brief = darkest is not None and darkest.level > CameraScreen().black_level
         if darkest and is_brief and darkest.black_frames > int(video.stale_first_frame):
@@ -58,7 +67,7 @@ def flags(record: ExportRecord) -> list[str]:
 
 
 def require_passing(record: ExportRecord, screen: Screen | None) -> None:
-    """Raises `HeldOut` if `screen` finds a camera black or frozen. None lets everything through."""
+    """Raises `HeldOut` if `screen` finds a dead camera. None lets everything through."""
     found = [] if screen is None else _findings(record, screen)
     if found:
         raise HeldOut(

@@ -20,7 +20,7 @@ from sim_assets.exports.encoder import copy_video, encode_video
 from sim_assets.exports.layout import ExportRecord, VideoRecord
 from sim_assets.exports.measures import Measures
 from sim_assets.exports.options import Export
-from sim_assets.exports.outages import darkest_stretch, stall
+from sim_assets.exports.outages import darkest_stretch, noise, stall
 from sim_assets.exports.reader import read_record
 from sim_assets.media import clips, probe
 from sim_assets.media.codecs import DEFAULT_CODEC, MIN_SIDES, Clip, Codec
@@ -167,6 +167,7 @@ def _record(episode: Episode, video: Video, measures: Measures, key: str | None,
         stale_first_frame=measures.stale_first_frame,
         darkest=darkest_stretch(measures.course, episode.fps),
         stall=stall(measures.course, episode.state.values, episode.fps),
+        noise=noise(measures.course, episode.fps),
         histogram=base64.b64encode(measures.histogram.astype("<u4").tobytes()).decode(),
         codec=None if video.codec == DEFAULT_CODEC else video.codec,
         copied=True if copied else None,

@@ -1,11 +1,16 @@
 """The frame screen, on a made-up arm that crosses a table."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pytest
 from PIL import Image
 
 from sim_assets.api import export
+from sim_assets.exports.options import Screen
+from sim_assets.exports.reader import read_record
+from sim_assets.exports.screen import HeldOut, require_passing
 from sim_assets_tests.recordings import write_robosuite
 
 STEPS = 30
@@ -32,7 +37,7 @@ def with_frames(frames, span, value):
     return frames
 
 
-def screened(frames, joints=STEADY, gripper=0 * STEADY):
+def recorded(frames, joints=STEADY, gripper=0 * STEADY):
     path = write_robosuite("lift.hdf5", "robomimic", {0: 1}, STEPS)
     with h5py.File(path, "r+") as file:
         observations = file["data/demo_0/obs"]
@@ -40,12 +45,18 @@ def screened(frames, joints=STEADY, gripper=0 * STEADY):
         observations["agentview_image"] = frames.clip(0, 255).round().astype(np.uint8)
         observations["robot0_joint_pos"][:] = joints[:, None] * np.linspace(0.3, 1, 7)
         observations["robot0_gripper_qpos"][:] = gripper[:, None]
-    (result,) = export(path, "out", accepted_datagen=True, prompt="Lift.")
+    return path
+
+
+def screened(*episode):
+    (result,) = export(recorded(*episode), "out", accepted_datagen=True, prompt="Lift.")
     return result
 
 
 SOUND = film(STEADY)
 SLOW = noisy(film(0 * STEADY), 6)
+SNOW = np.random.default_rng(0).integers(0, 256, SOUND.shape)
+CLOCK = with_frames(0 * SOUND, np.s_[:, 2:5, 2:34], 255 * (SNOW[:, 2:5, 2:34, :1] > 60))
 
 
 @pytest.mark.parametrize(
@@ -53,6 +64,11 @@ SLOW = noisy(film(0 * STEADY), 6)
     [
         (with_frames(0 * SOUND, np.s_[:, 40:45, 40:45], 230), "is nearly black throughout"),
         (noisy(0 * SOUND + 16), "is nearly black throughout"),
+        (CLOCK, "is nearly black throughout"),
+        (np.maximum(CLOCK, noisy(0 * SOUND + 16)), "is nearly black throughout"),
+        (with_frames(SOUND, np.s_[10:], CLOCK[10:]), "goes black at frame 10"),
+        (with_frames(SOUND, np.s_[12:], SNOW[12:]), "shows noise from frame 12 to 29"),
+        (with_frames(SOUND, np.s_[12:20], SNOW[12:20, :, :, :1]), "shows noise from frame 12 to 19"),
         (with_frames(SOUND, np.s_[10:], 0), "goes black at frame 10"),
         (with_frames(SOUND, np.s_[10:18], 0), "goes black at frame 10"),
         (with_frames(SOUND, np.s_[:8], 0), "goes black at frame 0"),
@@ -76,6 +92,10 @@ HALTING = np.minimum(2 * STEADY, 1)
     [
         pytest.param((noisy(0.06 * SOUND, 1),), id="dim"),
         pytest.param((np.where(SOUND > 200, SOUND, 0),), id="a lit arm before a black background"),
+        pytest.param((np.where(film(HALTING) > 200, 230, 0), HALTING), id="a lit arm rests before black"),
+        pytest.param((np.maximum(SOUND, CLOCK),), id="a clock over the picture"),
+        pytest.param((noisy(SOUND, 25),), id="grainy"),
+        pytest.param((with_frames(SOUND, np.s_[:, 70:], SNOW[:, 70:]),), id="gravel in part of the picture"),
         pytest.param((film(4 * STEADY),), id="the arm leaves the view"),
         pytest.param((film(4 * STEADY[::-1]),), id="the arm enters the view late"),
         pytest.param((film(HALTING), HALTING), id="the robot stops"),
@@ -92,6 +112,19 @@ def test_a_camera_that_freezes_while_the_robot_pauses_is_held_out():
     joints = slowing - np.maximum(2 * STEADY - 1, 0)
     assert "is frozen from frame 9 to 29" in screened(film(slowing), joints).reason
     assert screened(film(joints), joints).outcome == "exported"
+
+
+def test_noise_throughout_is_a_warning():
+    result = screened(SNOW)
+    assert result.outcome == "exported" and "`agentview_image` shows only noise" in result.warnings[0]
+
+
+def test_the_noise_test_can_be_switched_off_for_a_camera():
+    export(recorded(with_frames(SOUND, np.s_[12:], SNOW[12:])), "out", prompt="Lift.", screen=False)
+    record = read_record(Path("out"))
+    require_passing(record, Screen(cameras={"agentview_image": {"noise": False}}))
+    with pytest.raises(HeldOut, match="shows noise"):
+        require_passing(record, Screen(cameras={"wrist": {"noise": False}}))
 
 
 def test_a_few_black_frames_are_a_warning():
