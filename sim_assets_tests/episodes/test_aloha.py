@@ -1,6 +1,9 @@
+import io
+
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 from sim_assets.api import ReadOptions, SimAssetsError, find_episodes, read_episode
 from sim_assets.episodes.acceptance import rejection
@@ -52,6 +55,25 @@ def test_jpegs_as_derived_writers_store_them(path, container):
     episode = read_one(path, cameras=["top"])
     assert steps_shown(frames_of(episode)) == [0, 1, 2, 3, 4]
     assert episode.content_digest() == read_one(path).content_digest()
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("PNG", "RGB"), ("PNG", "L"), ("JPEG", "L")])
+def test_pngs_and_grey_jpegs_are_cameras_and_their_damage_is_found(path, kind, mode):
+    def read_with(files):
+        with h5py.File(write_aloha(path, 1), "r+") as file:
+            del file[TOP]
+            file[TOP] = np.array(files)
+        return np.array(frames_of(read_one(path, cameras=["top"], colour_order="rgb")))
+
+    images = [Image.fromarray(picture).convert(mode) for picture in pictures(1, 5)]
+    files = []
+    for image in images:
+        image.save(buffer := io.BytesIO(), kind, quality=100)
+        files.append(buffer.getvalue())
+    expected = np.array([image.convert("RGB") for image in images], int)
+    assert np.abs(read_with(files) - expected).max() <= (2 if kind == "JPEG" else 0)
+    with pytest.raises(SimAssetsError, match=f"frame 4 of `{TOP}` is a damaged {kind}"):
+        read_with([*files[:4], files[4][:-40]])
 
 
 def test_a_mobile_base_is_part_of_the_action(path):

@@ -47,6 +47,10 @@ def test_arenas_cameras_are_exported(cli):
     [
         lambda rgb: rgb.transpose(0, 3, 1, 2),
         lambda rgb: rgb.astype(np.float32),
+        lambda rgb: rgb[:, None],
+        lambda rgb: rgb.transpose(0, 3, 1, 2)[:, None] / 255,
+        lambda rgb: rgb.astype(np.uint16) * 257,
+        lambda rgb: (rgb.astype(np.uint16) << 8 | rgb).astype(">u2"),
         lambda rgb: rgb.transpose(0, 3, 1, 2) / np.float32(255),
         lambda rgb: np.concatenate([rgb, rgb[..., :1]], axis=3).astype(np.int32),
     ],
@@ -62,7 +66,11 @@ def test_channel_first_and_float_pictures_are_the_same_pictures(stored):
         ("obs/cam", frames()[BEFORE] / 255 - 0.4, "without normalising"),
         ("obs/cam", frames()[BEFORE, None].repeat(2, axis=1), "one picture per step"),
         ("obs/cam", np.array([b"\xff\xd8" * 100] * T), "one picture per step"),
-        ("obs/cam", frames()[BEFORE, :, :, :1], "no colour picture"),
+        ("obs/cam", frames()[BEFORE].astype(np.uint16) * 16, "10, 12 or 14 bits"),
+        ("obs/cam", frames()[BEFORE, :, :, :1].astype(np.uint16) * 257, "no colour picture"),
+        ("obs/cam_semantic", frames()[BEFORE, :, :, :1], "no colour picture"),
+        ("obs/depth/cam", frames()[BEFORE, :, :, 0], "no colour picture"),
+        ("obs/voxels", frames()[BEFORE] / 255, "no colour picture"),
         ("obs/cam_depth", np.ones((T, 16, 24, 1), np.float32), "A recipe's `features` takes depth"),
         ("states/camera/front/rgb", frames()[AFTER], "A recipe's `extra` takes it"),
         ("goal_obs/cam", frames()[AFTER], "A recipe's `extra` takes it"),
@@ -73,6 +81,60 @@ def test_channel_first_and_float_pictures_are_the_same_pictures(stored):
 def test_pictures_that_are_left_out_are_named(name, values, said):
     episode = read({name: values})
     assert not episode.cameras and f"`{name}` is left out" in episode.warnings[0] and said in episode.warnings[0]
+
+
+GREY = frames()[BEFORE, :, :, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("cam", GREY), ("cam", GREY[..., None]), ("cam", GREY[:, None]), ("left_ir", GREY.astype(np.uint16) * 257)],
+)
+def test_a_grey_camera_is_taken_with_a_warning(name, stored):
+    episode = read({f"obs/{name}": stored})
+    assert np.array_equal(list(episode.frames(name)), np.stack([GREY] * 3, axis=3))
+    assert "grey camera" in episode.warnings[0] and not only("a.hdf5", cameras=[name]).warnings
+
+
+WHOLE_STATES = {f"states/{JOINTS}": joints()}
+
+
+@pytest.mark.parametrize(
+    ("datasets", "first"),
+    [
+        (WHOLE_STATES | {"obs/cam": frames()[BEFORE]}, 0),
+        (WHOLE_STATES | {"camera_obs/cam": frames()}, 0),
+        (WHOLE_STATES | {f"initial_state/{JOINTS}": None, "obs/joint_pos": joints()[BEFORE], "obs/cam": frames()}, 0),
+        (WHOLE_STATES | {"obs/joint_pos": joints()[AFTER], "obs/cam": frames()[AFTER]}, 1),
+        ({"obs/joint_pos": joints(), "camera_obs/cam": frames()}, 0),
+    ],
+)
+def test_an_extra_row_that_is_shown_to_be_the_last_is_dropped(datasets, first):
+    episode = read(datasets)
+    assert moments(episode) == list(range(first, T))
+    assert np.array_equal(episode.state.values, joints()[first:T])
+    assert np.array_equal(episode.signals[f"states/{JOINTS}"].read(), joints()[first:T])
+    assert np.array_equal(episode.action.values, joints(7, 4)[first:T])
+
+
+@pytest.mark.parametrize(
+    "datasets",
+    [
+        {"camera_obs/cam": frames()},
+        {"camera_obs/cam": frames(), "obs/joint_pos": joints()[BEFORE]},
+        {"obs/cam": frames(), "obs/joint_pos": joints()[[0, *range(T)]]},
+        WHOLE_STATES | {f"initial_state/{JOINTS}": None},
+        {f"states/{JOINTS}": joints()[[*range(1, T + 1), T]], "obs/joint_pos": joints()[BEFORE]},
+    ],
+)
+def test_any_other_extra_row_is_refused_with_its_cause(datasets):
+    with pytest.raises(InvalidEpisode, match="11 rows for 10 actions, and the demo does not show that the extra one"):
+        read(datasets)
+
+
+def test_a_camera_of_another_length_can_be_left_out():
+    episode = read({"obs/cam": frames()[BEFORE], "camera_obs/top": frames()}, cameras=["cam"])
+    assert moments(episode) == list(range(T))
 
 
 def test_a_depth_cameras_colours_are_a_camera_and_next_observations_are_not_mentioned():

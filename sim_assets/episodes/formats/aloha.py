@@ -127,7 +127,7 @@ def _take_cameras(trajectory: Trajectory) -> dict[str, Any]:
     encoded = [stack.path for stack in stacks if isinstance(stack, JpegStack)]
     if not encoded:
         return {}
-    if stated is None:
+    if stated is None and not all(stack.is_grey for stack in stacks if isinstance(stack, JpegStack)):
         trajectory.warnings.append(
             "The file does not say in which order its JPEGs hold the colours. They are read as ALOHA's own loader "
             "reads them, with red and blue swapped back. Look at a preview, and settle it with --colour-order: "

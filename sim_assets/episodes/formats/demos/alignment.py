@@ -13,7 +13,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from sim_assets.common.errors import RejectedEpisode, UnsuitableOptions
+from sim_assets.common.errors import InvalidEpisode, RejectedEpisode, UnsuitableOptions
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.attributes import plain_attribute
@@ -46,6 +46,10 @@ from sim_assets.episodes.signals import changed
 _STATE_SETTING = "`state` in the settings"
 _ACTION_SETTING = "`action` in the settings (--action-source)"
 _XYZW = ("qx", "qy", "qz", "qw")
+
+
+class SurplusRow(InvalidEpisode):
+    """A dataset has a row more than there are actions, and the demo does not show at which end."""
 
 
 @dataclass(frozen=True)
@@ -196,6 +200,16 @@ class Demo:
             f"`{self.root}/{name}` has {len(values)} rows for {self.steps} actions",
         )
         return values[: self.steps].reshape(self.steps, -1)
+
+    def refuse_surplus_row(self, name: str, other_remedy: str) -> None:
+        """Raises if that dataset has one row too many, which is a recorder's habit rather than damage."""
+        node = hdf5.find(self.group, name)
+        if isinstance(node, h5py.Dataset) and node.shape and len(node) == self.steps + 1:
+            raise SurplusRow(
+                f"{self.location}: `{name}` has {len(node)} rows for {self.steps} actions, and the demo does not show "
+                "that the extra one is the last. If row 0 was taken just before the first action, remove the last "
+                f"row, in a copy of the file; otherwise remove the row that is too many, or {other_remedy}."
+            )
 
     def numbers(
         self,

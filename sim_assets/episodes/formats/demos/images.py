@@ -11,8 +11,14 @@ import numpy as np
 from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
-from sim_assets.episodes.hdf5 import require
-from sim_assets.episodes.hdf5_pictures import NoColour, PictureStack, is_image_stack, is_picture_shape, picture_stack
+from sim_assets.episodes.hdf5_pictures import (
+    NoColour,
+    PictureStack,
+    grey_camera_warning,
+    is_image_stack,
+    is_picture_shape,
+    picture_stack,
+)
 from sim_assets.episodes.model import Camera
 
 # These hold the simulator's state, or the pictures of `obs` at another moment.
@@ -63,14 +69,25 @@ def _stacks_under(demo: Demo, group: str, upside_down: bool, spare: int) -> dict
             continue
         if 0 <= len(node) - demo.steps <= spare:
             stacks[name] = stack
+            if stack.is_grey and demo.options.cameras is None:
+                demo.warnings.append(grey_camera_warning(name))
             if not is_observed:
                 demo.warnings.append(
                     f"`{name}` is taken as a camera that is in step with `obs`. To leave it out, set `cameras`."
                 )
         else:
-            require(not is_observed, f"`{path}` has {len(node)} frames for {demo.steps} actions")
+            if is_observed and _may_be_chosen(demo, name):
+                demo.refuse_surplus_row(name, "set `cameras` without it")
+                raise hdf5.Breach(f"`{path}` has {len(node)} frames for {demo.steps} actions")
             demo.warnings.append(f"`{name}` is left out of the cameras: it does not have a frame for each action.")
     return stacks
+
+
+def _may_be_chosen(demo: Demo, name: str) -> bool:
+    chosen = demo.options.cameras
+    return chosen is None or any(
+        camera.rpartition(".")[2] == safe_name(basename(name)).rpartition(".")[2] for camera in chosen
+    )
 
 
 def _name_pictures_of_other_moments(demo: Demo, *, has_cameras: bool) -> None:

@@ -58,7 +58,9 @@ class IsaacLabFormat(DemoFormat):
 def schedule_and_pictures(demo: Demo) -> tuple[Schedule, list[Pictures]]:
     """When the demo's datasets were taken, and the cameras that are stored among them."""
     schedule = schedule_of(demo)
-    pictures = find_images(demo, after=schedule.observations_after)
+    pictures = find_images(
+        demo, after=schedule.observations_after, spare=schedule.spare(after=schedule.observations_after)
+    )
     groups = frozenset(view.dataset.partition("/")[0] for view in pictures)
     return replace(schedule, camera_groups=groups), pictures
 

@@ -128,4 +128,9 @@ def _numbers(demo: Demo, name: str, schedule: Schedule) -> Numbers:
             demo.warnings.append(
                 f"`{name}` is read as x y z w. In a file converted from Isaac Lab 2 it is still w x y z."
             )
-    return demo.numbers(name, after=timing.after, start=timing.start, start_row=timing.start_row, wxyz=wxyz)
+    spare = schedule.spare(after=timing.after)
+    if not spare:
+        demo.refuse_surplus_row(name, "set `state` (--state) to datasets with a row per action")
+    return demo.numbers(
+        name, after=timing.after, start=timing.start, start_row=timing.start_row, wxyz=wxyz, spare=spare
+    )

@@ -35,6 +35,12 @@ class Schedule:
     observations_after: bool = False
     camera_groups: frozenset[str] = frozenset()
     """The members of the demo that hold cameras. All that is in them is taken with the observations."""
+    keeps_the_end: bool = False
+    """Whether the demo shows that a row beyond the actions' is the world after the last one."""
+
+    def spare(self, *, after: bool) -> int:
+        """How many rows a dataset may have beyond the actions'. One that is taken `after` each has the end anyway."""
+        return int(self.keeps_the_end and not after)
 
     def __call__(self, name: str) -> Timing | None:
         group, _, inner = name.partition("/")
@@ -57,6 +63,9 @@ def schedule_of(demo: Demo) -> Schedule:
     """Anything but the recorder's own order becomes a warning of `demo`."""
     start_row = starting_row(demo.file, demo.root)
     name, shift = _shift_of_observations(demo)
+    observed_rows = len(demo.group[name]) if name else None
+    if _states_run_from_start_to_end(demo, start_row, shift, observed_rows):
+        return _schedule_of_whole_states(demo, start_row, name, shift)
     if shift == 0 and _starts_a_step_earlier(demo, start_row):
         demo.warnings.append(
             f"`{name}` is in step with `states`, which begin a step after `initial_state`. "
@@ -85,7 +94,25 @@ def schedule_of(demo: Demo) -> Schedule:
             "taken before each action. It is read as taken after it, as Isaac Lab records it. To have that checked, "
             "store the joints in `obs/joint_pos` too."
         )
-    return Schedule(start_row)
+    return Schedule(start_row, keeps_the_end=shift == _USUAL_SHIFT and observed_rows == demo.steps + 1)
+
+
+def _states_run_from_start_to_end(demo: Demo, start_row: int, shift: int | None, observed_rows: int | None) -> bool:
+    """Whether `states` has T + 1 rows, of which `initial_state` or an observation shows the first to be the start."""
+    if {node.shape[:1] for node in demo.datasets("states").values() if node.shape} != {(demo.steps + 1,)}:
+        return False
+    if _first_step_moves_nothing(demo, start_row):
+        return shift in (None, 0) or (shift == 1 and observed_rows == demo.steps)
+    return shift == 0 and observed_rows == demo.steps and not _starts_a_step_earlier(demo, start_row)
+
+
+def _schedule_of_whole_states(demo: Demo, start_row: int, name: str, shift: int | None) -> Schedule:
+    if shift == 1:
+        demo.warnings.append(
+            f"`{name}` begins a step after `states`, whose first row is `initial_state`. "
+            "So observations and pictures are read as taken after each action."
+        )
+    return Schedule(start_row, states_before=True, observations_after=shift == 1, keeps_the_end=True)
 
 
 def starting_row(file: h5py.File, root: str) -> int:

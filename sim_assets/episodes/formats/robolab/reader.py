@@ -8,7 +8,7 @@ import h5py
 from sim_assets.common.errors import IncompleteEpisode
 from sim_assets.common.names import safe_name
 from sim_assets.episodes import hdf5, videos
-from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.demos.alignment import Demo, SurplusRow
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
 from sim_assets.episodes.formats.isaaclab.reader import (
@@ -77,7 +77,7 @@ class RoboLabFormat(DemoFormat):
             )
         try:
             return _episode(demo, configuration, result)
-        except (hdf5.Breach, videos.UnreadableVideo) as fault:
+        except (hdf5.Breach, SurplusRow, videos.UnreadableVideo) as fault:
             if demo.success is None:  # RoboLab writes that when it closes the demo
                 raise IncompleteEpisode(f"Still being recorded, or interrupted: {fault}") from None
             raise

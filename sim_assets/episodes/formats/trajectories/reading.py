@@ -25,7 +25,14 @@ from sim_assets.episodes.formats.trajectories.jpegs import (
     jpeg_stack,
 )
 from sim_assets.episodes.hdf5 import require
-from sim_assets.episodes.hdf5_pictures import NO_COLOUR_PICTURE, NoColour, PictureStack, is_image_stack, picture_stack
+from sim_assets.episodes.hdf5_pictures import (
+    NO_COLOUR_PICTURE,
+    NoColour,
+    PictureStack,
+    grey_camera_warning,
+    is_image_stack,
+    picture_stack,
+)
 from sim_assets.episodes.hdf5_series import holds_rows, series_of
 from sim_assets.episodes.hdf5_text import watched
 from sim_assets.episodes.model import (
@@ -194,7 +201,7 @@ class Trajectory:
         node = self.nodes[name]
         if not self.has_row_per_step(name):
             return False
-        is_colour = node.dtype == np.uint8 and node.shape[3:] == (3,) and is_image_stack(node)
+        is_colour = node.dtype == np.uint8 and is_image_stack(node) and node.ndim > 3 and node.shape[-1] == 3
         return is_colour or self._holds_picture_files(name)
 
     def take_cameras(self, datasets: Mapping[str, str], is_swapped: IsSwapped = lambda data: False) -> list[Stack]:
@@ -204,10 +211,14 @@ class Trajectory:
         for camera in choose_cameras(list(known), self.location, self.options):
             name = known[camera]
             try:
-                self._stacks[camera] = self._stack(name, is_swapped)
+                stack = self._stack(name, is_swapped)
             except NoColour as reason:
                 self._photographs.remove(name)
                 self.warnings.append(f"`{name}` is left out of the cameras: {reason}.")
+                continue
+            self._stacks[camera] = stack
+            if stack.is_grey and self.options.cameras is None:
+                self.warnings.append(grey_camera_warning(name))
         return list(self._stacks.values())
 
     def _stack(self, name: str, is_swapped: IsSwapped) -> Stack:
