@@ -11,7 +11,8 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import counted
 
 Profile = Annotated[
-    str | None, typer.Option("--source-profile", help="mujoco, preview, high_fidelity, ovrtx, or a YAML file.")
+    str | None,
+    typer.Option("--source-profile", help="mujoco, preview, path_traced, high_fidelity, ovrtx, or a YAML file."),
 ]
 Cameras = Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Instead of the profile's cameras.")]
 Controller = Annotated[str | None, typer.Option(metavar="FILE.py[:CLASS]", help="Your own controller.")]
@@ -252,7 +253,7 @@ def debug_views(
     views: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="ovrtx's selectors. Default: all.")] = None,
     camera: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
     observation: Annotated[int | None, typer.Option(help="The first. Default: where the joints move most.")] = None,
-    backend: Annotated[str | None, typer.Option(help="mujoco or ovrtx.")] = None,
+    backend: Annotated[str | None, typer.Option(help="mujoco, mitsuba or ovrtx.")] = None,
     number: Demo = None,
     format: FormatName = None,
     profile: Profile = None,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets.simulation.backends.base import Backend
+from sim_assets.simulation.backends.base import Backend, CanVary
 from sim_assets.simulation.profiles import Profile, recorded_profile, resolve_profile
 from sim_assets.simulation.scenes.base import Scene
 from sim_assets.simulation.simulators import Simulators
@@ -56,6 +56,8 @@ class States:
             chosen = recorded_profile(self.profile, backend.profile, self.where)
         else:
             chosen = backend.profile()
+            if isinstance(backend, CanVary):  # it draws the same scene, which may lack the standard cameras
+                chosen = chosen.with_cameras((self.profile or {}).get("camera_keys"))
         backend.require_profile(chosen)
         if resolution and wanted:
             chosen.require_resolution(list(resolution))

@@ -1,6 +1,7 @@
 """The path tracer's pictures: against MuJoCo's own renderer, and against what light is known to do."""
 
 import json
+import subprocess
 import sys
 from contextlib import closing
 
@@ -9,7 +10,8 @@ import pytest
 from PIL import Image
 
 from sim_assets.simulation.simulators import Simulators
-from sim_assets.simulation.worker.messages import DEPTH, RGB
+from sim_assets.simulation.worker.messages import DEPTH, KINDS, RGB
+from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE
 from sim_assets_tests.simulation.tracing import Studio, agreement
 
@@ -316,7 +318,7 @@ def test_the_commands_collect_render_and_view(cli, tmp_path):
     denoiser = {"llvm": "oidn", "cuda": "optix"}[runtime["renderer"]["platform"]]
     assert runtime["render_settings"] == {"samples": 3, "seed": 7, "denoiser": denoiser, "not_drawn": []}
 
-    options = ("--backend", "mujoco", "--cameras", "front", "--resolution", 16, 16, "--observations", 9)
+    options = ("--backend", "mujoco", "--resolution", 16, 16, "--observations", 9)
     assert cli("render", episode, "raster", *options).code == 0
     traced, raster = (
         np.array(Image.open(tmp_path / name / f"front/{RGB}/rgb_0009.png")) for name in ("again", "raster")
@@ -335,3 +337,24 @@ def test_without_the_extra_it_is_not_configured_and_says_what_to_install(cli, ep
     assert (
         report["passed"] and {row["name"]: row["status"] for row in report["backends"]}["mitsuba"] == "not configured"
     )
+
+
+def test_frames_do_not_hold_dr_jits_memory():
+    """The worker frees them on another thread, where that could deadlock, and would leak on a card."""
+    script = f"""
+from sim_assets.simulation.backends.mitsuba.profile import PathTracedProfile
+from sim_assets.simulation.backends.mitsuba.worker import start
+
+service = start()
+profile = PathTracedProfile(resolution=[16, 16], camera_keys=["eye"], denoise=False).model_dump()
+text = '<mujoco><worldbody>{OBLIQUE}</worldbody></mujoco>'
+service.open(dict(text=text, where="", assets={{}}, hidden_groups=[]), profile, [])
+for frame in service.render(list(service.settle(1, 0)), {list(KINDS)}):
+    for pictures in frame.values():
+        owner = pictures["eye"]
+        while getattr(owner, "base", None) is not None:
+            owner = owner.base
+        print(type(owner).__name__ == "ndarray" and owner.flags.owndata)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=CHECKOUT)
+    assert result.stdout.split() == ["True"] * 3, result.stderr

@@ -1,5 +1,6 @@
 """Keeping a description on the device, and drawing it."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -37,11 +38,23 @@ def _recorded(function: Callable) -> Callable:
 
     Its last argument must never change in size: Dr.Jit 1.5 would replay it, and write past the end of the result.
     """
-    return dr.freeze(function, auto_opaque=False, warn_after=2**31)
+    frozen = dr.freeze(function, auto_opaque=False, warn_after=2**31)
+
+    def call(*arguments: Any) -> Any:
+        gc.disable()  # or another thread's turn at collecting could free an array: see `_fetched`
+        try:
+            return frozen(*arguments)
+        finally:
+            gc.enable()
+
+    return call
 
 
 def _fetched(values: dr.ArrayBase) -> np.ndarray:
-    """A copy, since Dr.Jit 1.5 leaks a card's pinned memory that another thread lets go of, as the sender would."""
+    """A copy, because the thread that sends it must not free Dr.Jit's memory.
+
+    In Dr.Jit 1.5 that deadlocks with a recorded function's call, and leaks a card's pinned memory.
+    """
     return values.numpy().copy()
 
 
