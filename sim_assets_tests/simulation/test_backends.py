@@ -146,8 +146,15 @@ def constants_of(tree):
 
 
 def test_nothing_outside_a_back_ends_package_names_or_imports_it():
-    """In `simulation` no other string is a back end's name. In the layers above it, none is compared with one."""
-    names = {backend.name for backend in registry.all_backends()}
+    """In `simulation` no other string is a back end's name. In the layers above it, none is compared with one.
+
+    A back end that extends another may use that one.
+    """
+    backends = registry.all_backends()
+    names = {backend.name for backend in backends}
+    extended = {
+        backend.name: {base.name for base in backends if isinstance(backend, type(base))} for backend in backends
+    }
     found = set()
     for path in PACKAGE.rglob("*.py"):
         layer = path.relative_to(PACKAGE).parts[0]
@@ -159,7 +166,8 @@ def test_nothing_outside_a_back_ends_package_names_or_imports_it():
         )
         used = set().union(*map(constants_of, searched))
         used |= {name.removeprefix("sim_assets.simulation.backends.").partition(".")[0] for name in imports_of(tree)}
-        found |= {(str(path.relative_to(PACKAGE)), name) for name in names & used if name not in path.parts[-3:]}
+        own = set().union(*(extended.get(part, ()) for part in path.relative_to(PACKAGE).parts))
+        found |= {(str(path.relative_to(PACKAGE)), name) for name in names & used - own}
     assert found == {
         ("simulation/options.py", "mujoco"),  # the default
         ("simulation/scenes/mjcf.py", "mujoco"),  # an XML tag
