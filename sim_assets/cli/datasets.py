@@ -89,11 +89,16 @@ def trace(
     if as_json:
         print_json(found)
         return
-    options = ", ".join(f"{key} {value}" for key, value in found["options"].items() if value is not None)
+    listed = {key: value for key, value in found["options"].items() if value is not None and key != "render"}
+    options = ", ".join(f"{key} {value}" for key, value in listed.items())
     verdict = "no result at hand"
     if found["qa"] is not None:
         verdict = " ".join(str(part) for part in found["qa"].values() if part)
     shown = {**found, "options": options, "qa": verdict, "edits": edit_in_words(found["edits"])}
+    if render := found["options"].get("render"):
+        shown["rendered"] = (
+            f"by {render['backend']} on {render['renderer']}, in the profile {render['profile']['name']}"
+        )
     if variant := found["variant"]:
         shown["variant"] = f"{variant['number']}, with the seed {variant['seed']}; --json has its values"
     print_table([item for item in shown.items() if item[1] is not None], indent="")

@@ -46,7 +46,7 @@ def collect(
     attempts: Annotated[int, typer.Option(help="Per task. Those already recorded count.")] = 3,
     seed: int = 0,
     profile: Profile = None,
-    backend: str = "mujoco",
+    backend: Annotated[str, typer.Option(help="mujoco, mitsuba (path traced) or isaacsim.")] = "mujoco",
     scene: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your own MJCF scene; for isaacsim, a stage description.")
     ] = None,
@@ -96,7 +96,9 @@ def render(
     output: Annotated[Path, typer.Argument(help="Gets <camera>/rgb/rgb_0000.png and its siblings.")],
     observations: Annotated[list[int] | None, typer.Option(metavar="ID...", help="Default: all.")] = None,
     profile: Profile = None,
-    backend: Annotated[str | None, typer.Option(help="Default: the simulator that recorded the episode.")] = None,
+    backend: Annotated[
+        str | None, typer.Option(help="Such as mitsuba, to path trace. Default: the one that recorded the episode.")
+    ] = None,
     cameras: Cameras = None,
     resolution: Annotated[
         list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Instead of the recorded one.")
@@ -253,7 +255,9 @@ def debug_views(
     views: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="ovrtx's selectors. Default: all.")] = None,
     camera: Annotated[str | None, typer.Option(help="Default: the first.")] = None,
     observation: Annotated[int | None, typer.Option(help="The first. Default: where the joints move most.")] = None,
-    backend: Annotated[str | None, typer.Option(help="mujoco, mitsuba or ovrtx.")] = None,
+    backend: Annotated[
+        str | None, typer.Option(help="mujoco, mitsuba or ovrtx. Default: the one that recorded.")
+    ] = None,
     number: Demo = None,
     format: FormatName = None,
     profile: Profile = None,

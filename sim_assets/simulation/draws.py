@@ -11,7 +11,6 @@ from sim_assets.common.fingerprint import digest
 from sim_assets.common.paths import local_path, resolve
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.discovery import find_episodes
-from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanCollect
 from sim_assets.simulation.backends.registry import able_to, backend_named
@@ -142,7 +141,7 @@ def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:
     scene = backend.load_scene(path_of(collection.scene)) if collection.scene else None
     if collection.profile:
         named.require_resolution(collection.resolution)
-    cameras = collection.cameras or _cameras_of(scene, named)
+    cameras = collection.cameras or (scene.cameras_instead(named.camera_keys) if scene else [])
     profile = named.with_resolution(collection.resolution).with_cameras(cameras)
     changed = overrides(named.model_dump(), profile)
     provenance = _read_provenance(path_of(collection.provenance)) if collection.provenance else {}
@@ -153,14 +152,6 @@ def draws(collection: Collection, relative_to: Path = Path()) -> Iterator[Draw]:
         for index in range(attempts):
             commands = streams[index] if streams else None
             yield Draw(collection, backend, profile, changed, scene, controller, provenance, task, index, commands)
-
-
-def _cameras_of(scene: StoredScene | None, profile: Profile) -> list[str]:
-    """Returns the scene's own cameras, unless the profile names some or the scene has the standard five."""
-    if scene is None or profile.camera_keys != list(STANDARD_CAMERAS):
-        return []
-    own = scene.camera_names()
-    return [] if set(STANDARD_CAMERAS) <= set(own) else own
 
 
 def _require_driver(collection: Collection, backend: CanCollect) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sim_assets.simulation.backends.base import Backend, CanVary
+from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.profiles import Profile, recorded_profile, resolve_profile
-from sim_assets.simulation.scenes.base import Scene
+from sim_assets.simulation.scenes.base import Scene, StoredScene
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.worker.messages import Document, LightMove, Opened, Snapshot
 from sim_assets.simulation.worker.process import Worker
@@ -43,8 +43,9 @@ class States:
         resolution: Sequence[int] | None = None,
         backend: Backend | None = None,
     ) -> Profile:
-        """Returns the `wanted` profile, or else the recorded one; for another `backend`, that one's default.
+        """Returns the `wanted` profile, or else the recorded one; for another `backend`, that one's own.
 
+        One that names no cameras takes the recorded ones, if the scene lacks the standard five.
         Refuses a profile that is not the back end's kind, and a resolution that conflicts with a `wanted` one.
         """
         backend = backend or self.backend
@@ -55,13 +56,17 @@ class States:
         elif backend is self.backend:
             chosen = recorded_profile(self.profile, backend.profile, self.where)
         else:
-            chosen = backend.profile()
-            if isinstance(backend, CanVary):  # it draws the same scene, which may lack the standard cameras
-                chosen = chosen.with_cameras((self.profile or {}).get("camera_keys"))
+            chosen = backend.profile_for(self)
         backend.require_profile(chosen)
         if resolution and wanted:
             chosen.require_resolution(list(resolution))
-        return chosen.with_resolution(resolution).with_cameras(cameras or self.cameras)
+        return chosen.with_resolution(resolution).with_cameras(cameras or self.cameras or self._own_cameras(chosen))
+
+    def _own_cameras(self, profile: Profile) -> list[str]:
+        if not isinstance(self.scene, StoredScene) or not (in_scene := self.scene.cameras_instead(profile.camera_keys)):
+            return []
+        recorded = (self.profile or {}).get("camera_keys", [])
+        return recorded if recorded and set(recorded) <= set(in_scene) else in_scene
 
     def for_backend(self, backend: Backend, profile: Profile, simulators: Simulators) -> "States":
         """Returns the same states as `backend` restores them. Refuses if it cannot."""

@@ -318,8 +318,11 @@ def test_the_commands_collect_render_and_view(cli, tmp_path):
     denoiser = {"llvm": "oidn", "cuda": "optix"}[runtime["renderer"]["platform"]]
     assert runtime["render_settings"] == {"samples": 3, "seed": 7, "denoiser": denoiser, "not_drawn": []}
 
-    options = ("--backend", "mujoco", "--resolution", 16, 16, "--observations", 9)
-    assert cli("render", episode, "raster", *options).code == 0
+    other = cli("render", episode, "raster", "--backend", "mujoco", "--observations", 9, "--json").json
+    assert (other["cameras"], other["profile"]["resolution"]) == (["front"], [16, 16])  # as recorded
+    named = cli("render", episode, "named", "--source-profile", "tiny.yaml", "--observations", 9, "--json").json
+    assert named["cameras"] == ["front"]
+    assert "or the back end `mujoco`" in cli("render", episode, "named", "--source-profile", "preview").err
     traced, raster = (
         np.array(Image.open(tmp_path / name / f"front/{RGB}/rgb_0009.png")) for name in ("again", "raster")
     )

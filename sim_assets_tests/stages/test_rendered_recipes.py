@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from sim_assets.api import trace
+from sim_assets.simulation.variants.textures import Textures
 from sim_assets_tests import lerobot_sources, readback
 from sim_assets_tests.stages import balls
 from sim_assets_tests.stages.balls import ball_at, cook, projected, seen_at
@@ -161,6 +162,7 @@ def test_only_scenery_changes_its_colour_unless_the_user_says_otherwise(rolling,
     told = ("--instruction", "Roll it over the grey table.", "--home", rolling.home.root)
     assert cli("edit", "balls/task_0000/attempt_000000_g0", *told).code == 0
     assert changed() == set()
+    assert "No part of the scene counts as scenery" in " ".join(rolling.status()["datasets"][-1]["warnings"])
 
 
 def test_a_users_picture_lies_on_the_table_in_every_row_and_camera(rolling, tmp_path):
@@ -169,9 +171,11 @@ def test_a_users_picture_lies_on_the_table_in_every_row_and_camera(rolling, tmp_
     Image.new("P", (30, 20), (0, 200, 0)).save(folder / "Lawn.PNG")
     (folder / "._Lawn.PNG").write_bytes(b"what macOS leaves")
     (folder / "notes.txt").write_text("no picture")
+    (folder / "IMG_1.HEIC").write_text("a phone's")
     variants = {"count": 1, "vary": "materials", "materials": {"textures": "../pictures", "textured": 1}}
     _, variant = cook(rolling, render={"cameras": ["agentview", ABOVE]}, variants=variants, features="calibration")
     assert trace(rolling.dataset("train"), 1)["variant"]["values"]["materials"]["paint"]["texture"] == "größe/Lawn.PNG"
+    assert "not read, such as größe/IMG_1.HEIC" in " ".join(rolling.status()["datasets"][-1]["warnings"])
     for camera in ("agentview", "above"):
         assert balls.pure(colours(variant, camera, TABLE), 1).all()
 
@@ -182,6 +186,17 @@ def test_a_users_picture_lies_on_the_table_in_every_row_and_camera(rolling, tmp_
     assert rolling.redone["variant_renders"] == 1
     darker = colours(variant, "above", TABLE) / colours(original, "above", TABLE)
     assert np.allclose(darker, 20_000 / 65_535 / 0.7, atol=0.05)
+
+
+def test_a_phones_photo_in_a_linked_folder_is_read_once_and_its_thumbnail_never(tmp_path):
+    for folder in ("pictures", "drive/@eaDir"):
+        (tmp_path / folder).mkdir(parents=True)
+    Image.new("L", (8064, 6048), 90).save(tmp_path / "drive/photo.jpg")
+    Image.new("L", (8, 8)).save(tmp_path / "drive/@eaDir/SYNOPHOTO_THUMB_M.jpg")
+    (tmp_path / "pictures/linked").symlink_to(tmp_path / "drive")
+    (tmp_path / "drive/back").symlink_to(tmp_path / "pictures")
+    pictures = Textures.in_folder(tmp_path / "pictures", "`textures`").pictures(seed=0)
+    assert list(pictures) == ["linked/photo.jpg"] and (pictures["linked/photo.jpg"] == 90).all()
 
 
 def test_lights_change_by_the_stated_factor(rolling):
@@ -217,7 +232,7 @@ class Restyle(Controller):
 """
 
 
-def test_a_look_changes_what_the_controller_has_set_but_leaves_its_later_signal(platform, tmp_path):
+def test_a_look_changes_what_the_controller_has_set_but_leaves_its_later_signal(platform, tmp_path, cli):
     balls.collect_balls(tmp_path, attempts=1, controller=RESTYLING).rename(platform.source)
     (tmp_path / "pictures").mkdir()
     Image.new("RGB", (8, 8), (0, 255, 0)).save(tmp_path / "pictures" / "lawn.png")
@@ -229,6 +244,7 @@ def test_a_look_changes_what_the_controller_has_set_but_leaves_its_later_signal(
     }
     original, variant = cook(platform, variants=variants, features="calibration")
     drawn = trace(platform.dataset("train"), 1)["variant"]["values"]
+    assert "by mujoco on " in cli("trace", platform.dataset("train"), 1).out
     assert drawn["materials"]["matt"]["texture"] == "lawn.png"
     table = colours(variant, "agentview", TABLE)
     assert balls.pure(table[:2], 1).all() and balls.pure(table[2:], 2).all()

@@ -77,12 +77,19 @@ class Backend:
     def named_profiles(self) -> list[Profile]:
         return [self.profile()]
 
+    def profile_for(self, states: States) -> Profile:
+        """Returns its profile for another back end's states, where the user names none."""
+        return self.profile()
+
     def require_profile(self, profile: Profile) -> None:
         """Refuses another renderer's profile."""
+        from sim_assets.simulation.backends.registry import all_backends
+
         if not isinstance(profile, self.profile):
+            suited = " or ".join(f"`{other.name}`" for other in all_backends() if isinstance(profile, other.profile))
             raise SimAssetsError(
                 f"The profile `{profile.name}` needs {profile.needs}, which the back end `{self.name}` is not. "
-                f"Choose a profile for {self.profile.needs}, such as `{self.profile().name}`."
+                f"Choose a profile for {self.profile.needs}, such as `{self.profile().name}`, or the back end {suited}."
             )
 
     def require_ready(self, python: str, settings: Simulator, environment: Mapping[str, str]) -> None:

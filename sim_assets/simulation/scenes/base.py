@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
+
 
 class Scene(ABC):
     @abstractmethod
@@ -35,6 +37,13 @@ class StoredScene(Scene):
     def camera_names(self) -> list[str]:
         """Returns the cameras to record if it lacks the standard five. By default none: it must have those."""
         return []
+
+    def cameras_instead(self, of_profile: Sequence[str]) -> list[str]:
+        """Returns its own cameras, unless the profile names some or it has the standard five."""
+        if list(of_profile) != list(STANDARD_CAMERAS):
+            return []
+        own = self.camera_names()
+        return [] if set(STANDARD_CAMERAS) <= set(own) else own
 
     def embedded(self) -> dict[str, Any]:
         """Returns the keys that a replay's record keeps of it, which has no file beside it."""

@@ -10,9 +10,12 @@ from PIL import Image, ImageOps
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, file_sha256
 from sim_assets.common.lfs import pointer_message
+from sim_assets.common.names import counted
 from sim_assets.media.sizes import TooLarge, require_size
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+_UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".jxl", ".gif", ".dng", ".exr", ".hdr", ".tga", ".dds", ".psd", ".svg")
+_HIDDEN = (".", "__MACOSX", "@eaDir")  # the last holds a Synology drive's thumbnails
 _PER_LOOK = 4
 _SIDE = 512
 _PATTERN_SIDE = 256
@@ -25,15 +28,26 @@ class Textures:
 
     folder: Path | None = None
     names: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()
+    """The pictures there that are of another format."""
 
     @classmethod
     def in_folder(cls, folder: Path, setting: str) -> "Textures":
         """Every picture below it, but for hidden ones. Refuses a folder that has none."""
-        names = tuple(sorted(path.relative_to(folder).as_posix() for path in picture_files(folder)))
+        found = sorted(path.relative_to(folder).as_posix() for path in picture_files(folder))
+        names = tuple(name for name in found if name.lower().endswith(_SUFFIXES))
         if not names:
             fault = f"holds no picture ({', '.join(_SUFFIXES)})" if folder.is_dir() else "is no folder"
             raise SimAssetsError(f"{folder}: {fault}. Name a folder of pictures in {setting}.")
-        return cls(folder, names)
+        return cls(folder, names, tuple(name for name in found if name.lower().endswith(_UNREAD_SUFFIXES)))
+
+    def warnings(self) -> list[str]:
+        if not self.unread:
+            return []
+        return [
+            f"{self.folder}: has {counted(len(self.unread), 'picture')} in a format that is not read, such as "
+            f"{self.unread[0]}. Convert to JPEG or PNG what the variants should use."
+        ]
 
     def chosen(self, seed: int) -> list[str]:
         """The few that a look chooses among. A picture that is added to the folder changes few looks' choice."""
@@ -60,10 +74,18 @@ class Textures:
 
 
 def picture_files(folder: Path) -> list[Path]:
+    """Also those that are not read. Links to folders are followed, each folder once."""
     found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        found += [Path(parent, name) for name in sorted(files) if name.lower().endswith(_SUFFIXES) and name[0] != "."]
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+        pictures = (name for name in files if name.lower().endswith(_SUFFIXES + _UNREAD_SUFFIXES))
+        found += [Path(parent, name) for name in sorted(pictures) if not name.startswith(".")]
     return found
 
 
@@ -71,6 +93,7 @@ def _load(path: Path) -> np.ndarray:
     """Its middle, turned as a viewer shows it, and on white where it is transparent."""
     try:
         with Image.open(path) as stored:
+            stored.draft(None, (2 * _SIDE, 2 * _SIDE))  # a phone's JPEG is over the limit, but can be decoded smaller
             require_size(*stored.size)
             picture = ImageOps.exif_transpose(stored)
     except TooLarge as fault:

@@ -95,6 +95,10 @@ class LookRequest(TypedDict):
     """What the script had changed of the model by the episode's first row, as its snapshot has it."""
 
 
+SKY = "(sky)"
+"""Its name among a look's materials."""
+
+
 class Look(TypedDict, total=False):
     """The values that were drawn, by the name of the light, surface or camera."""
 

@@ -21,6 +21,7 @@ from sim_assets.simulation.variants import folders
 from sim_assets.simulation.variants.folders import RenderRecord
 from sim_assets.simulation.variants.orders import Order, RecipeRenders, order_of
 from sim_assets.simulation.variants.rendering import render_order
+from sim_assets.simulation.worker.messages import SKY
 from sim_assets.stages.base.recordings import Recorded, reopen
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import with_outputs
@@ -149,11 +150,13 @@ def _warnings(order: Order, record: RenderRecord) -> list[str]:
     ]
     if not_drawn := (record.runtime.get("render_settings") or {}).get("not_drawn"):
         warnings.append(f"`{record.backend}` does not draw all of the scene: {'; '.join(not_drawn)}")
-    if order.look and "materials" in record.look and not record.look["materials"]:
+    if order.look and "materials" in record.look and record.look["materials"].keys() <= {SKY}:
         warnings.append(
             "No part of the scene counts as scenery, so no material was varied. Name some in "
             "`variants.materials.recolour`."
         )
+    if order.look:
+        warnings += order.look.textures.warnings()
     warnings += [
         f"`{pattern}` in `variants.materials` matches no geom, body or material of the scene."
         for pattern in record.unmatched

@@ -18,7 +18,7 @@ from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.simulation.backends.base import CanCollect, CanPreviewScenes, CanShareGeometry, CanVary, CanView
 from sim_assets.simulation.backends.mujoco.profile import MujocoProfile
 from sim_assets.simulation.backends.mujoco.worker.tasks import FAMILIES
-from sim_assets.simulation.profiles import Profile
+from sim_assets.simulation.profiles import Profile, recorded_profile
 from sim_assets.simulation.recorded import source_episode_states
 from sim_assets.simulation.replay.stepping import ReplaysInWorker
 from sim_assets.simulation.scenes.mjcf import MjcfScene, load_scene, recorded_scene, robosuite_scene
@@ -59,6 +59,13 @@ class Mujoco(CanCollect, CanVary, ReplaysInWorker, CanView, CanShareGeometry, Ca
         if location.format == lerobot.FORMAT:
             return self._robocasa_states(location)
         return self._robosuite_states(location)
+
+    def profile_for(self, states: States) -> Profile:
+        """With the recorded cameras and size, so that only the renderer differs."""
+        if not isinstance(states.backend, Mujoco) or not states.profile:
+            return self.profile()
+        recorded = recorded_profile(states.profile, states.backend.profile, states.where)
+        return self.profile().with_resolution(recorded.resolution).with_cameras(recorded.camera_keys)
 
     def adopt(self, states: States, profile: Profile, simulators: Simulators) -> States:
         """Back ends that differ only in their renderer restore each other's states."""

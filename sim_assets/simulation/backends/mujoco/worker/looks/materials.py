@@ -9,9 +9,8 @@ import numpy as np
 
 from sim_assets.simulation.backends.mujoco.worker.looks.chance import Chance
 from sim_assets.simulation.backends.mujoco.worker.looks.scenery import any_matches, changeable_geoms, names_of
-from sim_assets.simulation.worker.messages import Document, LookRequest
+from sim_assets.simulation.worker.messages import SKY, Document, LookRequest
 
-SKY = "(sky)"
 _PREFIX = "sim_assets_look/"
 _UNSET_RGBA = [0.5, 0.5, 0.5, 1]
 _COLOUR_ROLE = int(mujoco.mjtTextureRole.mjTEXROLE_RGB)
