@@ -129,9 +129,9 @@ def _take_cameras(trajectory: Trajectory) -> dict[str, Any]:
         return {}
     if stated is None and not all(stack.is_grey for stack in stacks if isinstance(stack, JpegStack)):
         trajectory.warnings.append(
-            "The file does not say in which order its JPEGs hold the colours. They are read as ALOHA's own loader "
-            "reads them, with red and blue swapped back. Look at a preview, and settle it with --colour-order: "
-            "`bgr` if the colours are right, and `rgb` if not."
+            "The file does not say in which order its JPEGs or PNGs hold the colours. They are read as ALOHA's "
+            "own loader reads them, with red and blue swapped back. Look at a preview, and settle it with "
+            "--colour-order: `bgr` if the colours are right, and `rgb` if not."
         )
     _check_lengths(trajectory, encoded)
     return {"colour_order": stated or "bgr"}
