@@ -54,7 +54,7 @@ def export(
     colour_order: ColourOrder = None,
     camera_order: CameraOrder = None,
     no_screen: Annotated[
-        bool, typer.Option("--no-screen", help="Keep episodes with a black or frozen camera.")
+        bool, typer.Option("--no-screen", help="Keep episodes with a black, frozen or noisy camera.")
     ] = False,
     update: Annotated[
         bool, typer.Option("--update", help="Replace damaged and outdated exports; remove withdrawn ones.")

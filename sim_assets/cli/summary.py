@@ -65,10 +65,8 @@ def _print_episodes(status: Status) -> set[tuple[Partition, str | None]]:
     print_grouped(
         (standing.state, f"{standing.partition}/{standing.source.name}", str(standing.reason)) for standing in unusual
     )
-    for warning, count in warnings.most_common(_MAX_LINES):
-        say(f"  warning for {counted(count, 'episode')}: {warning}")
-    for warning in status.warnings()[:_MAX_LINES]:
-        say(f"  warning: {warning}")
+    _print_warnings([f"warning for {counted(count, 'episode')}: {text}" for text, count in warnings.most_common()])
+    _print_warnings([f"warning: {text}" for text in status.warnings()])
     return {(standing.partition, standing.reason) for standing in unusual[:_MAX_LINES]}
 
 
@@ -87,9 +85,14 @@ def _print_datasets(status: Status) -> None:
         ]
         for dataset in datasets
     )
-    warnings = [f"{dataset.name}: {warning}" for dataset in datasets for warning in dataset.warnings]
-    for warning in warnings[:_MAX_LINES]:
-        say(f"  warning for {warning}")
+    _print_warnings([f"warning for {dataset.name}: {text}" for dataset in datasets for text in dataset.warnings])
+
+
+def _print_warnings(lines: list[str]) -> None:
+    for line in lines[:_MAX_LINES]:
+        say(f"  {line}")
+    if len(lines) > _MAX_LINES:
+        say(f"  and {counted(len(lines) - _MAX_LINES, 'more warning')}; `sim-assets status --json` has them all")
 
 
 def _print_renders(status: Status) -> None:

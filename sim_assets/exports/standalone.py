@@ -121,7 +121,7 @@ def export(
         mirror: Swaps the pictures' left and right.
         colour_order: `bgr` for pictures that are stored with red and blue swapped, `rgb` for those that are not.
         camera_order: The cameras of RoboLab's side-by-side video, from the left.
-        screen: Whether to hold out episodes with a camera that is black or frozen.
+        screen: Whether to hold out episodes with a camera that is black or frozen, or turns to noise.
         update: Replaces damaged and outdated exports, and removes those of episodes that are no longer accepted.
         progress: Called with a label, the number of episodes done and their total.
 

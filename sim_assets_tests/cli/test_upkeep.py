@@ -181,3 +181,10 @@ def test_prune_deletes_old_runs_but_not_a_partitions_latest(cli):
     assert runs() == newest_first[: history["runs"]]
     assert {path.stem for path in home.dagster.glob("history/runs/*-*.db")} == set(runs())
     assert cli("run", "--json").json["runs"] == 0
+
+
+def test_status_counts_the_warnings_that_it_does_not_show(platform, cli):
+    record_attempt(platform.source, 1)
+    platform.update(("source_episodes",))
+    platform.configure(exclude=[f"nowhere_{number}" for number in range(14)])
+    assert "and 2 more warnings" in cli("status", "--home", platform.home.root).out

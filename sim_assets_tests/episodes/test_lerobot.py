@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sim_assets.api import ReadOptions, SimAssetsError, export, find_episodes, read_episode, to_lerobot
+from sim_assets.api import ReadOptions, SimAssetsError, export, find_episodes, read_episode, to_lerobot, validate
 from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.formats import episode_fingerprint, source_stamp
 from sim_assets.episodes.formats.lerobot import tables
@@ -312,3 +312,12 @@ def test_states_that_are_not_the_rows_are_not_rendered(tmp_path, cli, change, me
     result = cli("render", source, "rendered")
     assert result.code != 0
     assert message in result.err
+
+
+def test_validate_takes_a_dataset_among_other_recordings(tmp_path):
+    write_dataset(tmp_path / "cups", "v3.0", {1: 3, 2: 3})
+    with pytest.raises(SimAssetsError, match="is a folder of datasets"):
+        validate(tmp_path)
+    record_attempt(tmp_path, 3)
+    result = validate(tmp_path)
+    assert (result.kind, result.checked, result.passed) == ("episodes", 3, True)
