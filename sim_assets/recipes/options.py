@@ -13,6 +13,7 @@ from sim_assets.exports.options import EvenSize
 from sim_assets.media.codecs import Codec
 from sim_assets.publishing.targets import BadTarget, parse_target
 from sim_assets.recipes.render_options import Render, Variants
+from sim_assets.recipes.where import with_known_keys
 
 FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
 FEATURE_GROUPS: tuple[FeatureGroup, ...] = get_args(FeatureGroup)
@@ -80,7 +81,7 @@ class Action(State):
 
 class Recipe(Section):
     families: Texts
-    where: JqExpression | None = None
+    where: Annotated[JqExpression, AfterValidator(with_known_keys)] | None = None
     drop_duplicates: bool = False
 
     cameras: Cameras | None = None

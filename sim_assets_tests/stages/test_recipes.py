@@ -9,6 +9,7 @@ import pytest
 from sim_assets.api import SimAssetsError, trace
 from sim_assets.episodes.formats.source.manifest import MANIFEST
 from sim_assets.home.context import Context
+from sim_assets.recipes.where import WHERE_KEYS
 from sim_assets.stages.graph.assets import tasks
 from sim_assets_tests import readback
 from sim_assets_tests.factories import (
@@ -132,7 +133,7 @@ def test_a_lower_rate_is_refused_for_actions_that_may_be_relative(platform):
         ({"features": ["depth"]}, "no `depth`"),
         ({"features": ["depth"], "format": "v2.1"}, "v2.1 has no `depth`"),
         ({"extra": {"action": "robot/q"}}, "has a `action` already"),
-        ({"where": ".episode.lenght > 1"}, "takes no episode"),
+        ({"where": ".episode.length > 100"}, "takes no episode"),
         ({"where": ".episode.length"}, r"recipes\.train\.where"),
         ({"families": ["jras"]}, "matches no family"),
         ({"like": "nowhere"}, "has no meta/info.json"),
@@ -299,3 +300,53 @@ def test_a_recipe_is_a_partition_that_run_builds(platform, cli):
     assert camera["info"]["video.codec"] == "av1" and marks(platform) == [1]
     assert cli("run", "--home", platform.home.root, "--json").json["runs"] == 0
     assert cli("verify", "--home", platform.home.root).code == 0
+
+
+def test_the_frame_screen_judges_a_camera_that_only_the_recipe_takes(platform):
+    def blind_wrist(mark, step, camera, *rest):
+        return picture(mark, step, camera, *rest) * np.uint8(camera == 0)
+
+    record_attempt(platform.source, 1, cameras=TWO)
+    record_attempt(platform.source, 2, cameras=TWO, paint=blind_wrist)
+    settings = {"export": {"cameras": ["left"]}}
+    cameras = {"left": "top", "wrist": "hand"}
+
+    def require_held_out():
+        cook(platform, settings, cameras=cameras)
+        assert marks(platform) == [1] and platform.marks() == [1, 2] and not platform.failed_checks()
+        assert "`wrist` is black throughout" in reasons(platform)[1]
+        assert any("lacks 1 episode" in warning for warning in platform.status()["datasets"][1]["warnings"])
+        assert "| Held out by the frame screen | 1 |" in (platform.dataset("train") / "README.md").read_text()
+
+    require_held_out()
+    cook(platform, settings | {"screen": {"cameras": {"wrist": {"black": False}}}}, cameras=cameras)
+    assert marks(platform) == [1, 2]
+    require_held_out()
+
+
+def test_status_tells_of_a_refused_recipe_until_it_is_corrected(platform):
+    record_attempt(platform.source, 1, cameras=["left"])
+    for _ in ("before it has a dataset", "and after"):
+        with pytest.raises(SimAssetsError):
+            cook(platform, cameras=["lfet"])
+        (failed,) = platform.status()["failed_checks"]
+        assert failed["partition"] == "train" and "no camera `lfet`" in failed["reason"]
+        cook(platform, cameras=["left"])
+        assert marks(platform) == [1] and not platform.failed_checks()
+
+
+@pytest.mark.parametrize("key", [".scores.idle", ".episode.lenght", ".scores.nearest_duplicate.dist"])
+def test_a_mistyped_key_in_where_is_refused_since_null_is_less_than_any_number(platform, key):
+    with pytest.raises(SimAssetsError, match=f"`recipes.train.where` reads `{key}`.* Choose among"):
+        cook(platform, where=f"{key} < 5")
+
+
+def test_where_may_read_every_key_that_there_is(platform):
+    record_attempt(platform.source, 1, cameras=["left"])
+    keys = {name: sorted(WHERE_KEYS[f".{name}"]) for name in ("episode", "scores")}
+    cook(
+        platform,
+        where=f"(.episode | keys) == {json.dumps(keys['episode'])} and (.scores | keys) == {json.dumps(keys['scores'])}"
+        ' and .result.episode.own == null and .episode.instruction != "See .scores.txt"',
+    )
+    assert marks(platform) == [1]

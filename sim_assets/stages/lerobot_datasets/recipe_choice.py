@@ -42,7 +42,8 @@ def choose(
         if row.is_undecided and is_member:
             raise SourceUnavailable(f"{export.key} is in it, and cannot be shaped anew. {row.reason}")
         if not row.has_result:
-            choice.leave_out(export, _OMISSIONS.get(row.outcome, Omission.INVALID), row.outcome, row.reason)
+            omission = Omission.SCREENED if row.details.is_held_out else _OMISSIONS.get(row.outcome, Omission.INVALID)
+            choice.leave_out(export, omission, row.outcome, row.reason)
             continue
         first = firsts.setdefault(row.details.content, export)
         if recipe.drop_duplicates and first is not export:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SourceUnavailable
 from sim_assets.common.fingerprint import digest
+from sim_assets.common.names import counted
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.datasets.builder import Build
 from sim_assets.datasets.candidates import Candidate, Offer
@@ -71,7 +72,8 @@ class RecipeGroup(Group):
             for row in variant_renders.STAGE.salvaged(self._home, task).rows
         ]
         recipe = self._recipe.model_dump(exclude={"publish"})
-        return digest(super()._trigger(), recipe, self._shape.fingerprint, replays, renders)
+        screen = self._step.settings.screen.model_dump()
+        return digest(super()._trigger(), recipe, self._shape.fingerprint, replays, renders, screen)
 
     def _refusal(self, reason: str) -> SimAssetsError:
         return SimAssetsError(f"{self._home.settings_path}: {reason}")
@@ -137,10 +139,13 @@ class RecipeGroup(Group):
             raise SourceUnavailable(update.postponed[0])
         shaped = update.manifest.by_key()
         self._warnings = {warning for row in shaped.values() for warning in row.warnings}
+        if held_out := [row for row in shaped.values() if row.details.is_held_out]:
+            first = held_out[0]
+            self._warnings.add(f"It lacks {counted(len(held_out), 'episode')}, such as {first.key}. {first.reason}")
         choice = choose(self.name, offer.candidates, shaped, members, self._recipe)
         if offer.candidates and not choice.taken:
-            first = next((row for row in choice.left_out if row.outcome != Outcome.SKIPPED), choice.left_out[0])
-            raise self._taking_nothing(first.key, first.reason)
+            misfit = next((row for row in choice.left_out if row.outcome != Outcome.SKIPPED), choice.left_out[0])
+            raise self._taking_nothing(misfit.key, misfit.reason)
 
         candidates = [
             self._opened(export, variant, shaped)

@@ -13,6 +13,7 @@ from pathlib import Path
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.publish import file_sizes, staged_directory
+from sim_assets.common.textfiles import UnreadableText
 from sim_assets.datasets.candidates import Candidate
 from sim_assets.episodes.acceptance import BrokenRule, rule_input, verdict
 from sim_assets.episodes.editing import edited
@@ -20,6 +21,8 @@ from sim_assets.episodes.model import Episode
 from sim_assets.exports import layout
 from sim_assets.exports.layout import ExportRecord
 from sim_assets.exports.publishing import staying_unchanged
+from sim_assets.exports.reader import read_record
+from sim_assets.exports.screen import HeldOut
 from sim_assets.exports.videos import Stock
 from sim_assets.exports.writer import write_export
 from sim_assets.home.layout import SHAPED
@@ -32,10 +35,11 @@ from sim_assets.stages.accepted_exports import episode_of, stock_of
 from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.base.work import Work, has_outputs
+from sim_assets.stages.base.work import Work, folder_of, has_outputs
 from sim_assets.stages.lerobot_datasets.records import variant_key
 from sim_assets.stages.lerobot_datasets.rendered_pictures import NeededRender
 from sim_assets.stages.lerobot_datasets.scoring import Scores
+from sim_assets.stages.lerobot_datasets.screening import screen_cameras, unscreened
 
 
 @dataclass
@@ -44,6 +48,10 @@ class Shaped:
     """The fingerprint of what is in its folder, which is an earlier one than the row's if the folder was only kept."""
     content: str | None = None
     """The same for two episodes with the same numbers, pictures and instructions."""
+    cameras_to_screen: dict[str, str] | None = None
+    """As `unscreened` gives them."""
+    is_held_out: bool = False
+    """By the frame screen."""
 
 
 class ShapedExports(EpisodeStage[Shaped]):
@@ -72,6 +80,7 @@ class ShapedExports(EpisodeStage[Shaped]):
     def plan(self, step: Step, earlier: Manifest[Shaped]) -> list[Work[Shaped]]:
         earlier_rows = earlier.by_key()
         sources: dict[Partition, dict[str, Row[Recorded]]] = {}
+        screen = step.settings.screen.model_dump() if step.settings.export.cameras is not None else None
         plan = []
         for export in self._exports:
             task = Partition(export.family, export.task)
@@ -85,7 +94,7 @@ class ShapedExports(EpisodeStage[Shaped]):
                 render = NeededRender.of(of_task, self._shape, source, variant)
                 own = digest(fingerprint, render.mark) if render else fingerprint
                 key = variant_key(export.key, variant)
-                row = Row(key, export.name, Shaped(), fingerprint=own, trigger=digest(own, choice))
+                row = Row(key, export.name, Shaped(), fingerprint=own, trigger=digest(own, choice, screen))
                 plan.append(
                     Work(row, partial(self._make, of_task, step, export, source, render, earlier_rows.get(key)))
                 )
@@ -120,6 +129,8 @@ class ShapedExports(EpisodeStage[Shaped]):
             if where and not self._is_chosen(step, episode, where, key):
                 return replace(row, outcome=Outcome.SKIPPED, reason=f"The recipe's `where` is false: `{where}`.")
             return make()
+        except HeldOut as finding:
+            return _held_out(row, finding)
         except BrokenRule as error:
             return replace(row, outcome=Outcome.REJECTED, reason=str(error), cause=Cause.BROKEN_RULE)
         except DoesNotFit as misfit:
@@ -127,9 +138,19 @@ class ShapedExports(EpisodeStage[Shaped]):
             return replace(row, outcome=Outcome.REJECTED, reason=reason, cause=Cause.UNSUITABLE)
 
     def _kept(self, step: Step, before: Row[Shaped], row: Row[Shaped]) -> Row[Shaped] | None:
-        """`row` with the folder of `before`, if that holds just what it needs."""
+        """`row` with the folder of `before`, if that holds just what it needs and passes the present screen."""
         if before.details.made_as != row.fingerprint or row.key in self.damaged or not has_outputs(step.home, before):
             return None
+        if cameras := before.details.cameras_to_screen:
+            try:
+                record = read_record(folder_of(step.home, before))
+                if record is None:
+                    return None
+                screen_cameras(record, cameras, step.settings.screen)
+            except HeldOut as finding:
+                return _held_out(row, finding)
+            except UnreadableText:
+                return None
         return replace(before, outcome=Outcome.WRITTEN, reason=None, cause=None, kept=False, trigger=row.trigger)
 
     def _is_chosen(self, step: Step, episode: Episode, where: str, key: str) -> bool:
@@ -156,16 +177,24 @@ class ShapedExports(EpisodeStage[Shaped]):
             others = [] if step.force else sorted(self.outputs(step.home).glob(f"*/{glob.escape(folder.name)}"))
             stock = stock_of(step, source, [export.trajectory.folder, *others], episode)
         plan = shaping.plan(step.settings.export, stock)
-        with staged_directory(folder) as staging, staying_unchanged(episode, source.details.stamp):
-            record = write_export(plan, staging, row.fingerprint, accepted=True)
+        cameras = {} if render else unscreened(shaping.videos, step.settings.export)
+        with staged_directory(folder) as staging:
+            with staying_unchanged(episode, source.details.stamp):
+                record = write_export(plan, staging, row.fingerprint, accepted=True)
+            flags = screen_cameras(record, cameras, step.settings.screen)
         return replace(
             row,
             outcome=Outcome.WRITTEN,
-            details=Shaped(row.fingerprint, _content(plan.episode, record)),
+            details=Shaped(row.fingerprint, _content(plan.episode, record), cameras),
             folder=step.home.stored(folder),
             files=file_sizes(folder),
-            warnings=shaping.warnings,
+            warnings=[*shaping.warnings, *flags],
         )
+
+
+def _held_out(row: Row[Shaped], finding: HeldOut) -> Row[Shaped]:
+    """Skipped and not rejected, since the frame screen warns and fails no check."""
+    return replace(row, outcome=Outcome.SKIPPED, reason=str(finding), details=Shaped(is_held_out=True))
 
 
 def _content(episode: Episode, record: ExportRecord) -> str:
