@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sim_assets.cli.console import AsJson, finish, print_json, print_table, say
+from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, print_table, say
 from sim_assets.cli.editing import edit_in_words
 from sim_assets.common.names import counted
 
 if TYPE_CHECKING:
     from sim_assets.datasets.standalone import Dataset
 
-DatasetPath = Annotated[Path, typer.Argument(metavar="DATASET", help="Such as HOME/datasets/FAMILY.")]
+DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="Its folder, or its name in the home.")]
 Version = Annotated[str, typer.Argument(help="Such as v0002, or 2.")]
 
 versions = typer.Typer(help="List, compare and pin a dataset's versions.", no_args_is_help=True)
@@ -79,13 +79,22 @@ def _print_dataset(dataset: "Dataset") -> None:
         say(f"  {finding.severity}: {finding.message}")
 
 
+def _found(dataset: str, home: Path | None) -> Path | str:
+    from sim_assets.stages.graph.finding import find_dataset
+
+    return find_dataset(dataset, home)
+
+
 def trace(
-    dataset: DatasetPath, index: Annotated[int, typer.Argument(help="An episode_index.")], as_json: AsJson = False
+    dataset: DatasetName,
+    index: Annotated[int, typer.Argument(help="An episode_index.")],
+    home: HomeOption = None,
+    as_json: AsJson = False,
 ) -> None:
     """Show where a training episode came from."""
     from sim_assets.stages.graph import tracing
 
-    found = tracing.trace(dataset, index)
+    found = tracing.trace(_found(dataset, home), index)
     if as_json:
         print_json(found)
         return
@@ -105,12 +114,12 @@ def trace(
 
 
 @versions.command("list")
-def list_versions(dataset: DatasetPath, as_json: AsJson = False) -> None:
+def list_versions(dataset: DatasetName, home: HomeOption = None, as_json: AsJson = False) -> None:
     """List the versions, oldest first."""
     from sim_assets.datasets import comparing
     from sim_assets.datasets.versions import Versions
 
-    rows = comparing.list_versions(Versions.holding(dataset))
+    rows = comparing.list_versions(Versions.holding(_found(dataset, home)))
     if as_json:
         print_json(rows)
         return
@@ -122,12 +131,12 @@ def list_versions(dataset: DatasetPath, as_json: AsJson = False) -> None:
 
 
 @versions.command()
-def diff(dataset: DatasetPath, old: Version, new: Version, as_json: AsJson = False) -> None:
+def diff(dataset: DatasetName, old: Version, new: Version, home: HomeOption = None, as_json: AsJson = False) -> None:
     """Show which episodes were added, removed, changed, edited or renumbered."""
     from sim_assets.datasets.versions import Versions
     from sim_assets.stages.graph import tracing
 
-    store = Versions.holding(dataset)
+    store = Versions.holding(_found(dataset, home))
     difference = tracing.difference(store.named(old), store.named(new))
     if as_json:
         print_json(difference)
@@ -152,7 +161,7 @@ def diff(dataset: DatasetPath, old: Version, new: Version, as_json: AsJson = Fal
     say(summary)
 
 
-def _set_pinned(dataset: Path, version: str, pinned: bool, as_json: bool) -> None:
+def _set_pinned(dataset: Path | str, version: str, pinned: bool, as_json: bool) -> None:
     from sim_assets.datasets.versions import Versions
 
     store = Versions.holding(dataset)
@@ -166,12 +175,12 @@ def _set_pinned(dataset: Path, version: str, pinned: bool, as_json: bool) -> Non
 
 
 @versions.command()
-def pin(dataset: DatasetPath, version: Version, as_json: AsJson = False) -> None:
+def pin(dataset: DatasetName, version: Version, home: HomeOption = None, as_json: AsJson = False) -> None:
     """Keep a version whatever the retention setting says."""
-    _set_pinned(dataset, version, True, as_json)
+    _set_pinned(_found(dataset, home), version, True, as_json)
 
 
 @versions.command()
-def unpin(dataset: DatasetPath, version: Version, as_json: AsJson = False) -> None:
+def unpin(dataset: DatasetName, version: Version, home: HomeOption = None, as_json: AsJson = False) -> None:
     """Let the retention setting prune a version again."""
-    _set_pinned(dataset, version, False, as_json)
+    _set_pinned(_found(dataset, home), version, False, as_json)

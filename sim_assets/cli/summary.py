@@ -63,11 +63,18 @@ def _print_episodes(status: Status) -> set[tuple[Partition, str | None]]:
         say("No episodes yet. Add some with `sim-assets run SOURCE`.")
     unusual.sort(key=lambda standing: _STATES.index(standing.state), reverse=True)
     print_grouped(
-        (standing.state, f"{standing.partition}/{standing.source.name}", str(standing.reason)) for standing in unusual
+        (standing.state, f"{standing.partition}/{standing.source.name}", _reason(standing)) for standing in unusual
     )
     _print_warnings([f"warning for {counted(count, 'episode')}: {text}" for text, count in warnings.most_common()])
     _print_warnings([f"warning: {text}" for text in status.warnings()])
     return {(standing.partition, standing.reason) for standing in unusual[:_MAX_LINES]}
+
+
+def _reason(standing: Standing) -> str:
+    is_in_dataset = standing.member is not None and standing.member.outcome == Outcome.INCLUDED
+    if is_in_dataset and standing.state not in (Outcome.ACCEPTED, Outcome.REJECTED):
+        return f"{standing.reason} It stays in the dataset as it was exported before."
+    return str(standing.reason)
 
 
 def _print_datasets(status: Status) -> None:

@@ -11,6 +11,8 @@ MARKER = "sim_assets_home.json"
 
 def require_version(found: Any, supported: int, path: Path) -> None:
     """Every stored format carries a version, and one from a later release is never guessed at."""
+    if found == str(supported):
+        raise SimAssetsError(f"{path}: has its format version as text. Write {supported} without quotes.")
     if found != supported:
         raise SimAssetsError(
             f"{path}: has format version {found}, but this sim-assets reads version {supported}. "

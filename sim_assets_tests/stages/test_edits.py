@@ -1,5 +1,7 @@
 """`sim-assets edit`, and what its edits do to every dataset."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -120,3 +122,25 @@ def test_the_file_is_the_users_too(platform, edit):
     with pytest.raises(SimAssetsError, match=r"edits\.yaml"):
         platform.update(ASSETS)
     assert platform.marks() == [2]
+
+
+def test_slips_in_the_file_are_named(platform, edit, cli):
+    first, second = (episode["episode_id"] for episode in platform.status()["episodes"])
+    other = FIRST.replace("1_g0", "2_g0")
+    entries = {FIRST: {"exclude": True}, first: {"episode": other, "keep": [0, 99]}}
+    platform.home.edits_path.write_text(json.dumps({"episodes": entries}))
+    foreseen = cli("run", "--dry-run", "--home", platform.home.root).err
+    assert f"In place of that name, write {first}." in foreseen
+    assert f"holds for {FIRST}," in foreseen and f"move the edit to the id {second}." in foreseen
+    platform.update(ASSETS)
+    assert "It stays in the dataset as it was" in cli("status", "--home", platform.home.root).out
+    assert platform.marks() == [1, 2]
+    platform.home.edits_path.write_text('version: "1"')
+    assert "without quotes" in edit(FIRST).err
+
+
+def test_trace_and_versions_take_a_datasets_name(platform, edit, cli):
+    home = "--home", platform.home.root
+    assert str(platform.dataset("train")) in cli("trace", "train", 0, *home).out
+    assert "0 added" in cli("versions", "diff", "train", 1, 1, *home).out
+    assert "Its datasets: jars, train." in cli("versions", "list", "trian", *home).err

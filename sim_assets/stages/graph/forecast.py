@@ -15,11 +15,12 @@ from sim_assets.home.rehearsal import rehearsing
 from sim_assets.home.removals import note_removal
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.home.settings import Settings
-from sim_assets.stages import accepted_exports, lerobot_datasets, source_episodes
+from sim_assets.stages import accepted_exports, collected_episodes, lerobot_datasets, source_episodes
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Foreseen, OwnError, Step
 from sim_assets.stages.graph import reasons
 from sim_assets.stages.graph.assets import JOBS, tasks
+from sim_assets.stages.graph.idle_settings import idle_settings
 from sim_assets.stages.graph.withdrawals import Withdrawals, subject_of
 
 
@@ -54,7 +55,11 @@ def forecast(home: Home, settings: Settings, progress: Progress, removed: Sequen
         context = Context(stand_in, progress)
         context.settings = settings
         note_removal(stand_in, removed, [source.path for source in settings.sources])
-        return _rehearse_all(context)
+        result = _rehearse_all(context)
+        # What is yet to be collected may be just what a setting names.
+        if not removed and all(change.asset != collected_episodes.STAGE.name for change in result.changes):
+            result.warnings = [*result.warnings, *idle_settings(stand_in, settings)]
+        return result
 
 
 def _rehearse_all(context: Context) -> Forecast:

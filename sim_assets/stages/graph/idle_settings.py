@@ -1,5 +1,6 @@
 """Settings that have no effect, most often through a typing slip. Each is a warning."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from sim_assets.common.names import counted
@@ -51,9 +52,25 @@ def _unmatched(entry: str, setting: str) -> str:
 
 
 def _idle_edits(edits: Mapping[str, Edit], episodes: list[Named]) -> Iterator[str]:
-    known = {episode.episode_id for episode in episodes}
+    """Also those that hold for another episode than the one that they name, as when an entry was copied by hand."""
+    names = {episode.episode_id: f"{episode.partition}/{episode.name}" for episode in episodes}
+    ids: defaultdict[str | None, list[str]] = defaultdict(list)
+    for episode in episodes:
+        if episode.episode_id:
+            ids[f"{episode.partition}/{episode.name}"].append(episode.episode_id)
     for episode_id, edit in edits.items():
-        if episode_id not in known:
+        if episode_id in names:
+            if edit.episode in ids and episode_id not in ids[edit.episode]:
+                yield (
+                    f"the edit under {episode_id} holds for {names[episode_id]}, whose id that is, but its `episode` "
+                    f"says {edit.episode}. Correct `episode`, or move the edit to the id {ids[edit.episode][0]}."
+                )
+        elif episode_id in ids:
+            yield (
+                f"the edit of {episode_id} has no effect, since edits go by id. In place of that name, write "
+                f"{ids[episode_id][0]}."
+            )
+        else:
             yield (
                 f"the edit of {edit.episode or episode_id} has no effect, since no episode has the id {episode_id}. If "
                 f"its recording has changed, edit it again. `sim-assets edit {episode_id} --undo` removes this one."

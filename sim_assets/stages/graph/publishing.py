@@ -8,14 +8,14 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.paths import real_path, resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside
-from sim_assets.datasets.versions import FOLDER
-from sim_assets.home.layout import DATASETS, Home
+from sim_assets.home.layout import Home
 from sim_assets.home.settings import load_settings
 from sim_assets.publishing.outgoing import has_validation_now, validation_of
 from sim_assets.publishing.results import Publication
 from sim_assets.publishing.sending import publish_version
 from sim_assets.publishing.targets import Folder, parse_target
 from sim_assets.stages.graph.assets import STAGES
+from sim_assets.stages.graph.finding import find_dataset
 
 
 def publish(
@@ -37,7 +37,7 @@ def publish(
             stays so, and calling again resumes.
     """
     parsed = parse_target(os.fspath(target))
-    version = _find_version(dataset, home)
+    version = resolve(find_dataset(dataset, home))
     if isinstance(parsed, Folder):
         parsed = Folder(resolve(os.path.expanduser(parsed.path)))
         for root in {*version.parents, parsed.path, *parsed.path.parents}:
@@ -58,22 +58,3 @@ def require_outside(home: Home, folder: Path) -> None:
     for name in ("manifests", *(stage.folder for stage in STAGES.values() if stage.folder)):
         if folder.is_relative_to(real_path(home.root / name)):
             raise SimAssetsError(f"{folder}: lies in the home's own folder `{name}`. Choose a folder outside it.")
-
-
-def _find_version(dataset: Path | str, home: Path | str | None) -> Path:
-    """A bare name is the home's dataset, even where a folder of recordings in the working directory shares it."""
-    path = resolve(dataset)
-    is_bare_name = os.sep not in os.fspath(dataset) and not os.fspath(dataset).startswith(".")
-    if not is_bare_name:
-        return path
-    located = Home.locate(home)
-    link = located.root / DATASETS / dataset
-    if link.is_dir() and (home is not None or not (path / "meta").is_dir()):
-        return resolve(link)
-    if path.exists():
-        return path
-    located.require()
-    names = sorted(entry.name for entry in (located.root / DATASETS).glob("*") if entry.name != FOLDER)
-    raise SimAssetsError(
-        f"{located.root}: has no dataset `{dataset}`. Its datasets: {', '.join(names) or 'none'}. Name one, or a path."
-    )

@@ -114,7 +114,8 @@ class LerobotDatasets(Stage[Member]):
                     postponed.append(f"The dataset {group.name} stays as it is. {error}")
                     group.hold(postponed[-1])
                 except SimAssetsError as refusal:
-                    group.hold(f"The dataset {group.name} was not brought up to date. {refusal}")
+                    if group.name in step.settings.recipes:
+                        group.hold(f"The dataset {group.name} was not brought up to date. {refusal}")
                     raise
                 step.progress(label, 1, 1)
         return Update(self.reported(step), redone, postponed)
