@@ -75,9 +75,9 @@ def validate(path: Path | str, *, format: str | None = None, progress: Progress 
         return Validation("dataset", 0 if is_empty else 1, findings)
     if (root / "meta").is_dir() and (root / "data").is_dir():
         raise SimAssetsError(f"{root}: looks like a LeRobot dataset, but has no meta/info.json. Restore that file.")
-    if datasets := sorted(root.glob("*/meta/info.json")):
-        if all(location.format == "lerobot" for location in search(root, format=format).locations):
-            raise SimAssetsError(f"{root}: is a folder of datasets. Name one, such as {datasets[0].parents[1]}.")
+    datasets = sorted(root.glob("*/meta/info.json"))
+    if datasets and all(location.format == "lerobot" for location in search(root, format=format).locations):
+        raise SimAssetsError(f"{root}: is a folder of datasets. Name one, such as {datasets[0].parents[1]}.")
     return _validate_folder(root, format, progress)
 
 

@@ -4,7 +4,7 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
 from datetime import timedelta
@@ -159,3 +159,7 @@ def progress_bar() -> Iterator[Progress]:
             show(label, done, total)
 
         yield report
+
+
+def in_words(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{key} {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()) or "none"

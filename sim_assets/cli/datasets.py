@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from sim_assets.cli.console import AsJson, HomeOption, finish, print_json, print_table, say
-from sim_assets.cli.editing import edit_in_words
+from sim_assets.cli.console import AsJson, HomeOption, finish, in_words, print_json, print_table, say
 from sim_assets.common.names import counted
 
 if TYPE_CHECKING:
@@ -99,11 +98,11 @@ def trace(
         print_json(found)
         return
     listed = {key: value for key, value in found["options"].items() if value is not None and key != "render"}
-    options = ", ".join(f"{key} {value}" for key, value in listed.items())
+    options = in_words(listed)
     verdict = "no result at hand"
     if found["qa"] is not None:
         verdict = " ".join(str(part) for part in found["qa"].values() if part)
-    shown = {**found, "options": options, "qa": verdict, "edits": edit_in_words(found["edits"])}
+    shown = {**found, "options": options, "qa": verdict, "edits": in_words(found["edits"])}
     if render := found["options"].get("render"):
         shown["rendered"] = (
             f"by {render['backend']} on {render['renderer']}, in the profile {render['profile']['name']}"
@@ -142,7 +141,7 @@ def diff(dataset: DatasetName, old: Version, new: Version, home: HomeOption = No
         print_json(difference)
         return
     changes = {"added": difference["added"], "removed": difference["removed"], "changed": difference["changed"]}
-    edits = {episode["episode_id"]: f"edits: {edit_in_words(episode['edits'])}" for episode in difference["edited"]}
+    edits = {episode["episode_id"]: f"edits: {in_words(episode['edits'])}" for episode in difference["edited"]}
     lines = [
         [
             change,

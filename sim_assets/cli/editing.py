@@ -1,12 +1,10 @@
 """The command that corrects one episode."""
 
-import json
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from sim_assets.cli.console import AsJson, HomeOption, print_json, say
+from sim_assets.cli.console import AsJson, HomeOption, in_words, print_json, say
 
 
 def edit(
@@ -42,12 +40,8 @@ def edit(
     if as_json:
         print_json(edited)
         return
-    say(f"Edits of {edited['episode'] or edited['episode_id']}: {edit_in_words(edited['edits'])}")
+    say(f"Edits of {edited['episode'] or edited['episode_id']}: {in_words(edited['edits'])}")
     if edited["also"]:
         say(f"They also hold for its copies, which have the same id: {', '.join(edited['also'])}")
     if changes or undo:
         say(f"Stored in {edited['file']}. The next `sim-assets run`, or the sensor, brings the datasets up to date.")
-
-
-def edit_in_words(edits: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key} {json.dumps(value, ensure_ascii=False)}" for key, value in edits.items()) or "none"

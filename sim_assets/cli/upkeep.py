@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sim_assets.cli.changes import changes_in_words
-from sim_assets.cli.console import AsJson, DryRun, HomeOption, complain, print_json, print_table, progress_bar, say
-from sim_assets.cli.editing import edit_in_words
+from sim_assets.cli.console import (
+    AsJson,
+    DryRun,
+    HomeOption,
+    complain,
+    in_words,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+)
 from sim_assets.common.names import counted
 
 if TYPE_CHECKING:
@@ -50,7 +59,7 @@ def list_command(home: HomeOption = None, as_json: AsJson = False) -> None:
         families = f", in {', '.join(source.families)}" if source.families else ""
         say(f"  {counted(source.episodes, 'episode')}, {source.accepted:,} accepted{families}")
         if source.settings:
-            say(f"  {edit_in_words(source.settings)}")
+            say(f"  {in_words(source.settings)}")
 
 
 @sources.command()

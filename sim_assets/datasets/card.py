@@ -48,19 +48,22 @@ def _features_table(features: Features) -> str:
         colours = "as recorded" if features.has_copied_video else "limited-range BT.601"
         rows.append((key, f"{CODEC_TITLES[contract.codec(camera)]} video, {colours}", f"{width} × {height} pixels"))
     for name, feature in features.extras.items():
-        rows.append((name, *_described_extra(feature)))
+        rows.append((name, *_described_extra(name, feature)))
     return markdown.table(["Feature", "Meaning", "Dimensions"], rows)
 
 
-def _described_extra(feature: Mapping[str, Any]) -> tuple[str, str]:
+def _described_extra(name: str, feature: Mapping[str, Any]) -> tuple[str, str]:
     dtype = feature["dtype"]
     shape = feature["shape"]
     if dtype == "language":
         return "LeRobot's language records", ""
     if dtype in ("video", "image"):
-        meaning = "depth" if is_depth(feature) else "pictures"
-        storage = "as a video" if dtype == "video" else "in the data files"
-        return f"{meaning}, {storage}", f"{shape[1]} × {shape[0]} pixels"
+        meaning = "pictures, as a video" if dtype == "video" else "pictures, in the data files"
+        if is_depth(feature):
+            meaning = "depth, as a video; LeRobot returns millimetres by default"
+        elif dtype == "image" and name.endswith("segmentation"):
+            meaning = "masks, in the data files; an id is red + 256 × green + 65,536 × blue"
+        return meaning, f"{shape[1]} × {shape[0]} pixels"
     names = feature.get("names")
     if len(shape) == 1 and isinstance(names, list):
         return dtype, ", ".join(map(str, names))
@@ -138,6 +141,24 @@ def _variants_text(variants: int) -> str:
     )
 
 
+def _failures_text(rows: Rows) -> str:
+    others = sum(1 for chosen in rows.chosen if chosen.candidate.trajectory.meta.success is not True)
+    if not others or not rows.features.with_success:
+        return ""
+    return (
+        f"\n\nThe column `success` is false in {counted(others, 'episode')}, which failed or whose outcome is unknown. "
+        "Filter on it before imitation learning."
+    )
+
+
+def _recipe_text(entries: Sequence[Entry]) -> str:
+    keys = json.loads(entries[0].options).get("shape")
+    if not keys:
+        return ""
+    rows = [(key, json.dumps(value, ensure_ascii=False)) for key, value in keys.items()]
+    return f"A recipe shaped the recordings with these keys.\n\n{markdown.table(['Key', 'Value'], rows)}\n\n"
+
+
 def _yield_table(episodes: int, omitted: Mapping[str, int]) -> str:
     recorded = episodes + sum(omitted.values())
     outcomes = [("In this dataset", episodes), *Counter(omitted).most_common()]
@@ -169,7 +190,7 @@ configs:
 {counted(record.episodes, "episode")} and {counted(record.frames, "frame")} at {contract.fps} fps \
 ({record.frames / contract.fps / 60:,.1f} minutes), in LeRobot's {record.format} format.
 Episodes are {lengths.min():,} to {lengths.max():,} frames long, with a median of {np.median(lengths):,g}.
-This is version {record.version}, built on {record.created[:10]}.{_variants_text(variants)}
+This is version {record.version}, built on {record.created[:10]}.{_variants_text(variants)}{_failures_text(rows)}
 
 ![The first episodes]({PICTURE})
 
@@ -191,5 +212,6 @@ When this version was built:
 
 ## Lineage
 
+{_recipe_text(entries)}\
 `sim-assets trace DATASET INDEX` names the recording behind an episode, also in a copy of this folder.
 """

@@ -75,6 +75,8 @@ def test_a_sources_own_settings(platform):
         "Go.",
     )
     assert first["observation.state"].shape == (6, 2)
+    assert "`success` is false in 1 episode," in (platform.dataset("mine") / "README.md").read_text()
+    assert "`success` is false" not in (platform.dataset("mine.validation") / "README.md").read_text()
     assert trace(platform.dataset("mine.validation"), 0)["options"]["splits"] == ["valid"]
     assert readback.episodes(platform.dataset("mine.validation"))[0]["success"].all()
 

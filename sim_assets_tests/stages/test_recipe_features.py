@@ -56,7 +56,9 @@ def test_every_feature_at_a_lower_rate(platform):
         np.reshape([0.01, wanted.mean(), 10], (3, 1, 1, 1)),
         atol=1e-3,
     )
-    assert "top_depth" in (root / "README.md").read_text() and not platform.failed_checks()
+    card = (root / "README.md").read_text()
+    assert "top_depth" in card and "an id is red" in card and "| fps | 10 |" in card
+    assert not platform.failed_checks()
 
 
 def test_resizing_blends_no_ids_and_moves_the_calibration(platform):
