@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sim_assets.api.evaluation import compare, evaluate
     from sim_assets.api.simulation import collect, debug_views, drift, render, replay
     from sim_assets.common.errors import EpisodeProblem, SimAssetsError
     from sim_assets.datasets.standalone import to_lerobot
@@ -30,9 +31,11 @@ __all__ = [
     "Series",
     "SimAssetsError",
     "collect",
+    "compare",
     "debug_views",
     "diff_gifs",
     "drift",
+    "evaluate",
     "export",
     "find_episodes",
     "publish",
@@ -53,9 +56,11 @@ _MODULES = {
     "Series": "sim_assets.episodes.signals",
     "SimAssetsError": "sim_assets.common.errors",
     "collect": "sim_assets.api.simulation",
+    "compare": "sim_assets.api.evaluation",
     "debug_views": "sim_assets.api.simulation",
     "diff_gifs": "sim_assets.qa.standalone",
     "drift": "sim_assets.api.simulation",
+    "evaluate": "sim_assets.api.evaluation",
     "export": "sim_assets.exports.standalone",
     "find_episodes": "sim_assets.episodes.discovery",
     "publish": "sim_assets.stages.graph.publishing",

@@ -57,6 +57,7 @@ _LIST_OPTIONS = (
     "--kinds",
     "--views",
     "--resolution",
+    "--vary",
 )
 
 

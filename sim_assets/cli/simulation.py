@@ -29,7 +29,7 @@ Stage = Annotated[Path | None, typer.Option(metavar="FILE.yaml", help="The USD s
 Tolerance = Annotated[float | None, typer.Option(help="One limit for every number, as in RoboLab (0.01 there).")]
 
 
-def _api_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def api_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a command's parameters as arguments of its function in `sim_assets.api`, which names them alike."""
     arguments = dict(parameters)
     del arguments["as_json"]
@@ -66,7 +66,7 @@ def collect(
     as_json: AsJson = False,
 ) -> None:
     """Record attempts with the built-in simulator."""
-    arguments = _api_arguments(locals())
+    arguments = api_arguments(locals())
     from sim_assets.api import simulation
 
     if resolution and len(resolution) == 1:
@@ -121,7 +121,7 @@ def render(
     as_json: AsJson = False,
 ) -> None:
     """Render an episode's recorded states again, with physics frozen."""
-    arguments = _api_arguments(locals())
+    arguments = api_arguments(locals())
     from sim_assets.api import simulation
 
     with progress_bar() as progress:
@@ -182,7 +182,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Step an episode's recorded actions again, open loop."""
-    arguments = _api_arguments(locals())
+    arguments = api_arguments(locals())
     from sim_assets.api import simulation
     from sim_assets.simulation.replay.drift import describe_drift
 
@@ -267,7 +267,7 @@ def debug_views(
     as_json: AsJson = False,
 ) -> None:
     """Render G-buffer and motion views of an episode."""
-    arguments = _api_arguments(locals())
+    arguments = api_arguments(locals())
     from sim_assets.api import simulation
     from sim_assets.simulation.debug_views import SHEET
 

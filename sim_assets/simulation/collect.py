@@ -186,7 +186,7 @@ def _record(simulators: Simulators, draw: Draw, folder: Path) -> None:
             start["manifest"] = precedent.continued(start["manifest"])
         withdraw(folder)
         try:
-            _write_episode(draw, folder, start, items)
+            write_episode(draw, folder, start, items)
         except (SimAssetsError, OSError):
             raise
         except Exception:  # our own error says nothing of the attempt, so it must not leave a failed episode
@@ -194,7 +194,8 @@ def _record(simulators: Simulators, draw: Draw, folder: Path) -> None:
             raise
 
 
-def _write_episode(draw: Draw, folder: Path, start: StartItem, items: Stream[AttemptItem, AttemptResult]) -> None:
+def write_episode(draw: Draw, folder: Path, start: StartItem, items: Stream[AttemptItem, AttemptResult]) -> None:
+    """Records the items that follow `start`, and their result, as a source episode."""
     with Recorder(
         folder,
         resolution=draw.profile.size,

@@ -183,6 +183,8 @@ def test_worker_code_needs_only_numpy_pipes_and_its_simulator_on_python_310():
     allowed = {"sim_assets", "numpy", "dagster_pipes", *vendors, *sys.stdlib_module_names}
     since_python_311 = {"enum.StrEnum", "typing.NotRequired", "typing.Required", "typing.Self", "datetime.UTC"}
     waiting = ["sim_assets.simulation.worker.main", *(backend.worker_module for backend in registry.all_backends())]
+    waiting.append("sim_assets.evaluation.worker")
+    allowed |= {"lerobot", "torch"}  # for a checkpoint
     reached = set()
     while waiting:
         module = waiting.pop()

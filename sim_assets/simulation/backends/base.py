@@ -221,6 +221,12 @@ class CanCollect(Ability):
         return draw.script
 
 
+class CanRollOut(CanCollect):
+    """A policy can take the place of its controller's plan. The worker serves `RolloutService`."""
+
+    verb = "evaluate a policy"
+
+
 class CanShareGeometry(Ability):
     """Other back ends can render its episodes. The worker serves `GeometryService`."""
 

@@ -334,6 +334,31 @@ class AttemptResult(Outcome, total=False):
     source_success: bool | None
 
 
+# Rolling out a policy.
+
+
+class RolloutRules(TypedDict):
+    """What a rollout changes of an attempt, besides its plan."""
+
+    policy: str
+    """The name that is recorded."""
+    rate_factor: int
+    """The controller's rate is divided by this."""
+    max_steps: int | None
+    """At that rate. None for the controller's own."""
+    transforms: bool
+    """False if the policy gives what the controller's `transform` would."""
+    look: LookRequest | None
+
+
+class RolloutStart(StartItem):
+    max_steps: int
+    action_width: int | None
+    """None if only the controller knows."""
+    observed: Observed
+    """The first observation."""
+
+
 # Replaying.
 
 

@@ -75,6 +75,9 @@ class Worker:
     Ctrl-C reaches only the main thread. While `interrupted` is set, a call on any thread ends as if it had come there.
     """
 
+    subject = "simulator"
+    """What messages call it."""
+
     def __init__(
         self,
         name: str,
@@ -152,13 +155,20 @@ class Worker:
                 stream.result()
         except SimulationFailed as error:
             self.close()
-            raise BrokenEnvironment(
-                f"{self._python}: cannot start the back end `{self.name}`. {error} "
-                "Install the simulator, NumPy and dagster-pipes for that interpreter."
-            ) from None
+            raise BrokenEnvironment(f"{self._python}: {self._why_not_started(error)}") from None
         except Exception:
             self.close()
             raise
+
+    def _why_not_started(self, error: SimulationFailed) -> str:
+        return (
+            f"cannot start the back end `{self.name}`. {error} "
+            "Install the simulator, NumPy and dagster-pipes for that interpreter."
+        )
+
+    def _setting(self, key: str) -> str:
+        """Where users set its `python` or its `timeout_s`."""
+        return f"`simulators.{self.name}.{key}`"
 
     def _launch(self) -> None:
         self._last_words = ""
@@ -186,7 +196,7 @@ class Worker:
             except OSError as error:
                 self._connection.close()
                 raise BrokenEnvironment(
-                    f"{self._python}: cannot be run ({error.strerror}). Correct `simulators.{self.name}.python`."
+                    f"{self._python}: cannot be run ({error.strerror}). Correct {self._setting('python')}."
                 ) from None
             self._resources = resources.pop_all()
 
@@ -234,8 +244,8 @@ class Worker:
             if time.monotonic() > deadline:
                 self.close(patience_s=0)
                 raise SimulationFailed(
-                    f"The simulator was silent for {self._timeout_s:g} s and was stopped. "
-                    f"If it needs longer, raise `simulators.{self.name}.timeout_s`."
+                    f"The {self.subject} was silent for {self._timeout_s:g} s and was stopped. "
+                    f"If it needs longer, raise {self._setting('timeout_s')}."
                 )
 
         self._obey_interrupt()
@@ -254,7 +264,7 @@ class Worker:
         code = process.returncode if process else 0
         how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code} and no result"
         words = f" Its last output: {self._last_words}" if self._last_words else ""
-        return SimulationFailed(f"The simulator {how}.{words}")
+        return SimulationFailed(f"The {self.subject} {how}.{words}")
 
     def _forward_output(self) -> None:
         size = os.fstat(self._output.fileno()).st_size

@@ -25,6 +25,8 @@ from sim_assets.simulation.worker.messages import (
     Outcome,
     PlayedStep,
     Rendered,
+    RolloutRules,
+    RolloutStart,
     Script,
     Settled,
     Snapshot,
@@ -73,6 +75,14 @@ class CollectService(Protocol):
         Yields the start and an observation; then any boundaries, segments and proposals, and a command before each
         further observation.
         """
+
+
+class RolloutService(Protocol):
+    def begin_rollout(self, scene: Any, profile: Document, script: Script, rules: RolloutRules) -> RolloutStart:
+        """Sets up the attempt. Simulated time then passes only in `advance`."""
+
+    def advance(self, actions: np.ndarray) -> Generator[AttemptItem, None, AttemptResult | None]:
+        """Carries out the rows, and yields as an attempt does. Returns the result once the rollout has ended."""
 
 
 class GeometryService(SceneService, Protocol):

@@ -15,7 +15,7 @@ from sim_assets.episodes.formats.lerobot import format as lerobot
 from sim_assets.episodes.formats.source.manifest import MJCF_SCENE
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.model import Location, ReadOptions
-from sim_assets.simulation.backends.base import CanCollect, CanPreviewScenes, CanShareGeometry, CanVary, CanView
+from sim_assets.simulation.backends.base import CanPreviewScenes, CanRollOut, CanShareGeometry, CanVary, CanView
 from sim_assets.simulation.backends.mujoco.profile import MujocoProfile
 from sim_assets.simulation.backends.mujoco.worker.tasks import FAMILIES
 from sim_assets.simulation.profiles import Profile, recorded_profile
@@ -32,7 +32,7 @@ from sim_assets.simulation.worker.protocol import GeometryService, SettleService
 _ROBOSUITE_FPS = 20
 
 
-class Mujoco(CanCollect, CanVary, ReplaysInWorker, CanView, CanShareGeometry, CanPreviewScenes):
+class Mujoco(CanRollOut, CanVary, ReplaysInWorker, CanView, CanShareGeometry, CanPreviewScenes):
     name = "mujoco"
     distributions: ClassVar[tuple[str, ...]] = ("mujoco-core", "mujoco")
     profile: ClassVar[type[Profile]] = MujocoProfile

@@ -127,6 +127,9 @@ class Attempt:
                 yield from self._settle(part)
             elif part:
                 stop_reason = yield from self._carry_out(part)
+        return self._result(stop_reason)
+
+    def _result(self, stop_reason: str | None) -> AttemptResult:
         outcome = self._driver.outcome()
         result: AttemptResult = {
             **outcome,

@@ -22,6 +22,7 @@ from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.opengl import describe_context
 from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
 from sim_assets.simulation.backends.mujoco.worker.planner import ARM_JOINTS
+from sim_assets.simulation.backends.mujoco.worker.rollout import Rollout
 from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World, differences
 from sim_assets.simulation.worker.messages import (
     DEPTH,
@@ -37,11 +38,14 @@ from sim_assets.simulation.worker.messages import (
     LightChange,
     LightMove,
     Look,
+    LookRequest,
     MjcfMessage,
     Opened,
     Outcome,
     PlayedStep,
     Rendered,
+    RolloutRules,
+    RolloutStart,
     Script,
     Settled,
     Snapshot,
@@ -60,6 +64,7 @@ class MujocoService:
     _world: World
     _cameras: Lenses
     _driver: Driver
+    _rollout: Rollout
 
     def __init__(self, context: Any) -> None:
         self._context = context
@@ -72,15 +77,7 @@ class MujocoService:
         self, scene: MjcfMessage | None, profile: Document, script: Script
     ) -> Generator[AttemptItem, None, AttemptResult]:
         with setting_up():
-            controller = make_controller(script)
-            if scene is None:
-                assert isinstance(controller, PickAndPlace)
-                scene = MjcfMessage(
-                    text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[]
-                )
-            self.open(scene, profile, [])
-            hide_hulls(self._world.model, self._world.data)
-            driver = Driver(self._world, controller, Blame(script))
+            driver, scene = self._set_up(scene, profile, script, None)
             attempt = Attempt(driver, self._cameras)
         yield StartItem(
             type="start",
@@ -92,6 +89,25 @@ class MujocoService:
             return (yield from attempt.run())
         except Diverged as error:
             return AttemptResult(status="failed", error=str(error), termination_reason="diverged")
+
+    def begin_rollout(
+        self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules
+    ) -> RolloutStart:
+        with setting_up():
+            driver, scene = self._set_up(scene, profile, script, rules["look"])
+            self._rollout = rollout = Rollout(driver, self._cameras, rules)
+            return RolloutStart(
+                type="start",
+                manifest=rollout.manifest() | {"runtime": self._runtime},
+                scene=scene["text"],
+                env_config=describe(driver, profile["camera_keys"]),
+                max_steps=driver.controller.max_steps,
+                action_width=rollout.action_width(),
+                observed=rollout.first_observation(),
+            )
+
+    def advance(self, actions: np.ndarray) -> Generator[AttemptItem, None, AttemptResult | None]:
+        return self._rollout.advance(actions)
 
     def open(self, scene: MjcfMessage, profile: Document, moved_lights: list[LightMove]) -> Opened:
         world = World(scene)
@@ -220,6 +236,20 @@ class MujocoService:
             earlier = seen
         lacking = [view for view in views if view not in (*static, *moving)]
         return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
+
+    def _set_up(
+        self, scene: MjcfMessage | None, profile: Document, script: Script, look: LookRequest | None
+    ) -> tuple[Driver, MjcfMessage]:
+        """Opens an attempt's scene, which it also returns, and has the controller reset it."""
+        controller = make_controller(script)
+        if scene is None:
+            assert isinstance(controller, PickAndPlace)
+            scene = MjcfMessage(text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[])
+        if look:
+            scene["look"] = look
+        self.open(scene, profile, [])
+        hide_hulls(self._world.model, self._world.data)
+        return Driver(self._world, controller, Blame(script)), scene
 
     def _open_cameras(self, world: World, profile: Document) -> Lenses:
         """Another renderer of MuJoCo's scenes replaces this and `_gbuffer`."""

@@ -1,0 +1,1 @@
+"""Running a policy in closed loop, and comparing two such evaluations."""

@@ -1,0 +1,123 @@
+"""The scene, the renderer and the looks that an evaluation's options and a policy's dataset come to."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.textfiles import validate
+from sim_assets.evaluation.interface import Interface
+from sim_assets.evaluation.options import EvaluationOptions
+from sim_assets.evaluation.training import Training
+from sim_assets.simulation.backends.base import Backend, CanRollOut
+from sim_assets.simulation.backends.registry import able_to, all_backends, backend_named, default_backend
+from sim_assets.simulation.draws import Draw, draws
+from sim_assets.simulation.options import Collection
+from sim_assets.simulation.profiles import Profile, overrides, resolve_profile
+from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.simulators import Simulators
+from sim_assets.simulation.variants.looks import LookDraw, seed_of, told_colours
+from sim_assets.simulation.variants.textures import Textures
+from sim_assets.simulation.worker.messages import LookRequest, RolloutRules, RolloutStart
+from sim_assets.simulation.worker.protocol import RolloutService
+
+
+@dataclass(frozen=True)
+class Setting:
+    options: EvaluationOptions
+    first: Draw
+    interface: Interface
+    workcell: str | None
+    """The built-in scene as the dataset's recordings have it."""
+    textures: Textures
+
+    @classmethod
+    def of(cls, options: EvaluationOptions, training: Training | None, root: Path) -> "Setting":
+        """Refuses options that conflict, and files that cannot be read. Paths start at `root`."""
+        backend = choose_backend(options, training, root)
+        stated = options.model_dump(include={"scene", "controller", "seed", "profile", "cameras", "resolution"})
+        family = training.family if training else family_named_by(options)
+        first = next(draws(validate(Collection, stated | {"family": family, "backend": backend.name}, "evaluate"), root))
+        textures = Textures()
+        if options.looks and options.looks.materials.textures:
+            folder = root / Path(options.looks.materials.textures).expanduser()
+            textures = Textures.in_folder(folder, "`materials.textures`")
+        if training is None:
+            interface = Interface.as_recorded(first.profile.camera_keys, first.profile.size)
+            return cls(options, first, interface, None, textures)
+        profile = _profile_like(training, first.profile, is_stated=options.profile is not None)
+        first = replace(first, profile=profile, overrides=overrides(first.profile.model_dump(), profile))
+        workcell = None if options.scene else training.recording.workcell()
+        return cls(options, first, training.interface, workcell, textures)
+
+    def draw(self, number: int) -> Draw:
+        """The tasks take turns, so that a longer evaluation begins with a shorter one's scenes."""
+        index, task = divmod(number, self.options.tasks)
+        return replace(self.first, task=task, index=index)
+
+    def begin(self, draw: Draw, policy_name: str, simulators: Simulators) -> RolloutStart:
+        """Sets up the rollout in this thread's worker."""
+        script = draw.script
+        if self.workcell:
+            script["workcell"] = self.workcell
+        scene = draw.scene.located() if draw.scene else None
+
+        def begin_with(look: LookRequest | None) -> RolloutStart:
+            rules = RolloutRules(
+                policy=policy_name,
+                rate_factor=self.interface.rate_factor,
+                max_steps=self.options.max_steps,
+                transforms=self.interface.transforms,
+                look=look,
+            )
+            worker = simulators.worker(draw.backend)
+            return worker.call(RolloutService.begin_rollout, scene, draw.profile.model_dump(), script, rules)
+
+        looks = self.options.looks
+        if looks is None:
+            return begin_with(None)
+        coloured: tuple[str, ...] = ()
+        if isinstance(draw.scene, MjcfScene) and "materials" in looks.vary:
+            coloured = told_colours([begin_with(None)["manifest"]["scene"]["prompt"]], draw.scene)  # `reset` may set it
+        return begin_with(LookDraw(looks, seed_for(draw, "look"), self.textures, coloured).request())
+
+
+def seed_for(draw: Draw, purpose: str) -> int:
+    return seed_of(purpose, draw.collection.seed, draw.collection.family, draw.task, draw.index)
+
+
+def family_named_by(options: EvaluationOptions) -> str | None:
+    return options.family or (Path(options.scene).stem if options.scene else None)
+
+
+def choose_backend(options: EvaluationOptions, training: Training | None, root: Path) -> CanRollOut:
+    """The one that is named, or else the one for the profile that is named, or else the dataset's."""
+    backend: Backend = default_backend()
+    if training:
+        backend = _renderer_for(training.profile)
+    if options.backend:
+        backend = backend_named(options.backend)
+    elif options.profile:
+        backend = _renderer_for(resolve_profile(options.profile, backend.profile, root))
+    return able_to(CanRollOut, backend)  # type: ignore[type-abstract]
+
+
+def _renderer_for(profile: Profile) -> Backend:
+    return next(backend for backend in all_backends() if isinstance(profile, backend.profile))
+
+
+def _profile_like(training: Training, chosen: Profile, *, is_stated: bool) -> Profile:
+    """Any profile takes the dataset's cameras and the size they were rendered at, which decides the field of view."""
+    trained = training.profile
+    profile = trained if not is_stated and type(trained) is type(chosen) else chosen
+    cameras = list(dict.fromkeys(view.camera for view in training.interface.views))
+    return profile.with_resolution(trained.resolution).with_cameras(cameras or trained.camera_keys[:1])
+
+
+def require_compatible(options: EvaluationOptions, *, has_dataset: bool) -> None:
+    if has_dataset and (options.cameras or options.resolution):
+        raise SimAssetsError("The policy's dataset decides the cameras and sizes. Leave out --cameras and --resolution.")
+    if options.keep_episodes and options.looks:
+        raise SimAssetsError(
+            "A source episode cannot hold a varied look, so a render of it would differ. "
+            "Leave out --vary or --keep-episodes."
+        )

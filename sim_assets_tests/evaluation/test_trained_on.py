@@ -1,0 +1,122 @@
+"""A policy sees what its dataset holds. The real LeRobot's part is in slow/test_evaluation.py."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from sim_assets.api import SimAssetsError, collect, evaluate
+from sim_assets.evaluation import matching
+from sim_assets.evaluation.checkpoints import Checkpoint
+from sim_assets.evaluation.training import read_training
+from sim_assets_tests.evaluation.recipes import SHUFFLED, SMALL, build_home, play_back
+from sim_assets_tests.evaluation.test_evaluate import frames_of
+from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
+from sim_assets_tests.stages.conftest import Platform
+from sim_assets_tests.stages.test_recipes import ASSETS
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    privileged = SMALL | {"state": {"from": "objects/pose_world"}}
+    return build_home(tmp_path_factory.mktemp("trained_on"), small=SMALL, privileged=privileged)
+
+
+def column(dataset, name):
+    return np.array(pq.read_table(next(dataset.glob("data/*/*.parquet")))[name].to_pylist())
+
+
+def test_a_recipes_actions_solve_its_scene_and_the_policy_sees_its_rows(home):
+    dataset = home.dataset("small")
+    assert json.loads((dataset / "meta/info.json").read_text())["features"]["action"]["names"] == SHUFFLED
+    states = column(dataset, "observation.state")
+    assert states[0, SHUFFLED.index("gripper")] == pytest.approx(0.04)
+    result, seen = play_back(column(dataset, "action"), home.home.root / "datasets/small", seed=0)
+    assert (result["successes"], result["subtasks"]) == (1, {"lifted": 1, "placed": 1})
+    assert (result["dataset"]["version"], result["dataset"]["path"]) == ("v0001", str(dataset))
+    assert result["conditions"]["action_hz"] == 10
+    assert "seed 0 too" in result["warnings"][0]
+    assert seen[0]["prompt"] == "Put the red cube on the tray."
+    given = np.array([observation["state"] for observation in seen])
+    assert np.array_equal(given[0], states[0].astype(np.float32))
+    assert np.abs(given - states[: len(given)]).mean() < np.abs(np.diff(states, axis=0)).mean() / 5
+    for name in ("top", "image_left"):
+        frames = frames_of(next(dataset.glob(f"videos/observation.images.{name}/*/*.mp4")))
+        for row in (0, 15):
+            assert np.abs(seen[row]["images"][name] - frames[row]).mean() < 6, (name, row)
+    assert np.abs(seen[0]["images"]["top"] - frames[0]).mean() > 15
+
+
+def test_applied_commands_skip_the_transform_and_another_robot_is_refused(tmp_path):
+    platform = Platform(tmp_path)
+    doubling = CONTROLLER.replace("[0.32]", "[0.16]") + "\n    def transform(self, raw):\n        return 2 * raw\n"
+    for name, text in {"push.xml": SCENE, "push.py": doubling, "tiny.yaml": TINY}.items():
+        Path(name).write_text(text)
+    push = {"scene": "push.xml", "controller": "push.py"}
+    collect(platform.source, attempts=1, profile="tiny.yaml", **push)
+    platform.configure(recipes={"raw": {"families": ["push"], "action": {"from": "commands/raw"}}})
+    platform.update(ASSETS)
+    states = column(platform.dataset("push"), "observation.state")
+    for dataset in map(platform.dataset, ("push", "raw")):
+        _, seen = play_back(column(dataset, "action")[:6], dataset, seed=0, **push)
+        assert np.array_equal([observation["state"][0] for observation in seen], np.float32(states[:6]))
+
+    Path("push.xml").write_text(SCENE.replace('name="slide"', 'name="rail"').replace('joint="slide"', 'joint="rail"'))
+    with pytest.raises(SimAssetsError, match=r"recorded with the joints \['slide'\].*\['rail'\]"):
+        play_back(states, dataset, **push)
+    platform.source.rename("moved")
+    with pytest.raises(SimAssetsError, match="attempt_000000_g0 is missing"):
+        play_back(states, dataset, **push)
+
+
+def test_a_state_that_no_rollout_gives_is_refused(home):
+    Path("policy.py").touch()
+    with pytest.raises(SimAssetsError, match="its state comes from objects/pose_world"):
+        evaluate("out", policy="policy.py", dataset=home.dataset("privileged"))
+
+
+def checkpoint_of(dataset):
+    Path("config.json").touch()
+    inputs = {"observation.state": [8], "observation.images.top": [3, 32, 48]}
+    return Checkpoint(Path.cwd(), "act", inputs, {"action": [8]}, {}, dataset)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"inputs": {"observation.images.top": [3, 48, 32]}}, r"shape \[3, 48, 32\]"),
+        ({"inputs": {"observation.images.top_depth": [1, 32, 48]}}, "takes `observation.images.top_depth`"),
+        ({"outputs": {"action": [7]}}, r"gives .*\[7\]"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused(home, change, cause):
+    training = read_training(home.dataset("small"), None)
+    checkpoint = checkpoint_of(training.root)
+    assert [view.camera for view in matching.fitted_to(checkpoint, training).interface.views] == ["image_left"]
+    with pytest.raises(SimAssetsError, match=cause):
+        matching.fitted_to(replace(checkpoint, **change), training)
+
+
+def test_the_version_is_found_after_the_link_has_moved_on(home):
+    def build(recipe):
+        home.configure(recipes=json.loads(home.home.settings_path.read_text())["recipes"] | {"moving": recipe})
+        home.update(ASSETS)
+        return {"action": column(home.dataset("moving"), "action").mean(axis=0)}
+
+    def version(means):
+        return matching.choose_version(checkpoint, matching.versions_named_by(checkpoint), means, None, []).root.name
+
+    first = build(SMALL)
+    second = build(SMALL | {"fps": 15})
+    checkpoint = checkpoint_of(home.home.root / "datasets/moving")
+    assert (version(first), version(second)) == ("v0001", "v0002")
+    with pytest.raises(SimAssetsError, match="those of no version"):
+        version({"action": np.zeros(8)})
+    build(SMALL | {"cameras": {"wrist_image": "top"}})
+    os.utime("config.json")
+    with pytest.raises(SimAssetsError, match=r"v0001, v0003.*differ in what a policy sees"):
+        version(first)
