@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets.api.simulators import open_simulators
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.textfiles import read_yaml, validate
@@ -121,6 +122,8 @@ def _looks(vary: Sequence[str] | None, ranges: Path | str | None) -> Looks | Non
     looks = None
     if ranges is not None:
         path = resolve(ranges)
+        if not path.is_file():
+            raise SimAssetsError(f"{path}: no such file. Name a YAML file with the ranges of looks.")
         looks = validate(Looks, read_yaml(path) or {}, path)
         if looks.materials.textures:
             folder = path.parent / Path(looks.materials.textures).expanduser()

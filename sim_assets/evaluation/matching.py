@@ -103,7 +103,7 @@ def fitted_to(checkpoint: Checkpoint, training: Training) -> Training:
     taken = {training.action_feature: [len(interface.action_order or ())]}
     if checkpoint.outputs != taken:
         raise SimAssetsError(
-            f"{checkpoint.path}: gives {checkpoint.outputs}, and the commands of {training.root} are {taken}. {_NAME_IT}"
+            f"{checkpoint.path}: gives {checkpoint.outputs}, and {training.root} has {taken}. {_NAME_IT}"
         )
     views = tuple(view for view in interface.views if view.feature in checkpoint.inputs)
     return replace(training, interface=replace(interface, views=views))

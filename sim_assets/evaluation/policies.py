@@ -27,7 +27,7 @@ class PolicyFile:
 
     def digest(self, files: Sequence[str]) -> str:
         """Covers its code, that of the modules beside it which it imports, and the `files` that it names."""
-        hashes = []
+        hashes: list[str] = []
         for file in map(Path, files):
             if not file.exists():
                 raise SimAssetsError(f"{self.path}: its `files` names {file}, which is missing. Correct that list.")

@@ -36,7 +36,9 @@ class Setting:
         backend = choose_backend(options, training, root)
         stated = options.model_dump(include={"scene", "controller", "seed", "profile", "cameras", "resolution"})
         family = training.family if training else family_named_by(options)
-        first = next(draws(validate(Collection, stated | {"family": family, "backend": backend.name}, "evaluate"), root))
+        first = next(
+            draws(validate(Collection, stated | {"family": family, "backend": backend.name}, "evaluate"), root)
+        )
         textures = Textures()
         if options.looks and options.looks.materials.textures:
             folder = root / Path(options.looks.materials.textures).expanduser()
@@ -72,13 +74,13 @@ class Setting:
             worker = simulators.worker(draw.backend)
             return worker.call(RolloutService.begin_rollout, scene, draw.profile.model_dump(), script, rules)
 
-        looks = self.options.looks
-        if looks is None:
-            return begin_with(None)
-        coloured: tuple[str, ...] = ()
-        if isinstance(draw.scene, MjcfScene) and "materials" in looks.vary:
-            coloured = told_colours([begin_with(None)["manifest"]["scene"]["prompt"]], draw.scene)  # `reset` may set it
-        return begin_with(LookDraw(looks, seed_for(draw, "look"), self.textures, coloured).request())
+        plain = begin_with(None)
+        if self.options.looks is None:
+            return plain
+        # As a variant's, the look goes by the instruction and by what `reset` has changed.
+        coloured = told_colours([plain["manifest"]["scene"]["prompt"]], MjcfScene(str(plain["scene"]), draw.name))
+        look = LookDraw(self.options.looks, seed_for(draw, "look"), self.textures, coloured)
+        return begin_with(look.request(plain["observed"]["snapshot"]))
 
 
 def seed_for(draw: Draw, purpose: str) -> int:
@@ -115,7 +117,9 @@ def _profile_like(training: Training, chosen: Profile, *, is_stated: bool) -> Pr
 
 def require_compatible(options: EvaluationOptions, *, has_dataset: bool) -> None:
     if has_dataset and (options.cameras or options.resolution):
-        raise SimAssetsError("The policy's dataset decides the cameras and sizes. Leave out --cameras and --resolution.")
+        raise SimAssetsError(
+            "The policy's dataset decides the cameras and sizes. Leave out --cameras and --resolution."
+        )
     if options.keep_episodes and options.looks:
         raise SimAssetsError(
             "A source episode cannot hold a varied look, so a render of it would differ. "

@@ -49,7 +49,12 @@ def test_what_cannot_be_compared_is_refused(cli):
     write("b", "10", seed=8)
     Path("damaged.json").write_text('{"format_version": 1}')
     Path("later.json").write_text('{"format_version": 2}')
-    causes = {"b": "no scene in common", "c": "has no evaluation.json", "damaged.json": "policy", "later.json": "Upgrade"}
+    causes = {
+        "b": "no scene in common",
+        "c": "has no evaluation.json",
+        "damaged.json": "policy",
+        "later.json": "Upgrade",
+    }
     for other, cause in causes.items():
         ran = cli("compare", "a", other)
         assert ran.code == 2 and cause in ran.err

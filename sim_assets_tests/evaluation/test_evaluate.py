@@ -103,6 +103,9 @@ def test_workers_and_looks_leave_the_physics_alone_and_weights_count_for_the_dig
     def floors(result):
         return np.array([frames_of(row["video"])[0][-12:].mean(axis=(0, 1)) for row in result["rollouts"]])
 
+    films = [frames_of(result["rollouts"][0]["video"]) for result in (plain, varied)]
+    paddles = [(frames[-1] @ [1, 0, -1] > 100) & (frames[0] @ [1, 0, -1] < 100) for frames in films]
+    assert (paddles[0] & paddles[1]).sum() > paddles[0].sum() / 2 > 0  # it has moved to the same place
     assert np.ptp(floors(plain), axis=0).max() < 2 < 10 < np.ptp(floors(varied), axis=0).max()
 
 

@@ -10,7 +10,7 @@ from sim_assets.simulation.backends.mujoco.worker.attempt import Attempt
 from sim_assets.simulation.backends.mujoco.worker.driver import Driver
 from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.pick_and_place import PickAndPlace
-from sim_assets.simulation.backends.mujoco.worker.world import Diverged
+from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World
 from sim_assets.simulation.worker.messages import AttemptItem, AttemptResult, Observed, RolloutRules
 
 _BUILT_IN_STEPS = 300
@@ -18,7 +18,9 @@ _BUILT_IN_STEPS = 300
 
 
 class Rollout(Attempt):
-    def __init__(self, driver: Driver, cameras: Lenses, rules: RolloutRules) -> None:
+    def __init__(self, driver: Driver, cameras: Lenses, rules: RolloutRules, shown: World | None) -> None:
+        """`shown` is the scene with a look, if `cameras` are of that. The controller and the physics never meet it."""
+        self._shown = shown
         controller = driver.controller
         factor = rules["rate_factor"]
         with driver.blame:
@@ -61,6 +63,11 @@ class Rollout(Attempt):
         except Diverged as error:
             return AttemptResult(status="failed", error=str(error), termination_reason="diverged")
         return self._result("timeout") if self._steps >= self._controller.max_steps else None
+
+    def _observe(self, is_boundary: bool = False) -> Observed:
+        if self._shown:
+            self._shown.restore(self._snapshot(is_boundary=True))
+        return super()._observe(is_boundary)
 
     def _has_ended(self) -> bool:
         with self._blame:

@@ -38,7 +38,6 @@ from sim_assets.simulation.worker.messages import (
     LightChange,
     LightMove,
     Look,
-    LookRequest,
     MjcfMessage,
     Opened,
     Outcome,
@@ -77,7 +76,7 @@ class MujocoService:
         self, scene: MjcfMessage | None, profile: Document, script: Script
     ) -> Generator[AttemptItem, None, AttemptResult]:
         with setting_up():
-            driver, scene = self._set_up(scene, profile, script, None)
+            driver, scene = self._set_up(scene, profile, script)
             attempt = Attempt(driver, self._cameras)
         yield StartItem(
             type="start",
@@ -94,8 +93,14 @@ class MujocoService:
         self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules
     ) -> RolloutStart:
         with setting_up():
-            driver, scene = self._set_up(scene, profile, script, rules["look"])
-            self._rollout = rollout = Rollout(driver, self._cameras, rules)
+            driver, scene = self._set_up(scene, profile, script)
+            shown = None
+            if rules["look"]:
+                varied = scene.copy()
+                varied["look"] = rules["look"]
+                self.open(varied, profile, [])
+                shown = self._world
+            self._rollout = rollout = Rollout(driver, self._cameras, rules, shown)
             return RolloutStart(
                 type="start",
                 manifest=rollout.manifest() | {"runtime": self._runtime},
@@ -237,16 +242,12 @@ class MujocoService:
         lacking = [view for view in views if view not in (*static, *moving)]
         return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
 
-    def _set_up(
-        self, scene: MjcfMessage | None, profile: Document, script: Script, look: LookRequest | None
-    ) -> tuple[Driver, MjcfMessage]:
+    def _set_up(self, scene: MjcfMessage | None, profile: Document, script: Script) -> tuple[Driver, MjcfMessage]:
         """Opens an attempt's scene, which it also returns, and has the controller reset it."""
         controller = make_controller(script)
         if scene is None:
             assert isinstance(controller, PickAndPlace)
             scene = MjcfMessage(text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[])
-        if look:
-            scene["look"] = look
         self.open(scene, profile, [])
         hide_hulls(self._world.model, self._world.data)
         return Driver(self._world, controller, Blame(script)), scene
