@@ -72,7 +72,7 @@ def read_training(root: Path, family: str | None) -> Training:
     episode = _read(entry, folder, options, root)
     info = validate(Like, read_json_object(root / INFO), root / INFO)
     state_feature, action_feature = ("observation.state", "action")
-    if record.names == "maniguard":
+    if state_feature not in info.features:  # ManiGuard's names
         state_feature, action_feature = ("state", "actions")
     state_signals, state_order = _vector(episode, "state", options, info.features[state_feature].dimensions, root)
     action_signals, action_order = _vector(episode, "action", options, info.features[action_feature].dimensions, root)
