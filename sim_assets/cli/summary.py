@@ -127,7 +127,8 @@ def _print_qa(status: Status) -> None:
     renders = status.tally(state_renders.STAGE)
     if not renders.outcomes:
         return
-    say(f"\nQA of re-rendered frames: {_counts(status.tally(qa_reports.STAGE).outcomes)}")
+    subject = " of re-rendered frames" if renders.outcomes.keys() - {Outcome.SKIPPED} else ", with no frame compared"
+    say(f"\nQA{subject}: {_counts(status.tally(qa_reports.STAGE).outcomes)}")
     for device in sorted(renders.renderers):
         say(f"  rendered on {device}")
     for reason, count in renders.own_reasons.most_common(3):
