@@ -1,5 +1,6 @@
 """Writing an episode's further features into its shaped export."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,11 +37,15 @@ class Extras:
     rows: range
     """Those of the features' series that the episode has, with the factor by which its rate is lowered as the step."""
     stock: Stock
+    digests: Mapping[str, str]
+    """As `digests_of` gives them."""
 
     def keys(self) -> dict[str, str]:
         """For each depth video, what `VideoRecord.key` is for a camera's."""
         return {
-            name: self.stock.key(self.episode, extra.source, extra.size, vars(depth_scale(extra)))
+            name: self.stock.key(
+                self.episode, extra.source, extra.size, vars(depth_scale(extra)), self.digests.get(name)
+            )
             for name, extra in self.features.items()
             if extra.kind == Kind.DEPTH
         }
@@ -112,6 +117,20 @@ class Extras:
             raise InvalidEpisode(
                 f"{self.episode.location}: `{extra.source}` ends {wanted - count} rows early. {RESTORE}"
             )
+
+
+def digests_of(features: Mapping[str, Extra], rows: range) -> dict[str, str]:
+    """Of the values in those rows, for each feature that comes from the recording and not from a render."""
+    digests = {}
+    for name, extra in features.items():
+        if extra.has_final_rows or extra.made_column or extra.made_video:
+            continue
+        taken = rows if extra.kind in (Kind.DEPTH, Kind.MASK) else range(rows.start, rows.stop)
+        content = hashlib.sha256(repr((extra.series.shape, extra.series.names)).encode())
+        for block in extra.series.at(taken).blocks():
+            content.update("".join(map(ascii, block.flat)).encode() if block.dtype == object else block.tobytes())
+        digests[name] = content.hexdigest()
+    return digests
 
 
 def at_size(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -125,6 +125,11 @@ class Recipe(Section):
     def needs_renders(self) -> bool:
         return self.render is not None or self.variant_count > 0
 
+    @property
+    def reads_signals(self) -> bool:
+        """Whether it may take more from a recording than the episode's export has."""
+        return bool(self.features or self.extra or self.state.signals or self.action.signals or self.like)
+
     def replaces_pictures(self, has_cameras: bool) -> bool:
         """Whether an episode itself is rendered, besides its variants. One with no pictures has to be."""
         return self.render is not None or (self.variant_count > 0 and not has_cameras)

@@ -1,8 +1,11 @@
 """From an episode and a recipe to the plan of its shaped export, which a dataset is built from like any other."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from sim_assets.common.fingerprint import digest
 from sim_assets.episodes.adjusting import noting, with_rows
 from sim_assets.episodes.editing import edited, paraphrased
 from sim_assets.episodes.edits import Edit
@@ -12,7 +15,7 @@ from sim_assets.exports.options import Export
 from sim_assets.exports.videos import Stock, Video
 from sim_assets.exports.writer import Plan
 from sim_assets.recipes.cameras import choose_videos
-from sim_assets.recipes.extras import Extras
+from sim_assets.recipes.extras import Extras, digests_of
 from sim_assets.recipes.features import Extra, choose_extras
 from sim_assets.recipes.rate import rate_factor, slowed
 from sim_assets.recipes.shape import DoesNotFit, Shape
@@ -31,9 +34,18 @@ class Shaping:
 
     def plan(self, export: Export, stock: Stock) -> Plan:
         """Writing it may raise `DoesNotFit`."""
-        extras = Extras(self.episode, self.features, self.rows, stock)
+        extras = Extras(self.episode, self.features, self.rows, stock, self._digests)
         options = export.model_dump(include={"state_field", "action_source"})
         return Plan(self.episode, self.videos, options, stock, extras.write, extras.keys())
+
+    def signals_digest(self) -> str:
+        """Reads all that it takes of the recording's signals. An episode's fingerprint need not cover those."""
+        vectors = self.episode.state, self.episode.action
+        return digest([hashlib.sha256(vector.values.tobytes()).hexdigest() for vector in vectors], self._digests)
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        return digests_of(self.features, self.rows)
 
 
 def shape_episode(recorded: Episode, edit: Edit, shape: Shape, export: Export) -> Shaping:

@@ -5,6 +5,7 @@ import json
 import shutil
 
 import av
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -143,3 +144,33 @@ def test_resampled_actions_still_do_the_task_in_mujoco(platform, tmp_path):
     assert [succeeds(actions, factor) for factor, actions in slower.items()] == [True, True]
     slower[3][:, -1] = slower[3][0, -1]
     assert succeeds(slower[3], 3) is False, "a gripper that never closes must fail, or this proves nothing"
+
+
+def test_signals_that_change_in_the_recording_reach_the_dataset(platform):
+    path = write_rich_demos(platform.source / "jars.hdf5", {1: 4})
+    recipe = {"features": ["depth", "rewards"], "action": {"from": "obs/force"}}
+    cook(platform, **recipe)
+    first = platform.dataset("train").resolve()
+
+    replace_dataset(path, "data/demo_1/contacts", np.zeros_like)
+    cook(platform, **recipe)
+    assert platform.dataset("train").resolve() == first
+
+    replace_dataset(path, "data/demo_1/obs/force", lambda old: 0 * old + 5)
+    cook(platform, **recipe)
+    assert episodes(platform.dataset("train"))[0]["action"].tolist() == [[5, 5]] * 4
+
+    replace_dataset(path, "data/demo_1/rewards", lambda _: np.float32([0, 0, 0, 9]))
+    replace_dataset(path, "data/demo_1/obs/images/table_cam_depth", lambda old: np.full_like(old, 2))
+    cook(platform, **recipe)
+    assert episodes(platform.dataset("train"))[0]["next.reward"].tolist() == [0, 0, 0, 9]
+    assert np.abs(depths(platform.dataset("train")) - 2).max() < 0.002
+
+
+def test_a_signal_that_is_lost_withdraws_nothing(platform):
+    path = write_rich_demos(platform.source / "jars.hdf5", {1: 4, 2: 4})
+    cook(platform, features=["rewards"])
+    with h5py.File(path, "r+") as file:
+        del file["data/demo_1/rewards"]
+    cook(platform, features=["rewards"])
+    assert marks(platform) == [1, 2] and "It has no `rewards`" in platform.postponed[0]

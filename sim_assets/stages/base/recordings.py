@@ -63,6 +63,10 @@ class Recorded:
     unrenderable: str | None = None
     """Why its states cannot be rendered."""
 
+    def mark(self) -> str:
+        """Changes whenever anything in the recording may have, also what `content` does not cover."""
+        return self.stored or self.stamp
+
 
 def named(partition: Partition, row: Row[Recorded]) -> Named:
     details = row.details

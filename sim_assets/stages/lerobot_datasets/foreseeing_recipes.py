@@ -37,6 +37,8 @@ def foresee_shaping(step: Step, shape: Shape, prospects: list[Prospect], scores:
             is_same = False
             prospect.is_changed = True
             prospect.why = Why(Ground.RECIPE, "The recipe has changed, or the export that it is shaped from.")
+        elif is_same and before and wanted and before.details.recording != wanted.details.recording:
+            unknown.add(f"Whether a touched recording has other signals for `{shape.name}` shows only in the build.")
         keys = [variant_key(prospect.key, variant) for variant in range(1 + recipe.variant_count)]
         if all(_stands(earlier.index.get(key), planned.get(key)) for key in keys):
             row = earlier.index[next((key for key in keys if not earlier.index[key].has_result), prospect.key)]

@@ -22,7 +22,7 @@ from sim_assets.home.decisions import Rule, hold_outs
 from sim_assets.home.rows import Outcome, Row
 from sim_assets.recipes.like import INFO
 from sim_assets.recipes.shape import Shape
-from sim_assets.stages import action_replays, variant_renders
+from sim_assets.stages import action_replays, source_episodes, variant_renders
 from sim_assets.stages.base.shapes import shape_of
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Step
@@ -71,9 +71,14 @@ class RecipeGroup(Group):
             for task in (self.tasks if self._recipe.needs_renders else [])
             for row in variant_renders.STAGE.salvaged(self._home, task).rows
         ]
+        recordings = [
+            row.details.mark()
+            for task in (self.tasks if self._recipe.reads_signals else [])
+            for row in source_episodes.STAGE.salvaged(self._home, task).rows
+        ]
         recipe = self._recipe.model_dump(exclude={"publish"})
         screen = self._step.settings.screen.model_dump()
-        return digest(super()._trigger(), recipe, self._shape.fingerprint, replays, renders, screen)
+        return digest(super()._trigger(), recipe, self._shape.fingerprint, replays, renders, recordings, screen)
 
     def _refusal(self, reason: str) -> SimAssetsError:
         return SimAssetsError(f"{self._home.settings_path}: {reason}")

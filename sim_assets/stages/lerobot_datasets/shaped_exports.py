@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from sim_assets.common.errors import SourceUnavailable
+from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.publish import file_sizes, staged_directory
 from sim_assets.common.textfiles import UnreadableText
@@ -29,7 +29,7 @@ from sim_assets.home.layout import SHAPED
 from sim_assets.home.partition import Partition, Partitioning
 from sim_assets.home.rows import Cause, Manifest, Outcome, Row
 from sim_assets.recipes.shape import DoesNotFit, Shape
-from sim_assets.recipes.shaping import shape_episode
+from sim_assets.recipes.shaping import Shaping, shape_episode
 from sim_assets.stages import source_episodes
 from sim_assets.stages.accepted_exports import episode_of, stock_of
 from sim_assets.stages.base.episode_stage import EpisodeStage
@@ -52,6 +52,9 @@ class Shaped:
     """As `unscreened` gives them."""
     is_held_out: bool = False
     """By the frame screen."""
+    recording: str | None = None
+    """The recording's mark when `signals` was taken. Both are None unless the recipe reads signals."""
+    signals: str | None = None
 
 
 class ShapedExports(EpisodeStage[Shaped]):
@@ -94,11 +97,20 @@ class ShapedExports(EpisodeStage[Shaped]):
                 render = NeededRender.of(of_task, self._shape, source, variant)
                 own = digest(fingerprint, render.mark) if render else fingerprint
                 key = variant_key(export.key, variant)
-                row = Row(key, export.name, Shaped(), fingerprint=own, trigger=digest(own, choice, screen))
-                plan.append(
-                    Work(row, partial(self._make, of_task, step, export, source, render, earlier_rows.get(key)))
-                )
+                before = earlier_rows.get(key)
+                details = Shaped(recording=self._mark_of(source, before))
+                trigger = digest(own, choice, screen, details.recording)
+                row = Row(key, export.name, details, fingerprint=own, trigger=trigger)
+                plan.append(Work(row, partial(self._make, of_task, step, export, source, render, before)))
         return plan
+
+    def _mark_of(self, source: Row[Recorded] | None, before: Row[Shaped] | None) -> str | None:
+        """One whose recording cannot be read stays as it was."""
+        if not self._shape.recipe.reads_signals:
+            return None
+        if source and source.outcome == Outcome.ACCEPTED:
+            return source.details.mark()
+        return before.details.recording if before else None
 
     def _make(
         self,
@@ -111,14 +123,31 @@ class ShapedExports(EpisodeStage[Shaped]):
         row: Row[Shaped],
     ) -> Row[Shaped]:
         kept = None if step.force or before is None else self._kept(step, before, row)
-        where = self._shape.recipe.where
-        if kept and not where:
+        is_untouched = kept is not None and (not kept.has_result or kept.details.recording == row.details.recording)
+        if kept and is_untouched and not self._shape.recipe.where:
             return kept
         if source is None:
             raise SourceUnavailable(f"{export.key}: is not read yet. Materialize `source_episodes` first.")
         episode = episode_of(of_task, source)
+        shape = partial(self._shaping, step, render, episode)
         write = partial(self._write, step, export, source, render, episode, row)
-        return self.if_chosen(step, episode, export.key, row, lambda: kept or write())
+
+        def make() -> Row[Shaped]:
+            if kept is None:
+                return write(shape())
+            if is_untouched:
+                return kept
+            try:
+                shaping = shape()
+                with staying_unchanged(episode, source.details.stamp):
+                    is_same = shaping.signals_digest() == kept.details.signals
+                if is_same:
+                    return replace(kept, details=replace(kept.details, recording=row.details.recording))
+                return write(shaping)
+            except DoesNotFit as misfit:  # the recipe is as it was, so nobody decided this
+                raise InvalidEpisode(f"Its recording has changed. Restore it, or exclude it. {misfit}") from None
+
+        return self.if_chosen(step, episode, export.key, row, make)
 
     def if_chosen(
         self, step: Step, episode: Episode, key: str, row: Row[Shaped], make: Callable[[], Row[Shaped]]
@@ -158,6 +187,12 @@ class ShapedExports(EpisodeStage[Shaped]):
         document["scores"] = self._scores.get(key)
         return verdict(where, document, episode.location, is_users=True, setting=self._shape.setting("where"))
 
+    def _shaping(self, step: Step, render: NeededRender | None, episode: Episode) -> Shaping:
+        edit = step.context.edit_of(episode.episode_id)
+        if render:
+            return render.shaping(episode, edit)
+        return shape_episode(episode, edit, self._shape, step.settings.export)
+
     def _write(
         self,
         step: Step,
@@ -166,26 +201,32 @@ class ShapedExports(EpisodeStage[Shaped]):
         render: NeededRender | None,
         episode: Episode,
         row: Row[Shaped],
+        shaping: Shaping,
     ) -> Row[Shaped]:
         folder = self.folder_for(step, row.key)
-        edit = step.context.edit_of(episode.episode_id)
         if render:
-            shaping = render.shaping(episode, edit)
             stock = Stock(digest(render.mark))
         else:
-            shaping = shape_episode(episode, edit, self._shape, step.settings.export)
             others = [] if step.force else sorted(self.outputs(step.home).glob(f"*/{glob.escape(folder.name)}"))
             stock = stock_of(step, source, [export.trajectory.folder, *others], episode)
-        plan = shaping.plan(step.settings.export, stock)
         cameras = {} if render else unscreened(shaping.videos, step.settings.export)
         with staged_directory(folder) as staging:
             with staying_unchanged(episode, source.details.stamp):
-                record = write_export(plan, staging, row.fingerprint, accepted=True)
+                signals = shaping.signals_digest() if self._shape.recipe.reads_signals else None
+                fingerprint = digest(row.fingerprint, signals) if signals else row.fingerprint
+                plan = shaping.plan(step.settings.export, stock)
+                record = write_export(plan, staging, fingerprint, accepted=True)
             flags = screen_cameras(record, cameras, step.settings.screen)
         return replace(
             row,
             outcome=Outcome.WRITTEN,
-            details=Shaped(row.fingerprint, _content(plan.episode, record), cameras),
+            details=replace(
+                row.details,
+                made_as=row.fingerprint,
+                content=_content(plan.episode, record),
+                cameras_to_screen=cameras,
+                signals=signals,
+            ),
             folder=step.home.stored(folder),
             files=file_sizes(folder),
             warnings=[*shaping.warnings, *flags],
