@@ -11,11 +11,14 @@ import numpy as np
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import natural_key
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.formats.isaaclab.timing import starting_row
+from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.isaaclab.reader import ISAACLAB
+from sim_assets.episodes.formats.isaaclab.timing import schedule_of, starting_row
 from sim_assets.episodes.formats.source.manifest import MANIFEST, SNAPSHOTS
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.formats.source.validation import check_structure
 from sim_assets.episodes.hdf5 import require
+from sim_assets.episodes.model import Location, ReadOptions
 
 _WXYZ = [0, 1, 2, 6, 3, 4, 5]
 
@@ -83,8 +86,14 @@ def read_motion(path: Path, number: int | None = None, flag: str = "--episode", 
         start = _fields_under(file, f"{root}/initial_state")
         actions = hdf5.column(file, f"{root}/actions", 2) if hdf5.find(file, f"{root}/actions") is not None else None
         row = starting_row(file, root)
+        location = Location(ISAACLAB, path, "", "", root.removeprefix("data/"))
+        has_steps = actions is not None and len(actions) > 0
+        states_before = has_steps and schedule_of(Demo(file, location, ReadOptions())).states_before
     first = {name: rows[min(row, len(rows) - 1)] for name, rows in start.items()}
-    return Motion(f"{path} ({root.removeprefix('data/')})", fields, actions, first)
+    if states_before:
+        first |= {name: rows[0] for name, rows in fields.items()}
+        fields = {name: rows[1:] for name, rows in fields.items()}
+    return Motion(f"{path} ({location.group})", fields, actions, first)
 
 
 def _fields_under(file: h5py.File, group: str) -> dict[str, np.ndarray]:

@@ -234,6 +234,14 @@ def test_joints_among_the_columns_of_any_observation_tell_the_timing(name, state
     assert bool(episode.warnings) == (states == observations)
 
 
+@pytest.mark.parametrize(("states", "last"), [(AFTER, T), (BEFORE, T - 1), (slice(None), T)])
+def test_renders_and_drift_take_the_states_as_the_reader_does(states, last):
+    path = write_demo("demo.hdf5", {f"states/{JOINTS}": joints()[states], "obs/joint_pos": joints()[BEFORE]})
+    motion = read_motion(path)
+    assert np.array_equal(motion.start[JOINTS], joints()[0])
+    assert np.array_equal(motion.fields[JOINTS], joints()[1 : last + 1])
+
+
 def test_an_observation_that_only_resembles_the_joints_tells_nothing():
     episode = read({"obs/policy": 1.01 * joints()[AFTER]})
     assert np.array_equal(episode.state.values, joints()[BEFORE]) and not episode.warnings
