@@ -47,10 +47,12 @@ def _stay_stoppable() -> None:
 def bring_up_to_date(home: "Home", selection: "Selection | None" = None) -> "Report":
     from sim_assets.home.context import Context
 
-    return _bring_up_to_date(Context(home), selection)
+    done = _launch_runs(Context(home), selection)
+    _raise_errors(done)
+    return done
 
 
-def _bring_up_to_date(context: "Context", selection: "Selection | None" = None) -> "Report":
+def _launch_runs(context: "Context", selection: "Selection | None" = None) -> "Report":
     _stay_stoppable()
     with progress_bar() as progress:
         from sim_assets.deployment import runner
@@ -64,11 +66,14 @@ def _bring_up_to_date(context: "Context", selection: "Selection | None" = None) 
         complain(f"warning: {note}")
     if done.tracebacks:
         complain(done.tracebacks[0])
+    return done
+
+
+def _raise_errors(done: "Report") -> None:
     if done.errors:
         for line in withdrawn_in_words(done.withdrawn):
             complain(line)
         raise SimAssetsError("\n".join(list(dict.fromkeys(done.errors))[:_SHOWN_ERRORS]))
-    return done
 
 
 def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
@@ -122,6 +127,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Find episodes under each SOURCE and bring the graph up to date."""
+    from sim_assets.cli import summary
     from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
     from sim_assets.home.sources import (
@@ -133,6 +139,7 @@ def run(
         watch_captures,
     )
     from sim_assets.stages.graph.assets import create_home
+    from sim_assets.stages.graph.status import Status
 
     located = Home.locate(home)
     flags = {
@@ -166,7 +173,10 @@ def run(
         watch_captures(located, captures)
 
     context = Context(located)
-    done = _bring_up_to_date(context)
+    done = _launch_runs(context)
+    if done.errors and done.redone["lerobot_datasets"] and not as_json:
+        summary.print_status(Status(located))
+    _raise_errors(done)
     families = families_fed(fed, context.scan) if fed is not None and (sources or captures) else None
     report(located, done, as_json, families, captures=bool(captures or not sources))
 

@@ -194,3 +194,23 @@ def test_a_dry_run_refuses_what_the_run_would(foresee, cli):
     assert dry.code == 2 and "has no camera `frnot`" in dry.json["refused"][0] and dry.json["changes"] == []
     assert dry.json["refused"][0] in dry.err and dry.json["refused"][0] in cli("run").err
     assert "accepted_exports jars/task_0000: Failed: " in log()
+
+
+def test_a_damaged_member_is_not_said_to_be_left_out(foresee):
+    member = record(1)
+    foresee()
+    for folder in (member, record(2)):
+        os.truncate(folder / "trajectory.hdf5", 100)
+    dry = foresee().json
+    assert [subject for _, subject in members()] == ["jars/task_0000/attempt_000001_g0"]
+    assert {one["subject"] for one in dry["left_out"]} == {"jars/task_0000/attempt_000002_g0"}
+    assert any("attempt_000001_g0: is invalid, and stays" in warning for warning in dry["warnings"])
+
+
+def test_a_run_that_refuses_one_recipe_shows_what_it_built(cli):
+    record(1)
+    HOME.mkdir()
+    configure(recipes={"train": {"families": ["jars"], "cameras": ["frnot"]}})
+    ran = cli("run")
+    assert ran.code == 2 and "takes no episode" in ran.err
+    assert str((HOME / "datasets/jars").resolve()) in ran.out

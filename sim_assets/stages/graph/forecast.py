@@ -77,7 +77,7 @@ def _rehearse_all(context: Context) -> Forecast:
         if change.subject in moves:
             result.changes[position] = replace(change, cause=Ground.MOVED, reason=f"It was {moves[change.subject]}.")
     result.changes += withdrawals.all()
-    result.warnings = context.scan.notes
+    result.warnings = [*context.scan.notes, *result.warnings]
     for messages in (result.postponed, result.refused, result.unknown):
         real = (message.replace(str(context.home.scratch), str(context.home.root)) for message in messages)
         messages[:] = dict.fromkeys(real)
@@ -123,7 +123,15 @@ class _Rehearsal:
                 Change(Action.REDO if is_redone else Action.MAKE, stage.name, None, subject, *why)
             )
             if stage in (source_episodes.STAGE, accepted_exports.STAGE) and row.reason:
-                self.result.left_out.append(LeftOut(None, subject, row.outcome, row.reason))
+                self._note_reason(step, subject, row)
+
+    def _note_reason(self, step: Step, subject: str, row: Row[Any]) -> None:
+        """A fault takes no export away."""
+        export = accepted_exports.STAGE.salvaged(step.home, step.partition).index.get(row.key)
+        if row.is_undecided and export and export.folder:
+            self.result.warnings.append(f"{subject}: is {row.outcome}, and stays as it was exported. {row.reason}")
+        else:
+            self.result.left_out.append(LeftOut(None, subject, row.outcome, str(row.reason)))
 
     def _why(self, stage: Stage[Any], step: Step, subject: str, earlier: Row[Any] | None, row: Row[Any]) -> Why:
         of_source = self._whys[source_episodes.STAGE.name].get(subject)
