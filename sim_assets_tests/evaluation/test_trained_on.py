@@ -51,6 +51,14 @@ def test_a_recipes_actions_solve_its_scene_and_the_policy_sees_its_rows(home):
     assert np.abs(seen[0]["images"]["top"] - frames[0]).mean() > 15
 
 
+def test_a_cube_that_is_never_released_is_no_success(home):
+    actions = column(home.dataset("small"), "action")
+    gripper = SHUFFLED.index("gripper")
+    actions[:, gripper] = np.minimum.accumulate(actions[:, gripper])
+    result, _ = play_back(actions, home.dataset("small"), seed=0)
+    assert (result["successes"], result["subtasks"]) == (0, {"lifted": 1, "placed": 1})
+
+
 def test_applied_commands_skip_the_transform_and_another_robot_is_refused(tmp_path):
     platform = Platform(tmp_path)
     doubling = CONTROLLER.replace("[0.32]", "[0.16]") + "\n    def transform(self, raw):\n        return 2 * raw\n"

@@ -81,9 +81,19 @@ class PickAndPlace(Controller):
         return np.array([*positions[:ARM_JOINTS], positions[ARM_JOINTS:].mean()])
 
     def subtasks(self) -> dict[str, bool]:
-        return {"lifted": self.data.body(self.layout.target).xpos[2] > _TRAVEL_HEIGHT_M / 2, "placed": self.success()}
+        lifted = self.data.body(self.layout.target).xpos[2] > _TRAVEL_HEIGHT_M / 2
+        return {"lifted": lifted, "placed": self._is_placed()}
 
     def success(self) -> bool:
+        """A rollout asks at every step, so a cube that is only held in place must not count."""
+        return self._is_placed() and not self._is_touched()
+
+    def _is_touched(self) -> bool:
+        pairs = self.model.geom_bodyid[self.data.contact.geom]
+        with_target = (pairs == self.model.body(self.layout.target).id).any(axis=1)
+        return bool(np.isin(pairs[with_target], self._fingers).any())
+
+    def _is_placed(self) -> bool:
         layout = self.layout
         target = self.data.body(layout.target).xpos
         support = self.data.body(layout.support).xpos
