@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks [NAME...] [--against-release] [--small] [--footage FOLDER]"""
+"""Usage: python -m benchmarks [NAME...] [--against-release] [--small] [--footage FOLDER] [--policy-python FILE]"""
 
 import argparse
 import compileall
@@ -16,6 +16,7 @@ from benchmarks import (
     faults,
     footage,
     growing_file,
+    learning,
     packed,
     partitions,
     path_tracing,
@@ -54,25 +55,30 @@ _OF_ANY_SIZE = {
     "recipe_memory": packed.recipe_memory,
     "one_more_demo": growing_file.one_more_demo,
 }
+_LEARNING = "learning"
+_ALL = (*_OF_ONE_SIZE, *_OF_ANY_SIZE, _LEARNING)
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Prints a Markdown table, and exits 1 if a target is missed.")
-    parser.add_argument("names", nargs="*", help=f"Any of {', '.join(_OF_ONE_SIZE | _OF_ANY_SIZE)}. Default: all.")
+    parser.add_argument("names", nargs="*", help=f"Any of {', '.join(_ALL)}. Default: all.")
     parser.add_argument("--against-release", action="store_true", help="Show that no workload has got worse.")
     parser.add_argument("--small", action="store_true", help="Use reduced workloads.")
     parser.add_argument("--footage", type=Path, help="Keep the recordings here, to save rendering them next time.")
+    parser.add_argument(
+        "--policy-python", type=Path, default=learning.USUAL_PYTHON, help="For `learning`: has torch, av and pyarrow."
+    )
     arguments = parser.parse_args()
     if arguments.against_release:
         known = list(comparison.WORKLOADS)
     elif arguments.small:
-        known = list(_OF_ANY_SIZE)
+        known = [*_OF_ANY_SIZE, _LEARNING]
     else:
-        known = [*_OF_ONE_SIZE, *_OF_ANY_SIZE]
+        known = list(_ALL)
     for name in arguments.names:
         if name not in known:
             parser.error(f"with these options, there is no benchmark `{name}`. Choose among: {', '.join(known)}")
-    if not (RELEASE.folder / "installed").exists():
+    if arguments.names != [_LEARNING] and not (RELEASE.folder / "installed").exists():
         parser.error(f"{RELEASE.folder} is missing. `make bench` builds it")
     arguments.names = arguments.names or known
     return arguments
@@ -84,6 +90,8 @@ def _figures(name: str, arguments: argparse.Namespace, recordings: Path, work: P
         footage.record(recordings)
     if arguments.against_release:
         return comparison.compare(name, recordings, work, sizes)
+    if name == _LEARNING:
+        return learning.learning(work, learning.SMALL if arguments.small else learning.FULL, arguments.policy_python)
     if name in _OF_ANY_SIZE:
         return _OF_ANY_SIZE[name](work, sizes)
     return _OF_ONE_SIZE[name](recordings, work)
