@@ -54,7 +54,7 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed .envs
 	touch $@
 
 .envs/av-%/installed: pyproject.toml constraints/sim-assets.txt scripts/make-env | $(INSTALLED)
-	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . pytest 'av==$*.*'
+	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . psutil pytest 'av==$*.*'
 
 .envs/dagster-%/installed: pyproject.toml constraints/sim-assets.txt constraints/dagster-%.txt scripts/make-env | $(INSTALLED)
 	grep -v '^dagster' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --constraint constraints/dagster-$*.txt --editable '.[cluster]' psutil pytest pytest-xdist
