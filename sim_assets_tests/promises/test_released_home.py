@@ -95,7 +95,9 @@ def stored_files(home):
 
 
 def rewritten(before, after):
-    return sorted(name for name in before if after.get(name) != before[name])
+    """The caches beside a dataset's versions hold nothing that the exports do not, and may be replaced."""
+    kept = [name for name in before if not Path(name).match("datasets/.versions/*/*.npz")]
+    return sorted(name for name in kept if after.get(name) != before[name])
 
 
 def new_media(before, after):

@@ -2,12 +2,14 @@
 
 import hashlib
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from sim_assets.api import SimAssetsError, trace
 from sim_assets.home.context import Context
+from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.variants.streams import fan_out
 from sim_assets.stages.graph.assets import tasks
 from sim_assets.stages.graph.verifying import verify_outputs
@@ -230,3 +232,14 @@ def test_a_renderer_that_is_missing_has_no_stand_in(rolling, rendered):
     with pytest.raises(SimAssetsError, match=r"simulators\.mitsuba\.python"):
         cook(rolling, render={"backend": "mitsuba"}, settings={"simulators": {"mitsuba": {"python": "/bin/false"}}})
     assert rendered() == [] and rolling.dataset("balls").exists() and not rolling.dataset("train").exists()
+
+
+def test_a_recorder_that_is_no_longer_installed_withdraws_nothing(rolling, monkeypatch):
+    cook(rolling, variants={"count": 1})
+    version = rolling.dataset("train")
+    monkeypatch.setattr(Simulators, "is_configured", lambda *_: False)
+    with suppress(SimAssetsError):
+        cook(rolling, variants={"count": 1})
+    reasons = [fault["reason"] for fault in rolling.status()["failed_checks"]]
+    assert any("is not configured" in reason for reason in reasons), reasons
+    assert rolling.dataset("train") == version and lineage(version)

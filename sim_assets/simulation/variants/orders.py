@@ -7,6 +7,7 @@ from pathlib import Path
 from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.common.fingerprint import digest
 from sim_assets.episodes.edits import Edit
+from sim_assets.episodes.formats import format_named
 from sim_assets.episodes.formats.source.manifest import is_plain_name
 from sim_assets.episodes.model import Camera, Episode
 from sim_assets.exports import writer
@@ -171,7 +172,10 @@ def _restorable_states(recorded: Episode, simulators: Simulators) -> States:
     try:
         restorer = restorer_of(recorded.location, simulators)
         states = restorer.states_of(recorded.location, None) if isinstance(restorer, CanVary) else None
-    except NoSimulator:
+    except NoSimulator as error:
+        recorder = format_named(recorded.location.format).restoring_simulator(recorded.location)
+        if any(recorder in backend.recorders for backend in all_backends() if isinstance(backend, CanVary)):
+            raise SimAssetsError(str(error)) from None  # a back end that is not installed must withdraw nothing
         states = None
     if states is None:
         raise DoesNotFit("It holds no MuJoCo scene with its states, which `render` and `variants` need.")
