@@ -13,6 +13,7 @@ from sim_assets.deployment.location import standalone_definitions
 
 __all__ = [
     "CAPTURE_RUNS",
+    "CHECKPOINTS",
     "FAMILIES",
     "TASKS",
     "DatasetVersion",
@@ -24,7 +25,7 @@ __all__ = [
     "partitions_definitions",
 ]
 
-TASKS, FAMILIES, CAPTURE_RUNS = partitions_definitions()
+TASKS, FAMILIES, CAPTURE_RUNS, CHECKPOINTS = partitions_definitions()
 """The partitions definitions where there is no key prefix."""
 
 defs = standalone_definitions()

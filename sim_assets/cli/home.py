@@ -62,7 +62,7 @@ def _launch_runs(context: "Context", selection: "Selection | None" = None) -> "R
     absent = [
         f"{path}: holds no capture run. Mount it, or remove it from `captures`." for path in context.captures.absent
     ]
-    for note in [*context.scan.notes, *absent, *done.postponed][:_SHOWN_WARNINGS]:
+    for note in [*context.scan.notes, *absent, *context.checkpoints.notes, *done.postponed][:_SHOWN_WARNINGS]:
         complain(f"warning: {note}")
     if done.tracebacks:
         complain(done.tracebacks[0])

@@ -13,7 +13,9 @@ from sim_assets.common.errors import SimAssetsError
 
 def backfill(
     assets: Annotated[list[str], typer.Argument(help="Such as accepted_exports.")],
-    partition: Annotated[str, typer.Option(metavar="PATTERN", help="A family, family/task or capture run.")] = "*",
+    partition: Annotated[
+        str, typer.Option(metavar="PATTERN", help="A family, family/task, capture run or checkpoint.")
+    ] = "*",
     force: Annotated[bool, typer.Option("--force", help="Rebuild what is current too.")] = False,
     home: HomeOption = None,
     as_json: AsJson = False,

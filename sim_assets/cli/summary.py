@@ -12,7 +12,7 @@ from sim_assets.cli.console import print_table, say
 from sim_assets.common.names import counted
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
-from sim_assets.home.rows import Outcome
+from sim_assets.home.rows import Outcome, Row
 from sim_assets.qa.options import PAGE
 from sim_assets.stages import (
     action_replays,
@@ -20,6 +20,7 @@ from sim_assets.stages import (
     capture_qa_reports,
     captures,
     diff_gifs,
+    policy_evaluations,
     published_datasets,
     qa_reports,
     state_renders,
@@ -27,6 +28,7 @@ from sim_assets.stages import (
 )
 from sim_assets.stages.base.animations import AnimationStage
 from sim_assets.stages.graph.status import Fault, Standing, Status
+from sim_assets.stages.policy_evaluations.records import Score
 
 _MAX_LINES = 12
 _STATES = (Outcome.ACCEPTED, Outcome.REJECTED, Outcome.INCOMPLETE, Outcome.INVALID, Outcome.FAILED)
@@ -43,6 +45,7 @@ def print_status(status: Status, expected: Callable[[Fault], bool] = lambda faul
     if replays.keys() - {Outcome.SKIPPED}:
         say(f"\nReplays: {_counts(replays)}")
     _print_captures(status)
+    _print_evaluations(status)
     _print_unchecked(status)
     _print_faults(status, expected, told)
 
@@ -59,7 +62,7 @@ def _print_episodes(status: Status) -> set[tuple[Partition, str | None]]:
             unusual.append(standing)
     if states:
         say(f"Episodes: {', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])}")
-    elif not status.tally(captures.STAGE).outcomes:
+    elif not status.tally(captures.STAGE).outcomes and not status.tally(policy_evaluations.STAGE).outcomes:
         say("No episodes yet. Add some with `sim-assets run SOURCE`.")
     unusual.sort(key=lambda standing: _STATES.index(standing.state), reverse=True)
     print_grouped(
@@ -148,6 +151,31 @@ def _print_captures(status: Status) -> None:
             "Promote one with `golden promote`, or name one with `captures[].golden`."
         )
     _print_evidence(status, capture_diff_gifs.STAGE)
+
+
+def _print_evaluations(status: Status) -> None:
+    rows = list(status.rows(policy_evaluations.STAGE))
+    if not rows:
+        return
+    say(f"\nPolicy evaluations, in {policy_evaluations.STAGE.outputs(status.home)}:")
+    runs: defaultdict[str, list[Row[Score]]] = defaultdict(list)
+    for row in rows:
+        runs[row.details.run].append(row)
+    shown = [row for of_run in runs.values() for row in of_run[-max(1, _MAX_LINES // len(runs)) :]]
+    print_table([row.name, row.details.in_words(), row.details.trained_on() or "", _remark(row)] for row in shown)
+    if len(shown) < len(rows):
+        say(f"  and {counted(len(rows) - len(shown), 'earlier checkpoint')}; `sim-assets status --json` has them all")
+    print_grouped((row.outcome, row.name, str(row.reason)) for row in rows if row.outcome == Outcome.INCOMPLETE)
+    warnings = Counter(warning for row in rows for warning in row.warnings)
+    _print_warnings([f"warning for {counted(count, 'checkpoint')}: {text}" for text, count in warnings.most_common()])
+
+
+def _remark(row: Row[Score]) -> str:
+    if row.details.deleted:
+        return "its checkpoint is gone"
+    if row.outcome == Outcome.WRITTEN:
+        return ""
+    return f"{row.outcome}; this is its earlier result" if row.kept else row.outcome
 
 
 def _print_evidence(status: Status, animations: AnimationStage) -> None:

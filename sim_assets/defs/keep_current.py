@@ -23,8 +23,8 @@ _SHOWN_NOTES = 3
 def build_keep_current(wiring: Wiring, jobs: Sequence[Any]) -> dg.SensorDefinition:
     @dg.sensor(
         name=wiring.naming.name("keep_current"),
-        description="Notices new, changed and removed episodes, capture runs, settings and golden sets, waits for "
-        "them to go quiet, and runs just the partitions that they outdate.",
+        description="Notices new, changed and removed episodes, capture runs, checkpoints, settings and golden sets, "
+        "waits for them to go quiet, and runs just the partitions that they outdate.",
         jobs=jobs,
         minimum_interval_seconds=10,
         default_status=dg.DefaultSensorStatus.RUNNING,

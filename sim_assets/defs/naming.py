@@ -11,7 +11,12 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.home.partition import Partitioning
 from sim_assets.stages.base.stage import Stage
 
-_PARTITIONS = {Partitioning.TASK: "family_task", Partitioning.FAMILY: "family", Partitioning.CAPTURE: "capture"}
+_PARTITIONS = {
+    Partitioning.TASK: "family_task",
+    Partitioning.FAMILY: "family",
+    Partitioning.CAPTURE: "capture",
+    Partitioning.CHECKPOINT: "checkpoint",
+}
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,13 @@ class PartitionsDefinitions(NamedTuple):
         tasks: Of the episode assets, with keys such as `cube_stack|task_0000`.
         families: Of `lerobot_datasets`.
         capture_runs: Of `captures` and the assets after it.
+        checkpoints: Of `policy_evaluations`, with keys such as `act@005000`.
     """
 
     tasks: dg.DynamicPartitionsDefinition
     families: dg.DynamicPartitionsDefinition
     capture_runs: dg.DynamicPartitionsDefinition
+    checkpoints: dg.DynamicPartitionsDefinition
 
 
 def partitions_definitions(key_prefix: str | Sequence[str] | None = None) -> PartitionsDefinitions:
@@ -62,7 +69,7 @@ def partitions_definitions(key_prefix: str | Sequence[str] | None = None) -> Par
         key_prefix: The one that was given to `build_definitions`.
 
     Returns:
-        Those of tasks, of families and of capture runs.
+        Those of tasks, of families, of capture runs and of checkpoints.
 
     Raises:
         SimAssetsError: If the prefix cannot be part of a Dagster name.
@@ -72,4 +79,5 @@ def partitions_definitions(key_prefix: str | Sequence[str] | None = None) -> Par
         tasks=naming.partitions(Partitioning.TASK),
         families=naming.partitions(Partitioning.FAMILY),
         capture_runs=naming.partitions(Partitioning.CAPTURE),
+        checkpoints=naming.partitions(Partitioning.CHECKPOINT),
     )

@@ -22,7 +22,7 @@ def partition_key(stage: Stage[Any], partition: Partition) -> str | None:
 
 
 def register_partitions(instance: dg.DagsterInstance, context: Context, naming: Naming) -> None:
-    """Adds a key for each new task, family and capture run."""
+    """Adds a key for each new task, family, capture run and checkpoint."""
     wanted: dict[str, list[Partition]] = {}
     for first, *_ in JOBS.values():
         if first.partitioning != Partitioning.NONE:

@@ -1,8 +1,9 @@
 """What steers an evaluation, for the command and an asset alike."""
 
+from pathlib import PurePath
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from sim_assets.common.sections import Amount, CameraNames, Count, FolderName, LocalPath, Section, Text, Whole
 from sim_assets.recipes.render_options import Looks
@@ -13,9 +14,7 @@ DEFAULT_SEED = 1_000_000
 DEFAULT_TIMEOUT_S = 300
 
 
-class EvaluationOptions(Section):
-    policy: LocalPath
-    """A LeRobot checkpoint's folder, `FILE.py` or `FILE.py:CLASS`."""
+class _ForAnyPolicy(Section):
     policy_python: Text | None = None
     policy_timeout_s: Annotated[Amount, Field(gt=0, le=1e6)] = DEFAULT_TIMEOUT_S
     dataset: LocalPath | None = None
@@ -37,3 +36,41 @@ class EvaluationOptions(Section):
     """The ranges from which each rollout draws a look of its own."""
 
     keep_episodes: bool = False
+
+
+class EvaluationOptions(_ForAnyPolicy):
+    policy: LocalPath
+    """A LeRobot checkpoint's folder, `FILE.py` or `FILE.py:CLASS`."""
+
+
+def _pattern_of_files(pattern: str) -> str:
+    parts = PurePath(pattern).parts
+    if not pattern.endswith(".py") or pattern.startswith("/") or ".." in parts or "**" in pattern:
+        raise ValueError("should match .py files inside the folder, without `**`. Write *.py or */policy.py.")
+    return pattern
+
+
+class WatchedCheckpoints(_ForAnyPolicy):
+    """An entry of `checkpoints` in the settings."""
+
+    path: LocalPath
+    name: FolderName | None = None
+    policy_files: Annotated[str, AfterValidator(_pattern_of_files)] = "*.py"
+
+    @property
+    def title(self) -> str:
+        """What the names of its partitions begin with."""
+        path = PurePath(self.path)
+        folder = path.parent.name if path.name == "checkpoints" else path.name
+        return self.name or folder.lstrip(".") or "checkpoints"
+
+    def options_for(self, policy: str) -> EvaluationOptions:
+        return EvaluationOptions(policy=policy, **{key: getattr(self, key) for key in _ForAnyPolicy.model_fields})
+
+
+def named_apart(entries: list[WatchedCheckpoints]) -> list[WatchedCheckpoints]:
+    titles = [entry.title for entry in entries]
+    for title in titles:
+        if titles.count(title) > 1:
+            raise ValueError(f"has two entries called `{title}`. Give one of them another `name`.")
+    return entries

@@ -43,6 +43,8 @@ class PolicyRecord(_Record):
     name: str | None
     """A checkpoint's type, or the class that was named."""
     digest: str
+    files: list[str] = []
+    """Those that a class says it loads."""
 
 
 class DatasetRecord(_Record):

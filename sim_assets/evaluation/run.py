@@ -138,7 +138,9 @@ def _policy_record(policy: PolicyFile | Checkpoint, loaded: Loaded) -> PolicyRec
     if isinstance(policy, Checkpoint):
         return PolicyRecord(kind="lerobot", path=str(policy.path), name=policy.type, digest=policy.digest())
     content = policy.digest(loaded["files"])
-    return PolicyRecord(kind="file", path=str(policy.path), name=policy.class_name, digest=content)
+    return PolicyRecord(
+        kind="file", path=str(policy.path), name=policy.class_name, digest=content, files=loaded["files"]
+    )
 
 
 def _dataset_record(training: Training) -> DatasetRecord:

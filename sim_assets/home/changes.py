@@ -40,7 +40,7 @@ class Change:
     asset: str
     dataset: str | None
     subject: str
-    """An episode as `family/task/name`; or a capture run, a golden set or a dataset."""
+    """An episode as `family/task/name`; or a capture run, a golden set, a dataset or a checkpoint."""
     cause: Ground
     reason: str
 

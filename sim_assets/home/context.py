@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from sim_assets.common.progress import Progress, silent
 from sim_assets.episodes.edits import NO_EDIT, Edit
+from sim_assets.home.checkpoints import CheckpointScan, scan_checkpoints
 from sim_assets.home.edits import load_edits
 from sim_assets.home.layout import GOLDENS, Home
 from sim_assets.home.partition import Partition
@@ -49,6 +50,10 @@ class Context:
     @cached_property
     def captures(self) -> CaptureScan:
         return scan_captures(self.home, self.settings)
+
+    @cached_property
+    def checkpoints(self) -> CheckpointScan:
+        return scan_checkpoints(self.home, self.settings)
 
     @cached_property
     def simulators(self) -> Simulators:

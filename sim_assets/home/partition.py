@@ -9,7 +9,7 @@ from sim_assets.common.names import natural_key, safe_name
 
 
 class Partition(NamedTuple):
-    """A family and one of its tasks. A dataset's partition has no task, and a capture run's is just its name."""
+    """A family and one of its tasks. That of a dataset, a capture run or a checkpoint is just a name, with no task."""
 
     family: str
     task: str = ""
@@ -33,6 +33,7 @@ class Partitioning(Enum):
     TASK = "family|task"
     FAMILY = "family"
     CAPTURE = "capture"
+    CHECKPOINT = "checkpoint"
     NONE = "all"
 
     @property
@@ -46,7 +47,7 @@ class Partitioning(Enum):
         if len(names) != self.depth or any(safe_name(name) != name for name in names):
             raise SimAssetsError(
                 f"{key!r} is not a partition of the form `{self.value}`, with names that can be folders. "
-                "Delete it: partitions are added by themselves as episodes and capture runs arrive."
+                "Delete it: partitions are added by themselves as episodes, capture runs and checkpoints arrive."
             )
         return Partition(*names)
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 from sim_assets.common.sections import Count, FolderName, JqExpression, LocalPath, Section, Text, Whole, distinct
 from sim_assets.common.textfiles import read_yaml, validate, write_yaml
 from sim_assets.datasets.options import Datasets
+from sim_assets.evaluation.options import WatchedCheckpoints, named_apart
 from sim_assets.exports.options import Export, Screen
 from sim_assets.home.options import Automation, Cluster
 from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
@@ -68,6 +69,7 @@ class Settings(Section):
     captures: list[WatchedCaptures] = []
     qa: Tolerances = Tolerances()
     gifs: Gifs = Gifs()
+    checkpoints: Annotated[list[WatchedCheckpoints], AfterValidator(named_apart)] = []
     automation: Automation = Automation()
     cluster: Cluster | None = None
 

@@ -62,6 +62,7 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
         }
         assert sorted(materialized.pop("lerobot_datasets")) == ["jars", "lids größe"]
         assert materialized.pop("published_datasets") == materialized.pop("variant_renders") == []
+        assert materialized.pop("policy_evaluations") == []
         holding_nothing = ["collected_episodes", "golden_sets", "captures", "capture_qa_reports", "capture_diff_gifs"]
         assert [materialized.pop(asset) for asset in holding_nothing] == [[]] * 5
         assert all(sorted(keys) == sorted(tasks) for keys in materialized.values())

@@ -24,6 +24,7 @@ def test_the_shape_of_the_graph():
         "debug_views": ["source_episodes"],
         "qa_reports": ["accepted_exports", "action_replays", "golden_sets", "state_renders"],
         "published_datasets": ["lerobot_datasets"],
+        "policy_evaluations": ["lerobot_datasets"],
         "golden_sets": [],
         "captures": [],
         "capture_qa_reports": ["captures", "golden_sets"],
@@ -36,6 +37,7 @@ def test_the_shape_of_the_graph():
         "state_renders",
         "action_replays",
         "debug_views",
+        "policy_evaluations",
     }
     assert all(node.description and node.check_keys for node in nodes.values())
 

@@ -40,6 +40,14 @@ def test_our_actions_are_lerobots_own(tmp_path, cli):
     result = ran.json
     assert (ran.code, result["warnings"], result["policy"]["name"]) == (0, [], "act")
     assert (result["dataset"]["version"], result["dataset"]["path"]) == ("v0001", str(trained_on))
+
+    watched = {"path": str(tmp_path / "trained"), "policy_python": str(environment_python(LOADERS["v3.0"]))}
+    home.configure(recipes={"small": SMALL | {"fps": 15}}, checkpoints=[watched | {"episodes": 1, "max_steps": 2}])
+    ran = cli("backfill", "policy_evaluations", "--home", home.home.root, "--json")
+    (entry,) = ran.json["evaluations"]
+    assert (ran.code, entry["name"], entry["step"], entry["episodes"]) == (0, "trained@000002", 2, 1)
+    assert (entry["digest"], entry["dataset"]) == (result["policy"]["digest"], result["dataset"])
+
     # The second rollout, so that an action left in the queue from the first would show.
     with h5py.File(Path(result["rollouts"][1]["episode"]) / "trajectory.hdf5") as file:
         ours = file["commands/raw"][:][:, [JOINTS.index(name) for name in SHUFFLED]]

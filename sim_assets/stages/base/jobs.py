@@ -22,6 +22,8 @@ class Job:
     """Which partitions need it. By default, all do."""
     after: str | None = None
     """A job that goes first although it reads this one's assets. Its partitions that really do are put off."""
+    gives_way: bool = False
+    """Whether the sensor starts no more of its runs than there are GPUs, so that other work gets its turn."""
 
 
 RENDER_IMAGES = Job(

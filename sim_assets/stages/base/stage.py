@@ -37,7 +37,7 @@ class Link:
     path: Path
 
 
-Fact = str | int | list[str] | Path | Link
+Fact = str | int | float | list[str] | Path | Link
 
 
 class Stage(ABC, Generic[Details]):

@@ -34,6 +34,7 @@ _MODULES = (
     "captures",
     "capture_qa_reports",
     "capture_diff_gifs",
+    "policy_evaluations",
 )
 
 

@@ -15,7 +15,13 @@ from sim_assets.home.rehearsal import rehearsing
 from sim_assets.home.removals import note_removal
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.home.settings import Settings
-from sim_assets.stages import accepted_exports, collected_episodes, lerobot_datasets, source_episodes
+from sim_assets.stages import (
+    accepted_exports,
+    collected_episodes,
+    lerobot_datasets,
+    policy_evaluations,
+    source_episodes,
+)
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import Foreseen, OwnError, Step
 from sim_assets.stages.graph import reasons
@@ -77,7 +83,7 @@ def _rehearse_all(context: Context) -> Forecast:
         if change.subject in moves:
             result.changes[position] = replace(change, cause=Ground.MOVED, reason=f"It was {moves[change.subject]}.")
     result.changes += withdrawals.all()
-    result.warnings = [*context.scan.notes, *result.warnings]
+    result.warnings = [*context.scan.notes, *context.checkpoints.notes, *result.warnings]
     for messages in (result.postponed, result.refused, result.unknown):
         real = (message.replace(str(context.home.scratch), str(context.home.root)) for message in messages)
         messages[:] = dict.fromkeys(real)
@@ -142,6 +148,8 @@ class _Rehearsal:
         if stage is accepted_exports.STAGE:
             source = source_episodes.STAGE.manifest(step.home, step.partition).index[row.key]
             return reasons.why_exported_again(step, earlier, row, source)
+        if stage is policy_evaluations.STAGE:
+            return reasons.why_evaluated_again(earlier, row)
         return reasons.why_made_again(
             earlier, row, [read.name for read in stage.reads if subject in self._whys[read.name]]
         )

@@ -10,6 +10,7 @@ from sim_assets.home.rows import Cause, Row
 from sim_assets.stages.accepted_exports import Export
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.step import Step
+from sim_assets.stages.policy_evaluations.records import Score
 
 NEW = Why(Ground.NEW, "It is new.")
 _RETRIED = Why(Ground.REPAIR, "The last attempt failed, or its files are missing or damaged.")
@@ -63,6 +64,14 @@ def why_exported_again(step: Step, earlier: Row[Export], row: Row[Export], sourc
     if record and record.options.get(EDITS, {}) != step.context.edit_of(source.details.episode_id).changes():
         return _EDITED
     return Why(Ground.SETTING, "The `export` settings have changed, or else this release exports it differently.")
+
+
+def why_evaluated_again(earlier: Row[Score], row: Row[Score]) -> Why:
+    if earlier.details.stamp != row.details.stamp:
+        return Why(Ground.UPSTREAM, "The checkpoint's files have changed.")
+    if earlier.details.conditions != row.details.conditions:
+        return Why(Ground.SETTING, "Its entry in `checkpoints` has changed, or a file that the entry names.")
+    return _RETRIED
 
 
 def why_made_again(earlier: Row[Any], row: Row[Any], remade: list[str]) -> Why:

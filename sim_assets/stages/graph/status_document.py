@@ -11,6 +11,7 @@ from sim_assets.stages import (
     capture_qa_reports,
     captures,
     lerobot_datasets,
+    policy_evaluations,
     published_datasets,
     qa_reports,
     state_renders,
@@ -18,6 +19,7 @@ from sim_assets.stages import (
 from sim_assets.stages.graph.status import Standing, Status
 from sim_assets.stages.lerobot_datasets.records import Member
 from sim_assets.stages.lerobot_datasets.scoring import Scores, scores_of
+from sim_assets.stages.policy_evaluations.records import Score
 
 
 class Brief(TypedDict):
@@ -74,6 +76,20 @@ class CaptureEntry(TypedDict):
     qa: Brief | None
 
 
+class EvaluationEntry(Brief):
+    name: str
+    run: str
+    step: int | None
+    checkpoint: str
+    deleted: bool
+    digest: str | None
+    episodes: int | None
+    successes: int | None
+    interval: list[float] | None
+    dataset: dict[str, str] | None
+    warnings: list[str]
+
+
 class CheckEntry(TypedDict):
     asset: str
     check: str
@@ -92,6 +108,7 @@ class StatusDocument(TypedDict):
     datasets: list[DatasetEntry]
     published: list[PublishedEntry]
     captures: list[CaptureEntry]
+    evaluations: list[EvaluationEntry]
     failed_checks: list[FailedCheckEntry]
     unchecked: list[CheckEntry]
     warnings: list[str]
@@ -137,6 +154,7 @@ def status_document(status: Status) -> StatusDocument:
         datasets=datasets,
         published=_published(status),
         captures=_captures(status),
+        evaluations=[_evaluation(status.home, row) for row in status.rows(policy_evaluations.STAGE)],
         failed_checks=failed_checks,
         unchecked=unchecked,
         warnings=status.warnings(),
@@ -197,6 +215,26 @@ def _published(status: Status) -> list[PublishedEntry]:
 def _membership(row: Row[Member]) -> Membership:
     dataset = row.details.dataset if row.outcome == Outcome.INCLUDED else None
     return Membership(dataset=dataset, episode_index=row.details.episode_index, reason=row.reason)
+
+
+def _evaluation(home: Home, row: Row[Score]) -> EvaluationEntry:
+    score = row.details
+    return EvaluationEntry(
+        name=row.name,
+        run=score.run,
+        step=score.step,
+        checkpoint=str(home.root / score.path),
+        deleted=score.deleted,
+        outcome=row.outcome.value,
+        reason=row.reason,
+        path=str(home.root / row.folder) if row.folder else None,
+        digest=score.digest,
+        episodes=score.episodes,
+        successes=score.successes,
+        interval=score.interval,
+        dataset=score.dataset | {"path": str(home.root / score.dataset["path"])} if score.dataset else None,
+        warnings=row.warnings,
+    )
 
 
 def _captures(status: Status) -> list[CaptureEntry]:

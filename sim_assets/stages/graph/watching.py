@@ -161,9 +161,15 @@ class Watch:
             return Wait.BEING_WRITTEN
         if self._is_blocked(task, overdue):
             return Wait.FOR_UPSTREAM
-        if self._running[task.job] >= _MAX_IN_FLIGHT or time.monotonic() > deadline:
+        if self._running[task.job] >= self._most_in_flight(task.job) or time.monotonic() > deadline:
             return Wait.FOR_A_TURN
         return None
+
+    def _most_in_flight(self, job: Job) -> int:
+        if not job.gives_way:
+            return _MAX_IN_FLIGHT
+        cluster = self._currency.context.settings.cluster
+        return max(1, min(cluster.gpus, cluster.runs - 1)) if cluster else 1
 
     def _is_blocked(self, task: Task, overdue: bool) -> bool:
         """A task always waits for its own partition upstream, and for others only until it is overdue."""
