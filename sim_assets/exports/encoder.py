@@ -30,7 +30,8 @@ _LARGE_PIXELS = 400 * 400
 _ENCODERS: dict[Codec, tuple[str, dict[str, str]]] = {
     "h264": ("libx264", {"preset": PRESET, "tune": "psnr", "x264-params": _X264_PARAMS}),
     "hevc": ("libx265", {"x265-params": f"keyint={GOP}:{X265_PARAMS}"}),
-    "av1": ("libsvtav1", {"preset": "10", "g": str(GOP), "svtav1-params": "lp=1"}),
+    # The temporal filter mixes neighbouring frames, and that of av 15 can give a frame the next one's content.
+    "av1": ("libsvtav1", {"preset": "10", "g": str(GOP), "svtav1-params": "lp=1:enable-tf=0"}),
 }
 _LIMITED_RANGE = 1
 _BT601 = 5
