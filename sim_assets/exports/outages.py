@@ -33,13 +33,20 @@ def darkest_stretch(course: Course, fps: int) -> Darkest:
 
 
 def _levels_without_overlays(course: Course) -> np.ndarray:
-    """A clock or a label stays lit on a dead camera. Unlike a lit arm, it keeps its place and does not fade in."""
+    """A clock or a label stays lit on a dead camera. Unlike a lit arm, it keeps its place and does not fade in.
+
+    With no cut to tell by, only what keeps to the top or the bottom is one: the rest may be a robot under a black sky.
+    """
     levels = course.levels.copy()
     lit_cells = _count(course.lit)
     for first, stop in _runs(lit_cells <= OVERLAY_CELLS):
-        ever_lit = _count(np.bitwise_or.reduce(course.lit[first:stop]))
-        is_abrupt = all(lit_cells[frame] > 4 * OVERLAY_CELLS for frame in _frames_around(first, stop, len(levels)))
-        if 0 < ever_lit <= OVERLAY_CELLS and is_abrupt:
+        ever_lit = np.bitwise_or.reduce(course.lit[first:stop])
+        if around := _frames_around(first, stop, len(levels)):
+            is_overlay = all(lit_cells[frame] > 4 * OVERLAY_CELLS for frame in around)
+        else:
+            fifth = len(ever_lit) // 5
+            is_overlay = not ever_lit[fifth:-fifth].any()
+        if 0 < _count(ever_lit) <= OVERLAY_CELLS and is_overlay:
             levels[first:stop] = np.minimum(levels[first:stop], course.surround_levels[first:stop])
     return levels
 
