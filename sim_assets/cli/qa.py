@@ -18,6 +18,10 @@ _LISTED_SETTINGS = 10
 def qa(
     capture: Annotated[Path, typer.Argument(help="A folder of frames, in any of Isaac Sim's layouts.")],
     golden: Annotated[Path | None, typer.Option(metavar="DIR", help="Compare with these frames.")] = None,
+    repeat: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="The golden rendered with another seed, to learn the noise. Repeatable."),
+    ] = None,
     report_path: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: CAPTURE/qa_report.json.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Limits, in YAML.")] = None,
     num_frames: Annotated[int | None, typer.Option(min=1, help="Fail if a camera has fewer.")] = None,
@@ -35,6 +39,7 @@ def qa(
         report = standalone.qa(
             capture,
             golden=golden,
+            repeats=repeat or (),
             report_path=report_path,
             config=config,
             num_frames=num_frames,

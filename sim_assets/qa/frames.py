@@ -1,8 +1,8 @@
 """Frames paired with their goldens: what reports and diff GIFs are made from, wherever the pictures come from."""
 
 import bisect
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,28 @@ from typing import Any
 import numpy as np
 
 from sim_assets.common.names import natural_key
-from sim_assets.qa.captures import Capture
+from sim_assets.qa.captures import Capture, read_capture
 from sim_assets.qa.kinds import FAMILY_OF, Family, FrameNumber
 from sim_assets.qa.loading import Loaded, NotComparable, load, through_jpeg, without_alpha
 from sim_assets.qa.schema import Finding
+
+REPEATS = ".repeats"
+"""The folder in which a golden keeps its repeats, as `1`, `2` and so on."""
 
 _TIME_TOLERANCE_S = 0.01 + 1e-9
 
 Loader = Callable[[], Loaded]
 """Raises NotComparable if the frame cannot be read."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """One frame of another render of the same thing, which should differ only by the renderer's noise."""
+
+    title: str
+    """What the report calls that render."""
+    load: Loader | None
+    """None if it lacks this frame."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,9 @@ class Pair:
     """False if there is no golden, or it has nothing of this kind."""
     file_name: str | None
     """Of the captured file."""
+    repeats: tuple[Repeat, ...] = ()
+    repeats_of_capture: bool = False
+    """Whether it is the capture that was rendered again, as when the golden is a recording."""
 
     @property
     def family(self) -> Family:
@@ -99,14 +115,37 @@ class Comparison:
 
     @classmethod
     def with_golden(cls, capture: Capture, golden: Capture, title: str) -> "Comparison":
-        """`title` is what the report calls the golden."""
-        return cls(capture, list(_pairs(capture, golden)), Reference(title, golden.recorded()))
+        """`title` is what the report calls the golden. The repeats that it keeps are used."""
+        comparison = cls(capture, list(_pairs(capture, golden)), Reference(title, golden.recorded()))
+        return comparison.with_repeats(stored_repeats(golden.root))
+
+    def with_repeats(self, repeats: Sequence[Capture]) -> "Comparison":
+        """The same, with these as further repeats of the golden."""
+        pairs = self.pairs
+        for repeat in repeats:
+            title = f"{REPEATS}/{repeat.root.name}" if repeat.root.parent.name == REPEATS else str(repeat.root)
+            numbers = {key: sorted(series.files) for key, series in repeat.series.items()}
+            extended = []
+            for pair in pairs:
+                number = _partner(pair.frame, numbers.get((pair.camera, pair.kind), []))
+                loader = None
+                if number is not None:
+                    loader = partial(load, repeat.series[pair.camera, pair.kind].files[number], pair.kind)
+                extended.append(replace(pair, repeats=(*pair.repeats, Repeat(title, loader))))
+            pairs = extended
+        return replace(self, pairs=pairs)
 
     def kinds_not_compared(self) -> list[str]:
         """Those that the reference lacks."""
         if self.reference is None:
             return []
         return sorted({pair.kind for pair in self.pairs if not pair.compared})
+
+
+def stored_repeats(folder: Path) -> list[Capture]:
+    """The repeats that a golden or a render keeps inside itself, in numeric order."""
+    folders = [path for path in (folder / REPEATS).glob("[!.]*") if path.is_dir()]
+    return [read_capture(path) for path in sorted(folders, key=lambda path: natural_key(path.name))]
 
 
 def _pairs(capture: Capture, golden: Capture | None) -> Iterator[Pair]:

@@ -13,10 +13,10 @@ import numpy as np
 from sim_assets.common.names import natural_key
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress
-from sim_assets.qa import causes, metrics
+from sim_assets.qa import causes, metrics, noise
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.kinds import RGB, Family, FrameNumber
-from sim_assets.qa.loading import Loaded, NotComparable
+from sim_assets.qa.loading import Loaded, NotComparable, eight_bit, without_alpha
 from sim_assets.qa.options import Limits, Tolerances
 from sim_assets.qa.schema import Cause, Checks, Differences, Finding, FrameEntry, OwnMeasures
 
@@ -166,6 +166,11 @@ def _judge_against_golden(pair: Pair, limits: Limits) -> _JudgedPair:
     captured, golden = pair.load()
     own = metrics.judge_alone(pair.kind, captured, limits)
     differences = metrics.judge_against(pair.kind, captured, golden, limits)
+    if pair.family is Family.COLOUR and (repeats := [repeat.load() for repeat in pair.repeats if repeat.load]):
+        alone, repeated = (golden, captured) if pair.repeats_of_capture else (captured, golden)
+        pictures = [without_alpha(eight_bit(frame.values)) for frame in (alone, repeated, *repeats)]
+        if noise.beyond_noise(pictures[0], pictures[1:], limits) <= 1:
+            differences.pop("golden_fail", None)
     differs = "golden_fail" in differences
     for key in _FAULT_KEYS:
         # A fault that the golden shares is none, such as a scene that is meant to be dark.

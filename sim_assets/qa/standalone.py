@@ -1,7 +1,7 @@
 """`qa` and `diff_gifs` of the Python interface: they check their arguments, and run the steps on capture folders."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,6 +41,7 @@ def qa(
     capture: Path | str,
     *,
     golden: Path | str | None = None,
+    repeats: Sequence[Path | str] = (),
     report_path: Path | str | None = None,
     config: Path | str | None = None,
     num_frames: int | None = None,
@@ -56,6 +57,8 @@ def qa(
     Args:
         capture: A folder of frames, in any of Isaac Sim's layouts.
         golden: A folder of the frames to compare with. Without it, each frame is judged by itself.
+        repeats: Folders of the golden rendered again with other seeds. A frame then fails only where it lies outside
+            the noise that they show. They add to the repeats that a stored golden keeps.
         report_path: Where the report goes; by default `qa_report.json` in `capture`. The page goes beside it.
         config: A YAML file of limits, or the capture configuration of Isaac Sim's QA script.
         num_frames: The run fails if a camera has fewer frames than this of one of its kinds.
@@ -77,6 +80,8 @@ def qa(
     tolerances = _read_config(Path(config)) if config else Tolerances()
     options = QaOptions(tolerances.model_copy(update=given), Gifs(), num_frames)
     comparison = Comparison.alone(read_capture(capture)) if golden is None else _against_golden(capture, golden)
+    if repeats:
+        comparison = _with_repeats(comparison, repeats)
     root = comparison.capture.root
     files = _report_files(resolve(report_path or root / REPORT), local_path(junit) if junit else None)
     if files.junit:
@@ -152,6 +157,22 @@ def _against_golden(capture: Path | str, golden: Path | str) -> Comparison:
         raise SimAssetsError(f"{golden}: holds every version of a golden set. Name one, as `golden list` gives it.")
     goldens = read_capture(golden)
     return Comparison.with_golden(frames, goldens, str(goldens.root))
+
+
+def _with_repeats(comparison: Comparison, folders: Sequence[Path | str]) -> Comparison:
+    if comparison.reference is None:
+        raise SimAssetsError("--repeat gives another render of the golden. Name the golden too, with --golden.")
+    repeats = [read_capture(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
+    for repeat in repeats:
+        if repeat.root == comparison.capture.root:
+            raise SimAssetsError(f"{repeat.root}: is the capture itself. Give --repeat another render of the golden.")
+        comparison = comparison.with_repeats([repeat])
+        if not any(pair.repeats[-1].load for pair in comparison.pairs if pair.golden):
+            raise SimAssetsError(
+                f"{repeat.root}: has none of the golden's frames. "
+                "Give --repeat a render with the golden's cameras, kinds and frame numbers."
+            )
+    return comparison
 
 
 def _report_files(report: Path, junit: Path | None) -> ReportFiles:
