@@ -237,9 +237,18 @@ def status(
         summary.print_status(Status(located))
 
 
-def ui(home: HomeOption = None, port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
-    """Start Dagster's webserver and daemon, on loopback. They keep the home current."""
-    from sim_assets.deployment.server import serve
+def ui(
+    home: HomeOption = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
+    review_only: Annotated[
+        bool, typer.Option("--review-only", help="Serve only the review pages, for a home in your own Dagster.")
+    ] = False,
+) -> None:
+    """Serve Dagster's UI and the review pages, on loopback, and keep the home current."""
+    from sim_assets.deployment.server import serve, serve_review
     from sim_assets.home.layout import Home
 
-    raise typer.Exit(serve(Home.locate(home), port, say))
+    if review_only:
+        serve_review(Home.locate(home), port, say)
+    else:
+        raise typer.Exit(serve(Home.locate(home), port, say))

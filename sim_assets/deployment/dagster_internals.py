@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -108,6 +109,27 @@ def runs_of_latest_materializations(instance: dg.DagsterInstance, asset: dg.Asse
         wanted = dg.AssetRecordsFilter(asset, storage_ids=storage_ids[start : start + _EVENTS_AT_ONCE])
         runs.update(record.run_id for record in instance.fetch_materializations(wanted, _EVENTS_AT_ONCE).records)
     return runs
+
+
+def run_dev(options: list[str], webserver_module: str) -> None:
+    """`dagster dev`, which starts that module in the place of its webserver."""
+    from dagster._cli import dev
+
+    start = dev.open_ipc_subprocess
+
+    def start_ours(command: list[str], **arguments: Any) -> Any:
+        return start([webserver_module if part == "dagster_webserver" else part for part in command], **arguments)
+
+    with mock.patch.object(dev, "open_ipc_subprocess", start_ours):
+        dev.dev_command.main(options, auto_envvar_prefix="DAGSTER_CLI_DEV")
+
+
+def run_webserver(serve: Callable[..., None]) -> None:
+    """`dagster-webserver`, which gives its ASGI application and its options to `serve` instead of `uvicorn.run`."""
+    from dagster_webserver import cli
+
+    with mock.patch.object(cli, "uvicorn", SimpleNamespace(run=serve)):
+        cli.main()
 
 
 class _KeptEngines:

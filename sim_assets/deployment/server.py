@@ -1,4 +1,4 @@
-"""Serving a home: Dagster's webserver and daemon, on loopback."""
+"""Serving a home: Dagster's webserver and daemon and the review pages, on loopback."""
 
 import ctypes
 import os
@@ -16,6 +16,7 @@ from sim_assets.deployment.location import NAMING
 from sim_assets.deployment.recovery import START_LIMIT_S, end_orphans
 from sim_assets.home.context import Context
 from sim_assets.home.layout import HOME_VARIABLE, Home
+from sim_assets.review import links
 from sim_assets.stages.graph.assets import create_home
 
 _PATIENT_CONFIG = {
@@ -41,7 +42,18 @@ def serve(home: Home, port: int, say: Callable[[str], None]) -> int:
     del context  # it holds a scan of every source, and this process lives long
     fill_in_config(home, _PATIENT_CONFIG)
     say(f"Starting the UI for {home.root} at http://{_HOST}:{port} (Ctrl-C stops it).")
+    say(f"Review episodes and datasets at http://{_HOST}:{port}{links.overview()}")
     return _supervise(home, port)
+
+
+def serve_review(home: Home, port: int, say: Callable[[str], None]) -> None:
+    """The review pages alone, for a home that another Dagster keeps current. Returns on Ctrl-C."""
+    from sim_assets.deployment.site import serve_site
+
+    _require_free(port)
+    home.require()
+    say(f"Serving the review pages of {home.root} at http://{_HOST}:{port}{links.overview()} (Ctrl-C stops it).")
+    serve_site(home, None, _HOST, port, "warning")
 
 
 def _require_free(port: int) -> None:
@@ -59,7 +71,7 @@ def _supervise(home: Home, port: int) -> int:
     traceback, and runs under way would be cut short.
     """
     # Dagster would advise `dg dev`, which needs a project folder that an installed package does not have.
-    command = [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "dagster", "dev"]
+    command = [sys.executable, "-W", "ignore:Function `dev_command`", "-m", "sim_assets.deployment.services"]
     command += ["-m", "sim_assets.definitions", "--host", _HOST, "--port", str(port), "--log-level", "warning"]
     located = {"DAGSTER_HOME": str(home.dagster), HOME_VARIABLE: str(home.root)}
     prctl = ctypes.CDLL(None).prctl

@@ -1,6 +1,7 @@
-"""What users can set of running unattended: the `automation` and `cluster` sections of the settings."""
+"""What users can set of running unattended: the `automation`, `cluster` and `ui` sections of the settings."""
 
 import os
+import re
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -9,6 +10,8 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.sections import Amount, Count, Section, Whole
 
 _FROM_ENVIRONMENT = "env:"
+_HOST = r"[A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]"
+_SITE = re.compile(rf"(?P<site>https?://(?P<host>{_HOST})(:[0-9]+)?)(/review)?/?")
 
 
 def _address(*schemes: str) -> AfterValidator:
@@ -46,3 +49,25 @@ class Cluster(Section):
     postgres: Annotated[str, _address("postgresql+psycopg2")]
     gpus: Count = 1
     runs: Count = 8
+
+
+def _host_name(text: str) -> str:
+    if not re.fullmatch(_HOST, text):
+        raise ValueError("should be a name alone, such as robots.example.com, with no scheme, port, path or `*`.")
+    return text
+
+
+def _site(text: str) -> str:
+    match = _SITE.fullmatch(text)
+    if match is None:
+        raise ValueError("should be an address with no path, such as https://robots.example.com.")
+    return match["site"]
+
+
+class Ui(Section):
+    hosts: list[Annotated[str, AfterValidator(_host_name)]] = []
+    review_url: Annotated[str, AfterValidator(_site)] | None = None
+
+    def known_hosts(self) -> list[str]:
+        match = _SITE.fullmatch(self.review_url or "")
+        return [*self.hosts, match["host"]] if match else self.hosts

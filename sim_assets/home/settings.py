@@ -12,7 +12,7 @@ from sim_assets.common.textfiles import read_yaml, validate, write_yaml
 from sim_assets.datasets.options import Datasets
 from sim_assets.evaluation.options import WatchedCheckpoints, named_apart
 from sim_assets.exports.options import Export, Screen
-from sim_assets.home.options import Automation, Cluster
+from sim_assets.home.options import Automation, Cluster, Ui
 from sim_assets.qa.options import Gifs, Tolerances, WatchedCaptures
 from sim_assets.recipes.options import Recipe
 from sim_assets.simulation.options import Collection, DebugViews, Renders, Replays, Rerender, Simulator, Stage
@@ -72,6 +72,7 @@ class Settings(Section):
     checkpoints: Annotated[list[WatchedCheckpoints], AfterValidator(named_apart)] = []
     automation: Automation = Automation()
     cluster: Cluster | None = None
+    ui: Ui = Ui()
 
 
 def read_options(settings: Settings, source: Source) -> dict[str, Any]:

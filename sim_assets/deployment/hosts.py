@@ -1,0 +1,46 @@
+"""Refusing requests that name a host we do not know.
+
+Any web page can have its own name resolve to 127.0.0.1, and would then be of one origin with a server that has no
+login. Only the `Host` header tells its requests from the user's.
+"""
+
+import re
+from collections.abc import Collection
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+_PORT = re.compile(r":[0-9]*$")
+
+
+def _is_from_documented_proxy(headers: Headers) -> bool:
+    """The nginx of docs/operations.md needs no setting, since its requests are like none that a page can make.
+
+    It drops the port from `Host` and sends `Connection: upgrade` with everything. A script can set neither header,
+    and for a WebSocket browsers write `Upgrade`.
+    """
+    return headers.get("connection") == "upgrade" and not _PORT.search(headers.get("host", ""))
+
+
+class KnownHostsOnly:
+    """Guards all of `app`, its WebSockets too. Any port will do, since a tunnel may have another."""
+
+    def __init__(self, app: ASGIApp, names: Collection[str]) -> None:
+        self._app = app
+        self._names = {*_LOOPBACK, *(name.lower() for name in names)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answering = self._app if scope["type"] == "lifespan" else self._answering(Headers(scope=scope))
+        await answering(scope, receive, send)
+
+    def _answering(self, headers: Headers) -> ASGIApp:
+        name = _PORT.sub("", headers.get("host", "")).lower()
+        if name in self._names or _is_from_documented_proxy(headers):
+            return self._app
+        message = (
+            f"This server does not answer to the name `{name}`. If that is your proxy's, add it to `ui.hosts` in the "
+            "home's sim_assets.yaml and start `sim-assets ui` again. See docs/operations.md.\n"
+        )
+        return PlainTextResponse(message, 400, {"X-Content-Type-Options": "nosniff"})
