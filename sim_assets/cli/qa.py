@@ -66,6 +66,8 @@ def _print_report(report: Report) -> None:
         say(f"Recorded differently: {row['setting']} is {row['captured']}, and was {row['golden']} for the golden.")
     say(describe_comparison(report))
     failed = f"{report['summary']['frames_failed']:,} of {counted(len(report['frame_metrics']), 'frame')} failed"
+    if report["verdict"] == Verdict.FAIL and not report["summary"]["frames_failed"]:
+        failed = "the run as a whole, for the reasons above"
     say(f"{report['verdict']}: {failed}. Report: {report['config']['report_path']}")
     say(f"Page: {report['config']['page']}")
 

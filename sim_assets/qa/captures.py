@@ -1,7 +1,6 @@
 """Finding the frames in a capture folder, in any of Isaac Sim's layouts, and what is on record of its rendering."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,20 +10,12 @@ from sim_assets.common.errors import SimAssetsError, SourceUnavailable
 from sim_assets.common.paths import resolve
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.qa.kinds import FAMILY_OF, RGB, Family, FrameNumber
+from sim_assets.qa.layouts import Group, sort_files
 from sim_assets.qa.loading import label_files
 from sim_assets.qa.schema import DifferingSetting
 
-ONLY_CAMERA = "default"
-"""The name of the camera in the layouts that have no name for it."""
-
-_RECORDS = ("render_report.json", "capture_info.json", "metadata.txt")
-_KINDS = "|".join(["pointcloud_[a-z]+", "pointcloud", "motion_vectors", "occlusion", *FAMILY_OF])
-_FRAME_NAME = re.compile(
-    rf"(?:(?P<camera>.+?)_)??(?P<kind>{_KINDS})_"
-    r"(?:(?P<time>\d+\.\d+)|(?P<index>\d+)(?:_(?P<second>\d+))?)"
-    r"\.(?P<suffix>(?i:png|jpe?g|npy|tiff?))",
-    re.ASCII,
-)
+_RENDER_REPORT = "render_report.json"
+_RECORDS = (_RENDER_REPORT, "capture_info.json", "metadata.txt")
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,7 @@ class Capture:
     series: dict[tuple[str, str], Series]
     """By camera and kind."""
     other_kinds: list[str]
-    """Those that nothing checks."""
+    """What the files that nothing checks are called."""
 
     def files(self) -> list[Path]:
         """Everything that QA reads."""
@@ -52,7 +43,13 @@ class Capture:
                 found.append(path)
                 if FAMILY_OF[kind] in (Family.SEGMENTATION, Family.BOXES):
                     found += label_files(path, kind)
+                elif kind == RGB and path.stem.isdigit():
+                    found.append(path.with_suffix(".json"))  # which marks it as a frame of PoseWriter
         return sorted(filter(Path.is_file, found))
+
+    def is_render(self) -> bool:
+        """Whether `render` wrote it, which may be asked for any choice of frames."""
+        return (self.root / _RENDER_REPORT).is_file()
 
     def recorded(self) -> dict[str, Any]:
         """What is on record of how it was rendered. Refuses a record that is damaged or cannot be read."""
@@ -92,26 +89,32 @@ def differing_settings(
 
 
 def read_capture(path: Path | str) -> Capture:
-    """Lists the frames without opening them. Refuses a folder that cannot be listed, and two files for one frame."""
+    """Lists the frames without decoding them. Refuses a folder that cannot be listed, and two files for one frame."""
     root = resolve(path)
     if not root.is_dir():
         raise SimAssetsError(f"{root}: no such folder. Name the folder that holds the captured frames.")
-    found: dict[tuple[str, str], Series] = {}
-    other_kinds = set()
+    groups: list[Group] = []
+    unchecked: set[tuple[str, str]] = set()
     for folder, names in _visible_folders(root):
-        relative = folder.relative_to(root)
-        matches = list(filter(None, map(_FRAME_NAME.fullmatch, names)))
-        exact_stems = {_stem(match) for match in matches if match["suffix"].lower() in ("npy", "tif", "tiff")}
-        by_second = _counts_by_second_number(matches)
-        for match in matches:
-            kind = match["kind"]
-            if kind not in FAMILY_OF or (kind == "normals" and match["suffix"] == "npy"):
-                other_kinds.add(kind)
-            elif not _is_preview(match, exact_stems):
-                camera, results = _camera_and_results(relative, match["camera"] or "", kind)
-                series = found.setdefault((camera, kind), Series(results))
-                _add_frame(series, _frame_number(match, by_second), folder / match.string)
-    return Capture(root, found, sorted(other_kinds))
+        contents = sort_files(root, folder.relative_to(root), names)
+        groups += contents.groups
+        unchecked |= contents.unchecked
+    named = {(group.camera, group.kind) for group in groups if group.is_named}
+    has_sure_frames = not all(group.is_guess for group in groups)
+    found: dict[tuple[str, str], Series] = {}
+    for group in groups:
+        key = (group.camera, group.kind)
+        if (group.is_guess and has_sure_frames) or (not group.is_named and key in named):
+            suffix = group.files[0][1].suffix
+            unchecked.add(((group.results / f"*{suffix}").as_posix(), suffix[1:]))
+            continue
+        series = found.setdefault(key, Series(group.results))
+        for number, path in group.files:
+            _add_frame(series, number, path)
+    checked = {kind for _, kind in found}
+    return Capture(
+        root, found, sorted({f"{name} (.{suffix})" if name in checked else name for name, suffix in unchecked})
+    )
 
 
 def _visible_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -126,41 +129,6 @@ def _visible_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
 
 def _refuse(error: OSError) -> None:
     raise SimAssetsError(f"{error.filename}: cannot be read ({error.strerror}). Check access to it.")
-
-
-def _stem(match: re.Match[str]) -> str:
-    return match.string.rpartition(".")[0]
-
-
-def _counts_by_second_number(matches: list[re.Match[str]]) -> bool:
-    """In `rgb_7_0000.png` a timed trigger's counter comes first. It counts the frames, unless it never changes."""
-    doubles = [match for match in matches if match["second"]]
-    return len({match["index"] for match in doubles}) == 1 and len({match["second"] for match in doubles}) > 1
-
-
-def _is_preview(match: re.Match[str], exact_stems: set[str]) -> bool:
-    """Whether the file is only a picture of depth or of boxes, whose numbers are in another."""
-    family = FAMILY_OF[match["kind"]]
-    suffix = match["suffix"].lower()
-    if family is Family.DEPTH:
-        return suffix == "png" and _stem(match) in exact_stems
-    return family is Family.BOXES and suffix != "npy"
-
-
-def _camera_and_results(folder: Path, prefix: str, kind: str) -> tuple[str, Path]:
-    """The camera of a file in `folder` whose name starts with `prefix`, and where its results belong."""
-    in_folder_of_kind = folder.name == kind
-    camera = (folder.parent if in_folder_of_kind else folder) / prefix
-    results = folder / prefix
-    if kind != RGB and not in_folder_of_kind:
-        results /= kind
-    return camera.as_posix() if camera.parts else ONLY_CAMERA, results
-
-
-def _frame_number(match: re.Match[str], by_second: bool) -> FrameNumber:
-    if match["time"]:
-        return float(match["time"])
-    return int(match["second"] if by_second and match["second"] else match["index"])
 
 
 def _add_frame(series: Series, number: FrameNumber, path: Path) -> None:

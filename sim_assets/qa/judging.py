@@ -19,6 +19,7 @@ from sim_assets.qa.kinds import RGB, Family, FrameNumber
 from sim_assets.qa.loading import Loaded, NotComparable, eight_bit, without_alpha
 from sim_assets.qa.options import Limits, Tolerances
 from sim_assets.qa.schema import Cause, Checks, Differences, Finding, FrameEntry, OwnMeasures
+from sim_assets.qa.tiles import black_tiles
 
 _FAULT_KEYS: tuple[Literal["rgb_fail", "depth_fail", "seg_fail"], ...] = ("rgb_fail", "depth_fail", "seg_fail")
 _EVIDENCE = {
@@ -158,6 +159,7 @@ def _judge_alone(kind: str, captured: Loaded, limits: Limits) -> _JudgedPair:
     own = metrics.judge_alone(kind, captured, limits)
     traces = _Traces()
     if kind == RGB:
+        own.update(black_tiles(captured.values))
         traces.checksum = zlib.crc32(np.ascontiguousarray(captured.values).data)
     return _JudgedPair(own, {}, _own_fault(own), traces)
 

@@ -17,7 +17,7 @@ class Family(StrEnum):
     BOXES = "boxes"
 
 
-FAMILY_OF = {
+BASIC_KINDS = {
     RGB: Family.COLOUR,
     "normals": Family.COLOUR,
     "distance_to_image_plane": Family.DEPTH,
@@ -29,4 +29,13 @@ FAMILY_OF = {
     "bounding_box_2d_loose": Family.BOXES,
     "bounding_box_3d": Family.BOXES,
 }
+COSMOS_KINDS = {
+    "depth": Family.COLOUR,  # a grey picture on a logarithmic scale
+    "segmentation": Family.SEGMENTATION,
+    "shaded_seg": Family.COLOUR,
+    "edges": Family.COLOUR,
+}
+_KITTI_KINDS = {"semantic": Family.SEGMENTATION}
+
+FAMILY_OF = BASIC_KINDS | COSMOS_KINDS | _KITTI_KINDS
 """In the order in which a frame's kinds are judged."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
@@ -42,6 +43,15 @@ class NotComparable(Exception):
 
 class _BadFile(Exception):
     """What is wrong with the file being read."""
+
+
+class Form(Enum):
+    """What a file holds for each pixel."""
+
+    BYTES = auto()
+    WHOLE_NUMBERS = auto()
+    FRACTIONS = auto()
+    OTHER = auto()
 
 
 @dataclass(frozen=True)
@@ -85,8 +95,27 @@ def load_picture(path: Path) -> np.ndarray:
     return without_alpha(eight_bit(load(path, RGB).values))
 
 
+def form_of(path: Path) -> Form | None:
+    """Reads only the header. None if that is damaged or cannot be read."""
+    try:
+        with _blaming_the_file(OSError):
+            if not path.is_file():
+                return None
+            if path.suffix.lower() == ".npy":
+                return Form.FRACTIONS if _mapped_array(path).dtype.kind == "f" else Form.OTHER
+            with path.open("rb") as file:
+                mode = _image_header(file).mode
+    except _BadFile:
+        return None
+    if mode == "F":
+        return Form.FRACTIONS
+    return Form.WHOLE_NUMBERS if mode.startswith("I") else Form.BYTES
+
+
 def label_files(path: Path, kind: str) -> list[Path]:
     """Where the class names of a segmentation or of boxes may be."""
+    if kind not in path.stem:
+        return []
     before, _, after = path.stem.rpartition(kind)
     return [path.with_name(f"{before}{kind}_{word}{after}.json") for word in ("labels", "mapping")]
 
@@ -201,7 +230,9 @@ def _depth(path: Path) -> Loaded:
     values = _pixels(path).values
     if values.ndim != 2 or values.dtype == np.uint8:
         raise _wrong_content(values, "a distance per pixel")
-    if path.suffix.lower() == ".png":  # MobilityGen's encoding
+    if path.stem.isdigit():  # KittiWriter's encoding
+        values = np.where(values > 0, values / np.float32(256), np.inf)
+    elif path.suffix.lower() == ".png":  # MobilityGen's encoding
         with np.errstate(divide="ignore"):
             values = 65535 / values.astype(np.float32) - 1
     return Loaded(values.astype(np.float32, copy=False))
@@ -251,6 +282,8 @@ def _class_names(path: Path, kind: str) -> dict[int, str] | None:
         return None
     names = {}
     for file in files:
+        if pointer := pointer_message(file):
+            raise NotComparable(Finding.UNREADABLE, pointer.removesuffix("."))
         with _blaming_the_file(OSError, UnreadableText):
             labels = read_json_object(file)
         for key, label in labels.items():

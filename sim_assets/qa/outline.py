@@ -7,6 +7,8 @@ from typing import Literal
 from sim_assets.common.names import counted
 from sim_assets.qa.schema import FrameEntry, PartOutcome, Report, Verdict, in_words
 
+_LISTED = 12
+
 
 class QaOutcome(StrEnum):
     PASSED = "passed"
@@ -19,7 +21,7 @@ class QaOutcome(StrEnum):
 class Outline:
     outcome: QaOutcome
     reason: str | None
-    """One line on why it failed. A report that passed has one only if it compared nothing."""
+    """One line on why it failed. A report that passed has one only if it compared nothing, or has warnings."""
     golden: str | None
     frames: int
     frames_compared: int
@@ -33,7 +35,8 @@ def outline(report: Report) -> Outline:
     compared = frames_compared(report)
     if report["verdict"] == Verdict.PASS:
         outcome = QaOutcome.PASSED
-        reason = None if compared else describe_comparison(report)
+        remarks = [] if compared else [describe_comparison(report)]
+        reason = " ".join(remarks + report["summary"].get("warnings", [])[:3]) or None
     else:
         outcome = QaOutcome.FAILED if _frames_fail(report) else QaOutcome.FLAGGED
         reason = _failure_reason(report)
@@ -69,13 +72,18 @@ def describe_comparison(report: Report) -> str:
 
 
 def describe_gaps(report: Report) -> list[str]:
-    """A sentence on the kinds that the golden lacks, and one on those that nothing checks, where there are any."""
+    """Sentences on the kinds that the golden lacks, on those that nothing checks, and on what seems to be missing."""
     summary = report["summary"]
     sentences = []
     if summary["not_compared"]:
         sentences.append(f"The golden has no {' or '.join(summary['not_compared'])} to compare with.")
-    if summary["not_checked"]:
-        sentences.append(f"These kinds are not checked: {', '.join(summary['not_checked'])}.")
+    if unchecked := summary["not_checked"]:
+        rest = f" and {len(unchecked) - _LISTED:,} more" if len(unchecked) > _LISTED else ""
+        sentences.append(f"These kinds are not checked: {', '.join(unchecked[:_LISTED])}{rest}.")
+    warnings = summary.get("warnings", [])
+    sentences += warnings[:_LISTED]
+    if len(warnings) > _LISTED:
+        sentences.append(f"The report's `summary.warnings` has {len(warnings) - _LISTED:,} more.")
     return sentences
 
 

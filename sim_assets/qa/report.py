@@ -10,6 +10,7 @@ from sim_assets.qa.captures import differing_settings
 from sim_assets.qa.frames import Comparison
 from sim_assets.qa.judging import judge_frames
 from sim_assets.qa.kinds import Family
+from sim_assets.qa.omissions import omissions
 from sim_assets.qa.options import Tolerances
 from sim_assets.qa.patterns import by_camera, causes_of_run
 from sim_assets.qa.schema import FrameEntry, Report, Summary, Verdict, in_words
@@ -82,6 +83,7 @@ def _summary(comparison: Comparison, entries: Sequence[FrameEntry], expected_fra
         bbox_files=files[Family.BOXES],
         not_checked=comparison.capture.other_kinds,
         not_compared=comparison.kinds_not_compared(),
+        warnings=omissions(comparison.capture, entries),
     )
 
 

@@ -68,6 +68,7 @@ class OwnMeasures(TypedDict, total=False):
     mean_rgb: float
     std_rgb: float
     rgb_fail: Finding
+    black_tile_ratio: float
     depth_nan_ratio: float
     depth_valid_ratio: float
     depth_fail: Finding
@@ -125,6 +126,7 @@ class Summary(TypedDict):
     bbox_files: int
     not_checked: list[str]
     not_compared: list[str]
+    warnings: NotRequired[list[str]]
 
 
 class Config(TypedDict):
