@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sim_assets.episodes.signals import Series
     from sim_assets.exports.standalone import export
     from sim_assets.qa.standalone import diff_gifs, qa
+    from sim_assets.stages.graph.promoting import promote_golden
     from sim_assets.stages.graph.publishing import publish
     from sim_assets.stages.graph.tracing import trace
     from sim_assets.validation import validate
@@ -38,6 +39,7 @@ __all__ = [
     "evaluate",
     "export",
     "find_episodes",
+    "promote_golden",
     "publish",
     "qa",
     "read_episode",
@@ -63,6 +65,7 @@ _MODULES = {
     "evaluate": "sim_assets.api.evaluation",
     "export": "sim_assets.exports.standalone",
     "find_episodes": "sim_assets.episodes.discovery",
+    "promote_golden": "sim_assets.stages.graph.promoting",
     "publish": "sim_assets.stages.graph.publishing",
     "qa": "sim_assets.qa.standalone",
     "read_episode": "sim_assets.episodes.formats",

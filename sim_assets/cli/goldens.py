@@ -1,53 +1,61 @@
 """The commands for golden sets."""
 
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sim_assets.cli.console import AsJson, HomeOption, print_json, print_table, say
+from sim_assets.common.names import counted
 
 if TYPE_CHECKING:
-    from sim_assets.qa.goldens import Golden, Goldens
+    from sim_assets.home.context import Context
 
 golden = typer.Typer(help="Promote, list and roll back golden sets.", no_args_is_help=True)
 
 
-def _existing_goldens(path: Path | None) -> "Goldens":
+def _existing(path: Path | None) -> "Context":
     from sim_assets.home.context import Context
     from sim_assets.home.layout import Home
 
     home = Home.locate(path)
     home.require()
-    return Context(home).goldens
+    return Context(home)
 
 
-def _announce(current: "Golden", as_json: bool) -> None:
-    if as_json:
-        print_json(current.describe())
-    else:
-        say(f"`{current.record.name}` is at {current.record.version}: {current.path}")
-        say("The next `sim-assets run` redoes the QA that depends on it.")
+def _announce(context: "Context", current: dict[str, Any]) -> None:
+    name = current["name"]
+    renderer = f" for {current['drawn_by']}" if current["drawn_by"] else ""
+    repeats = f", with {counted(current['repeats'], 'repeat')}" if current["repeats"] else ""
+    say(f"`{name}` is at {current['version']}{renderer}{repeats}: {current['path']}")
+    say("The next `sim-assets run` redoes the QA that depends on it.")
+    standing = context.goldens.standing(name)
+    if standing and standing.kept:
+        say(
+            f"It leaves alone {counted(len(standing.kept), 'run')} that passed earlier, "
+            f"unless you ask: sim-assets golden rejudge {shlex.quote(name)}"
+        )
 
 
 @golden.command()
 def promote(
     source: Annotated[Path, typer.Argument(help="A capture run or a render.")],
     name: Annotated[str | None, typer.Option(help="Default: a render's episode, or the folder less its date.")] = None,
+    repeat: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="Another render of the same frames, to learn the noise.")
+    ] = None,
     home: HomeOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Copy frames into a new version of a golden set, and make it current."""
-    from sim_assets.home.context import Context
-    from sim_assets.home.layout import Home
-    from sim_assets.qa.goldens import Promotion
-    from sim_assets.stages import golden_sets
-    from sim_assets.stages.graph.assets import create_home
+    """Copy frames into a new version of a golden set, and make it current for their renderer."""
+    from sim_assets.stages.graph.promoting import promote_golden
 
-    located = Home.locate(home)
-    promotion = Promotion.of(source)  # a refusal must leave no new home behind
-    create_home(located)
-    _announce(golden_sets.STAGE.promote(Context(located), promotion, name), as_json)
+    current = promote_golden(source, repeats=repeat or (), name=name, home=home)
+    if as_json:
+        print_json(current)
+    else:
+        _announce(_existing(home), current)
 
 
 @golden.command("list")
@@ -57,29 +65,66 @@ def list_goldens(
     as_json: AsJson = False,
 ) -> None:
     """List every version, oldest first."""
-    goldens = _existing_goldens(home)
-    names = [name] if name else goldens.names()
-    rows = [
-        version.describe() | {"current": version.path == goldens.current_version(set_name)}
-        for set_name in names
-        for version in goldens.versions(set_name)
-    ]
+    goldens = _existing(home).goldens
+    rows = []
+    for set_name in [name] if name else goldens.names():
+        current = goldens.current_versions(set_name).values()
+        standing = goldens.standing(set_name)
+        kept = standing.kept if standing else {}
+        for version in goldens.versions(set_name):
+            runs = sorted(key for key, run in kept.items() if run.version == version.path.name)
+            rows.append(version.describe() | {"current": version.path in current, "kept_runs": runs})
     if as_json:
         print_json(rows)
     elif not rows:
         say("There is no such golden set. Make one with `sim-assets golden promote RUN`.")
     else:
-        keys = ["name", "version", "created", "frames", "renderer", "path"]
-        lines = [[*(row[key] or "" for key in keys), "current" if row["current"] else ""] for row in rows]
-        print_table([[*keys, ""], *lines], indent="")
+        keys = ["name", "version", "created", "frames", "repeats", "drawn_by", "path"]
+        lines = [[*(row[key] or "" for key in keys), _use_of(row)] for row in rows]
+        print_table([["name", "version", "created", "frames", "repeats", "renderer", "path", ""], *lines], indent="")
+
+
+def _use_of(row: dict[str, Any]) -> str:
+    if row["current"]:
+        return "current"
+    return f"judges {counted(len(row['kept_runs']), 'earlier run')}" if row["kept_runs"] else ""
 
 
 @golden.command()
 def rollback(
     name: str,
-    version: Annotated[str | None, typer.Argument(help="Default: the one before the current one.")] = None,
+    version: Annotated[str | None, typer.Argument(help="Default: the one before the last promotion.")] = None,
     home: HomeOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make another version current. Nothing is deleted."""
-    _announce(_existing_goldens(home).rollback(name, version), as_json)
+    """Make another version current for its renderer. Nothing is deleted."""
+    from sim_assets.stages.graph import promoting
+
+    context = _existing(home)
+    before = context.goldens.current_versions(name)
+    current = promoting.rollback(context, name, version).describe()
+    if as_json:
+        print_json(current)
+        return
+    for renderer in before.keys() - context.goldens.current_versions(name).keys() - {None}:
+        say(f"`{name}` now has no version for {renderer}.")
+    _announce(context, current)
+
+
+@golden.command()
+def rejudge(
+    name: str,
+    runs: Annotated[list[str] | None, typer.Argument(help="Their folders' names. Default: all.")] = None,
+    home: HomeOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have capture runs that passed before a promotion judged by the current version."""
+    from sim_assets.stages.graph import promoting
+
+    released = promoting.rejudge(_existing(home), name, runs or ())
+    if as_json:
+        print_json({"name": name, "runs": released})
+    elif released:
+        say(f"The next `sim-assets run` judges {counted(len(released), 'run')} by the current version of `{name}`.")
+    else:
+        say(f"The current version of `{name}` judges them already.")

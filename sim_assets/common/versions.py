@@ -95,10 +95,6 @@ class VersionStore(ABC):
     def pointed_at(self) -> Path | None:
         """The version that is meant to be current, even if its folder has been deleted."""
 
-    @abstractmethod
-    def _point_at(self, version: Path) -> None:
-        """Replaces the pointer in one step."""
-
     def all(self) -> list[Path]:
         """Oldest first."""
         found = [path for path in self.folder.glob("v*") if _NAME.fullmatch(path.name)]
@@ -123,11 +119,6 @@ class VersionStore(ABC):
         if last_number != history.last_number:
             history.last_number = last_number
             self._save(history)
-
-    def make_current(self, version: Path) -> None:
-        if self.pointed_at() != version:
-            self._retire_current()
-            self._point_at(version)
 
     def set_pinned(self, version: Path, pinned: bool) -> None:
         history = self.history()

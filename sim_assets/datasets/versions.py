@@ -95,6 +95,9 @@ class Versions(VersionStore):
     def pointed_at(self) -> Path | None:
         return self.folder / self.link.readlink().name if self.link.is_symlink() else None
 
-    def _point_at(self, version: Path) -> None:
-        with staged_file(self.link) as staging:
-            staging.symlink_to(version.relative_to(self.link.parent))
+    def make_current(self, version: Path) -> None:
+        """Replaces the link in one step."""
+        if self.pointed_at() != version:
+            self._retire_current()
+            with staged_file(self.link) as staging:
+                staging.symlink_to(version.relative_to(self.link.parent))

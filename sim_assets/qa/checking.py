@@ -47,6 +47,8 @@ def run_qa(
     if episode:
         report = with_episode(report, episode)
         drift_png = episode.drift_png()
+    if comparison.why_alone:
+        report["config"]["why_no_golden"] = comparison.why_alone
     if files.named_in_report:
         report["config"]["report_path"] = str(files.report)
         report["config"]["page"] = str(files.page)

@@ -108,10 +108,12 @@ class Comparison:
     """By camera and kind, in numeric order. A frame that only one side has is a pair too."""
     reference: Reference | None
     """None if the frames are judged by themselves."""
+    why_alone: str | None = None
+    """Why there is none, where a golden set might have been expected to give one."""
 
     @classmethod
-    def alone(cls, capture: Capture) -> "Comparison":
-        return cls(capture, list(_pairs(capture, None)), None)
+    def alone(cls, capture: Capture, why: str | None = None) -> "Comparison":
+        return cls(capture, list(_pairs(capture, None)), None, why_alone=why)
 
     @classmethod
     def with_golden(cls, capture: Capture, golden: Capture, title: str) -> "Comparison":

@@ -1,10 +1,9 @@
 """Golden sets: immutable copies of a capture or a render, in numbered versions. Only a person promotes one."""
 
-import re
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +13,27 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import FileRecord, changed_file, digest, stamp
 from sim_assets.common.lfs import pointer_message
 from sim_assets.common.names import natural_key, safe_name
-from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import staged_directory, write_file
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object, validate
 from sim_assets.common.versions import VersionStore, now, version_number
-from sim_assets.episodes.formats.source.reader import SourceFormat
-from sim_assets.qa.captures import Capture, read_capture
-from sim_assets.qa.loading import NotComparable, load
+from sim_assets.qa.frames import REPEATS
+from sim_assets.qa.promotions import Promotion, default_name, is_dated_before, run_checksum
+from sim_assets.qa.renderers import Drawing
+from sim_assets.qa.standing import FORMAT_VERSION, NO_RENDERER, PassedRun, Standing
 
 RECORD = "golden.json"
 POINTER = "current.json"
-FORMAT_VERSION = 1
 
 
-class _Pointer(BaseModel):
+class GoldenRecord(BaseModel):
+    """`golden.json`. The renderer, GPU, driver and profile are whatever the capture said of itself, or None."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     format_version: int = FORMAT_VERSION
     name: str
     version: str
-
-
-class GoldenRecord(_Pointer):
-    """`golden.json`. The renderer, GPU, driver and profile are whatever the capture said of itself, or None."""
-
     created: str
     origin: str
     renderer: Any
@@ -48,6 +43,7 @@ class GoldenRecord(_Pointer):
     frames: int
     fingerprint: str
     files: dict[str, FileRecord]
+    """With those of its repeats."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +65,15 @@ class Golden:
         """Of the frames and other files that were promoted, whatever the version's number."""
         return self.record.fingerprint
 
+    @property
+    def drawn_by(self) -> str | None:
+        record = self.record
+        return Drawing(record.renderer, record.gpu, record.driver, record.profile).drawn_by
+
+    @property
+    def repeats(self) -> int:
+        return len({name.split("/")[1] for name in self.record.files if name.startswith(f"{REPEATS}/")})
+
     def stamp(self) -> str:
         """Changes when a file is damaged, and again when it is restored. It costs a `stat` per file."""
         return stamp(f"{self.path}/{name}" for name in (RECORD, *self.record.files))
@@ -84,39 +89,21 @@ class Golden:
 
     def describe(self) -> dict[str, Any]:
         """What the commands print as JSON."""
-        return self.record.model_dump(exclude={"files", "format_version"}) | {"path": str(self.path)}
+        stored = self.record.model_dump(exclude={"files", "format_version"})
+        return stored | {"drawn_by": self.drawn_by, "repeats": self.repeats, "path": str(self.path)}
 
 
 @dataclass(frozen=True)
-class Promotion:
-    """A capture or a render whose frames can all be read."""
+class Choice:
+    """What a set has for one run or render."""
 
-    capture: Capture
-    frames: int
-
-    @classmethod
-    def of(cls, source: Path) -> "Promotion":
-        """Refuses a folder with no frames, or with one that cannot be read."""
-        capture = read_capture(source)
-        frames = [(path, kind) for (_, kind), series in capture.series.items() for path in series.files.values()]
-        if not frames:
-            raise SimAssetsError(f"{capture.root}: holds no frames such as rgb_0000.png. Name a capture or a render.")
-        try:
-            for _ in ordered_map(lambda frame: load(*frame), frames):
-                pass
-        except NotComparable as fault:
-            raise SimAssetsError(f"{fault}. Nothing is promoted.") from None
-        return cls(capture, len(frames))
-
-
-def default_name(folder: Path) -> str:
-    """A render's episode. For a capture, its folder without the date and time that Isaac Sim adds."""
-    report = folder / "render_report.json"
-    rendered = read_json_object(report) if report.is_file() else {}
-    if rendered.get("episode_id"):
-        location = SourceFormat().locate_folder(Path(rendered["episode"]))
-        return f"{location.family}/{location.task}/{location.name}"
-    return re.sub(r"_\d{8}_\d{6}$", "", folder.name)
+    name: str
+    version: Path | None = None
+    """It may be damaged or deleted."""
+    why_none: str | None = None
+    """Why there is no version, although there is a set. It completes "Nothing was compared:"."""
+    is_kept: bool = False
+    """Whether the run was judged before the set moved on."""
 
 
 def _read_document(path: Path) -> dict[str, Any]:
@@ -125,8 +112,14 @@ def _read_document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _read_pointer(path: Path) -> _Pointer:
-    return validate(_Pointer, _read_document(path), path)
+@lru_cache(maxsize=16)
+def _read_standing(path: Path, state: tuple[int, str]) -> Standing:
+    """Cached by the file's `state`, because it lists runs, and is asked about each of them."""
+    return validate(Standing, _read_document(path), path)
+
+
+def _stored_standing(path: Path) -> Standing:
+    return _read_standing(path, (path.stat().st_ino, stamp([path])))
 
 
 class _GoldenVersions(VersionStore):
@@ -134,14 +127,30 @@ class _GoldenVersions(VersionStore):
 
     def __init__(self, root: Path, name: str) -> None:
         super().__init__(root / safe_name(name))
-        self._name = name
+
+    def path(self, version: str) -> Path:
+        return self.folder / safe_name(version)
 
     def pointed_at(self) -> Path | None:
         pointer = self.folder / POINTER
-        return self.folder / safe_name(_read_pointer(pointer).version) if pointer.is_file() else None
+        return self.path(_stored_standing(pointer).version) if pointer.is_file() else None
 
-    def _point_at(self, version: Path) -> None:
-        write_file(self.folder / POINTER, json_bytes(_Pointer(name=self._name, version=version.name).model_dump()))
+    def standing(self) -> Standing | None:
+        if not (self.folder / POINTER).is_file():
+            return None
+        standing = _stored_standing(self.folder / POINTER)
+        if standing.renderers:
+            return standing
+        try:
+            drawn_by = Golden.at(self.path(standing.version)).drawn_by
+        except SimAssetsError:
+            drawn_by = None  # so that every run meets the damage
+        return standing.with_current(standing.version, drawn_by)
+
+    def save(self, standing: Standing) -> None:
+        self.reserve()
+        if standing != self.standing():
+            write_file(self.folder / POINTER, json_bytes(standing.model_dump()))
 
 
 class Goldens:
@@ -152,93 +161,149 @@ class Goldens:
         self._lock = lock
 
     def names(self) -> list[str]:
-        return sorted((_read_pointer(path).name for path in self._folder.glob(f"*/{POINTER}")), key=natural_key)
+        return sorted((_stored_standing(path).name for path in self._folder.glob(f"*/{POINTER}")), key=natural_key)
 
-    def current_version(self, name: str) -> Path | None:
-        """The folder of the current version, even if it has been deleted. None if there is no such set."""
-        return _GoldenVersions(self._folder, name).pointed_at()
+    def standing(self, name: str) -> Standing | None:
+        """None if there is no such set."""
+        return _GoldenVersions(self._folder, name).standing()
 
-    def current(self, name: str) -> Golden | None:
-        path = self.current_version(name)
-        return None if path is None else Golden.at(path)
+    def current_versions(self, name: str) -> dict[str | None, Path]:
+        """Each renderer's, oldest first, even if its folder has been deleted. Empty if there is no such set."""
+        store = _GoldenVersions(self._folder, name)
+        standing = store.standing()
+        current = sorted(standing.renderers.items(), key=lambda item: version_number(item[1])) if standing else []
+        return {renderer or None: store.path(version) for renderer, version in current}
+
+    def choose(self, name: str, drawn_by: str | None, run: str = "", checksum: str = "") -> Choice:
+        """For frames of that renderer. A capture run also gives its partition and the checksum of its files."""
+        store = _GoldenVersions(self._folder, name)
+        standing = store.standing()
+        if standing is None:
+            return Choice(name)
+        kept = standing.kept.get(run)
+        if kept and kept.checksum == checksum:
+            if kept.version and store.path(kept.version).is_dir():
+                return Choice(name, store.path(kept.version), is_kept=True)
+            if kept.version:
+                return Choice(name, None, f"`{name}` {kept.version}, which judged this run, is deleted", is_kept=True)
+            return Choice(name, None, f"this run is older than the golden set `{name}`", is_kept=True)
+        if version := standing.version_for(drawn_by):
+            return Choice(name, store.path(version))
+        if drawn_by:
+            return Choice(name, None, f"the golden set `{name}` has no version for {drawn_by}")
+        return Choice(name, None, f"this run records no renderer, and the golden set `{name}` has several")
+
+    def version_folders(self, name: str) -> list[Path]:
+        """Oldest first."""
+        return _GoldenVersions(self._folder, name).all()
 
     def versions(self, name: str) -> list[Golden]:
-        """Oldest first."""
-        return [Golden.at(path) for path in _GoldenVersions(self._folder, name).all() if (path / RECORD).is_file()]
+        return [Golden.at(path) for path in self.version_folders(name) if (path / RECORD).is_file()]
 
     def reserve(self, name: str, version: str = "") -> None:
         """Keeps the set's present numbers, and `version` if it is known from elsewhere, from being used again."""
         with self._lock():
             _GoldenVersions(self._folder, name).reserve(version)
 
-    def promote(self, promotion: Promotion, name: str | None = None) -> Golden:
-        """Copies the frames into a new version, unless the current one has just the same files."""
-        capture = promotion.capture
-        name = name or default_name(capture.root)
-        store = _GoldenVersions(self._folder, name)
-        with self._lock():
-            files = {path.relative_to(capture.root).as_posix(): FileRecord.of(path) for path in capture.files()}
-            current = store.current()
-            if current is not None and (current / RECORD).is_file():
-                golden = Golden.at(current)
-                if golden.fingerprint == digest(files) and not changed_file(current, files):
-                    return golden
-            path = store.next()
-            record = _record_of(promotion, name, path.name, files)
-            with staged_directory(path) as staging:
-                _copy_files(capture.root, staging, files)
-                (staging / RECORD).write_bytes(json_bytes(record.model_dump()))
-            store.make_current(path)
-        return Golden(path, record)
+    def promote(self, promotion: Promotion, name: str | None = None, passed: Sequence[PassedRun] = ()) -> Golden:
+        """Copies the files into a new version, unless their renderer's current one has just the same.
 
-    def rollback(self, name: str, version: str | None = None) -> Golden:
-        """Makes `version` current, by default the one before the current one. Nothing is deleted."""
+        The runs that have `passed` stay with the versions that judged them.
+        """
+        name = name or default_name(promotion.capture.root)
         store = _GoldenVersions(self._folder, name)
-        current = store.pointed_at()
-        if current is None:
-            raise SimAssetsError(f"There is no golden set `{name}`. Choose among: {', '.join(self.names()) or 'none'}.")
         with self._lock():
-            paths = [golden.path for golden in self.versions(name)]
-            if version is None:
-                wanted = f"version before {current.name}"
-                earlier = [path for path in paths if version_number(path.name) < version_number(current.name)]
-                chosen = earlier[-1] if earlier else None
-            else:
-                wanted = f"version {version}"
-                chosen = store.find(version)
-            if chosen is None:
-                raise SimAssetsError(f"`{name}` has no {wanted}. It has: {', '.join(path.name for path in paths)}.")
-            golden = Golden.at(chosen)
-            golden.require_intact()
-            store.make_current(chosen)
+            current = self.current_versions(name).get(promotion.drawing.drawn_by)
+            golden = Golden.at(current) if current and (current / RECORD).is_file() else None
+            files = promotion.files
+            if golden is None or golden.fingerprint != digest(files) or changed_file(golden.path, files):
+                path = store.next()
+                golden = Golden(path, _record_of(promotion, name, path.name))
+                with staged_directory(path) as staging:
+                    promotion.copy_into(staging)
+                    (staging / RECORD).write_bytes(json_bytes(golden.record.model_dump()))
+            _make_current(store, golden, passed, undone=())
         return golden
 
+    def rollback(self, name: str, version: str | None = None, passed: Sequence[PassedRun] = ()) -> Golden:
+        """Makes `version` current for its renderer; by default, undoes the last promotion. Nothing is deleted.
 
-def _record_of(promotion: Promotion, name: str, version: str, files: dict[str, FileRecord]) -> GoldenRecord:
-    recorded = promotion.capture.recorded()
-    runtime = recorded.get("runtime") or {}
-    renderer = runtime.get("renderer") or {}
+        The runs that the undone versions judged are judged again. Others that have `passed` stay as they are.
+        """
+        store = _GoldenVersions(self._folder, name)
+        self._require(name)
+        with self._lock():
+            standing = self._require(name)
+            versions = self.versions(name)
+            if version is None:
+                wanted = f"version before {standing.version}"
+                golden = _before_last(standing, versions)
+            else:
+                wanted = f"version {version}"
+                path = store.find(version)
+                golden = Golden.at(path) if path else None
+            if golden is None:
+                known = ", ".join(other.path.name for other in versions)
+                raise SimAssetsError(f"`{name}` has no {wanted}. It has: {known}.")
+            golden.require_intact()
+            later = [other for other in versions if version_number(other.path.name) > version_number(golden.path.name)]
+            undone = {other.path.name for other in later if other.drawn_by == golden.drawn_by}
+            if version is None:
+                undone.add(standing.version)
+            _make_current(store, golden, passed, undone)
+        return golden
+
+    def release(self, name: str, runs: Collection[str] = ()) -> list[str]:
+        """Has those runs, by default all, judged by the current version. Returns those that were kept from it."""
+        self._require(name)
+        with self._lock():
+            standing = self._require(name)
+            released = [run for run in standing.kept if run in runs or not runs]
+            _GoldenVersions(self._folder, name).save(standing.releasing(released))
+        return sorted(released, key=natural_key)
+
+    def _require(self, name: str) -> Standing:
+        standing = self.standing(name)
+        if standing is None:
+            raise SimAssetsError(f"There is no golden set `{name}`. Choose among: {', '.join(self.names()) or 'none'}.")
+        return standing
+
+
+def _before_last(standing: Standing, versions: list[Golden]) -> Golden | None:
+    """The previous version of the renderer that changed last. If it has none, the set goes back to its others."""
+    renderer = next((renderer for renderer, version in standing.renderers.items() if version == standing.version), None)
+    earlier = [golden for golden in versions if version_number(golden.path.name) < version_number(standing.version)]
+    same = [golden for golden in earlier if (golden.drawn_by or NO_RENDERER) == renderer]
+    still_current = [golden for golden in earlier if golden.path.name in standing.renderers.values()]
+    candidates = same or still_current or earlier
+    return candidates[-1] if candidates else None
+
+
+def _make_current(store: _GoldenVersions, golden: Golden, passed: Sequence[PassedRun], undone: Collection[str]) -> None:
+    version = golden.path.name
+    before = store.standing() or Standing(name=golden.record.name, version=version)
+
+    def stays(run: PassedRun) -> bool:
+        """A run that had nothing to be compared with is compared now, unless it is older than the golden."""
+        judged = run.judged.version
+        if judged is None:
+            return is_dated_before(run.name, Path(golden.record.origin).name)
+        return judged not in undone and judged == before.version_for(run.drawn_by)
+
+    deleted = [other for other in before.renderers.values() if not (store.path(other) / RECORD).is_file()]
+    after = before.without({*undone, *deleted}).with_current(version, golden.drawn_by).keeping(filter(stays, passed))
+    checksum = run_checksum(golden.record.files)
+    store.save(after.releasing({key for key, run in after.kept.items() if run.checksum == checksum}))
+
+
+def _record_of(promotion: Promotion, name: str, version: str) -> GoldenRecord:
     return GoldenRecord(
         name=name,
         version=version,
         created=now(),
         origin=str(promotion.capture.root),
-        renderer=renderer.get("device") or recorded.get("renderer"),
-        gpu=renderer.get("gpu") or recorded.get("gpu"),
-        driver=renderer.get("driver") or recorded.get("driver"),
-        profile=recorded.get("profile"),
+        **promotion.drawing._asdict(),
         frames=promotion.frames,
-        fingerprint=digest(files),
-        files=files,
+        fingerprint=digest(promotion.files),
+        files=promotion.files,
     )
-
-
-def _copy_files(source: Path, destination: Path, files: dict[str, FileRecord]) -> None:
-    """Copied rather than linked, since a capture may be overwritten in place."""
-    for name in files:
-        copy = destination / name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source / name, copy)
-        copy.chmod(0o444)
-    if changed := changed_file(destination, files):
-        raise SimAssetsError(f"{source / changed.relative_to(destination)}: is still being written. Try again.")

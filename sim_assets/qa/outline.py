@@ -64,7 +64,8 @@ def describe_comparison(report: Report) -> str:
     if not frames:
         return "Nothing was compared: there are no frames."
     if golden is None:
-        return "Nothing was compared: there is no golden, so the frames were judged by themselves."
+        why = report["config"].get("why_no_golden", "there is no golden")
+        return f"Nothing was compared: {why}, so the frames were judged by themselves."
     compared = frames_compared(report)
     if not compared:
         return f"Nothing was compared: no frame could be measured against {golden}."

@@ -131,6 +131,7 @@ class Summary(TypedDict):
 
 class Config(TypedDict):
     golden: str | None
+    why_no_golden: NotRequired[str]
     report_path: NotRequired[str]
     page: NotRequired[str]
     episode: NotRequired[str]

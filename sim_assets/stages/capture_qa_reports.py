@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sim_assets.common.errors import SimAssetsError, SourceUnavailable
@@ -19,6 +20,7 @@ from sim_assets.stages.captures import CaptureRun
 
 if TYPE_CHECKING:
     from sim_assets.qa.frames import Comparison
+    from sim_assets.qa.goldens import Choice
 
 
 class CaptureQaReports(ReportStage):
@@ -42,35 +44,50 @@ class CaptureQaReports(ReportStage):
             if run.outcome != Outcome.FOUND:
                 plan.append(self.passed_over(run, None))
                 continue
-            name = run.details.golden_set
             options = [VERSION, *self.option_inputs(step)]
-            golden = golden_fingerprint(step.context, name)
-            row = self.planned(run, options, run.fingerprint, run.details.required, golden)
-            plan.append(Work(self.watching_golden(step, row, before, name), partial(self._report, step, run)))
+            choice = _choice(step, run)
+            row = self.planned(run, options, run.fingerprint, run.details.required, golden_fingerprint(choice))
+            plan.append(Work(self.watching_golden(row, before, choice), partial(self._report, step, run, choice)))
         return plan
 
-    def _report(self, step: Step, run: Row[CaptureRun], row: Row[Report]) -> Row[Report]:
-        if damaged := self.golden_damage(step, row, run.details.golden_set):
+    def _report(self, step: Step, run: Row[CaptureRun], choice: Choice, row: Row[Report]) -> Row[Report]:
+        if damaged := self.golden_damage(row, choice):
             return damaged
         folder = self.outputs(step.home, step.partition)
-        return self.store_report(step, row, folder, run.name, self.comparison(step, run.key))
+        return self.store_report(step, row, folder, run.name, _comparison(step, run, choice), run.fingerprint)
 
     def comparison(self, step: Step, key: str) -> Comparison:
-        from sim_assets.qa.captures import read_capture
-        from sim_assets.qa.frames import Comparison
-
         run = captures.STAGE.manifest(step.home, step.partition).by_key().get(key)
         if run is None:
             raise SourceUnavailable(f"The capture run {key} is gone. Materialize `capture_qa_reports` first.")
-        capture = captures.STAGE.unchanged(step, run)
-        name = run.details.golden_set
-        if golden := step.context.goldens.current(name):
-            return Comparison.with_golden(capture, read_capture(golden.path), f"{name} {golden.path.name}")
-        if run.details.required:
-            raise SimAssetsError(
-                f"There is no golden set `{name}`. Make it with `sim-assets golden promote RUN --name`."
-            )
-        return Comparison.alone(capture)
+        return _comparison(step, run, _choice(step, run))
+
+
+def title_of(name: str, version: Path) -> str:
+    """What a report calls a version of that set."""
+    return f"{name} {version.name}"
+
+
+def _choice(step: Step, run: Row[CaptureRun]) -> Choice:
+    details = run.details
+    return step.context.goldens.choose(details.golden_set, details.drawn_by, str(step.partition), run.fingerprint)
+
+
+def _comparison(step: Step, run: Row[CaptureRun], choice: Choice) -> Comparison:
+    from sim_assets.qa.captures import read_capture
+    from sim_assets.qa.frames import Comparison
+
+    capture = captures.STAGE.unchanged(step, run)
+    name = choice.name
+    if choice.version:
+        return Comparison.with_golden(capture, read_capture(choice.version), title_of(name, choice.version))
+    if not run.details.required or choice.is_kept:
+        return Comparison.alone(capture, choice.why_none)
+    if choice.why_none:
+        raise SimAssetsError(
+            f"Nothing was compared: {choice.why_none}. Make a version with `sim-assets golden promote RUN --name`."
+        )
+    raise SimAssetsError(f"There is no golden set `{name}`. Make it with `sim-assets golden promote RUN --name`.")
 
 
 STAGE = CaptureQaReports()

@@ -38,6 +38,8 @@ class CaptureRun:
     required: bool = False
     """Whether the settings name its golden set, which must then exist."""
     golden_set: str = ""
+    drawn_by: str | None = None
+    """Its renderer, if it records one."""
     stamp: str = ""
     cameras: int | None = None
     kinds: str | None = None
@@ -60,6 +62,7 @@ class Captures(EpisodeStage[CaptureRun]):
         "Cameras": lambda details: details.cameras,
         "Kinds": lambda details: details.kinds,
         "Files": lambda details: details.frames,
+        "Renderer": lambda details: details.drawn_by,
         "Golden set": lambda details: details.golden_set,
     }
     label = "Reading"
@@ -70,7 +73,8 @@ class Captures(EpisodeStage[CaptureRun]):
 
     def plan(self, step: Step, earlier: Manifest[CaptureRun]) -> list[Work[CaptureRun]]:
         from sim_assets.qa.captures import read_capture
-        from sim_assets.qa.goldens import default_name
+        from sim_assets.qa.promotions import default_name
+        from sim_assets.qa.renderers import Drawing
 
         if step.partition not in step.context.captures.runs:
             return [Work(row) for row in earlier.rows if _is_out_of_reach(step, row)]
@@ -81,9 +85,11 @@ class Captures(EpisodeStage[CaptureRun]):
         try:
             capture = read_capture(path)
             details = replace(details, golden_set=watched.golden or default_name(path), stamp=_stamp(capture))
+            details = replace(details, drawn_by=Drawing.of(capture.recorded()).drawn_by)
         except SimAssetsError as error:
             return [Work(replace(row, outcome=Outcome.INVALID, reason=str(error), trigger=digest(str(error))))]
-        trigger = digest(place | {"golden_set": details.golden_set, "stamp": details.stamp})
+        renderer = {"drawn_by": details.drawn_by} if details.drawn_by else {}
+        trigger = digest(place | {"golden_set": details.golden_set, "stamp": details.stamp} | renderer)
         return [Work(replace(row, trigger=trigger, details=details), partial(_index, capture))]
 
     def foresee(

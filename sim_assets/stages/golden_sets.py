@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.common.fingerprint import stamp
+from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.home.layout import GOLDENS, Home
 from sim_assets.home.partition import WHOLE, Partition, Partitioning
 from sim_assets.home.rows import Manifest, Outcome, Row
-from sim_assets.stages import state_renders
 from sim_assets.stages.base import previews
 from sim_assets.stages.base.checks import Check, rows_that_are
 from sim_assets.stages.base.episode_stage import EpisodeStage
@@ -26,21 +25,24 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from sim_assets.home.context import Context
-    from sim_assets.qa.goldens import Golden, Promotion
 
 
 @dataclass
 class GoldenSet(Rendered):
+    """Of the newest of its current versions."""
+
     version: str | None = None
     origin: str | None = None
     frames: int | None = None
     gpu: str | None = None
+    others: list[str] = field(default_factory=list)
+    """The current versions of its other renderers, each with that renderer."""
 
 
 class GoldenSets(EpisodeStage[GoldenSet]):
     name = "golden_sets"
     description = (
-        "The current version of each golden set, with its origin and renderer. Only `sim-assets golden` changes one."
+        "Each golden set's current version for each renderer, with its origin. Only `sim-assets golden` changes one."
     )
     kinds = ("png",)
     partitioning = Partitioning.NONE
@@ -57,6 +59,7 @@ class GoldenSets(EpisodeStage[GoldenSet]):
         "Frames": lambda details: details.frames,
         "Rendered on": Rendered.device,
         "Origin": lambda details: details.origin,
+        "Other renderers": lambda details: "; ".join(details.others) or None,
     }
     label = "Checking golden sets"
     owns_outputs = False
@@ -65,12 +68,20 @@ class GoldenSets(EpisodeStage[GoldenSet]):
         return [WHOLE]
 
     def plan(self, step: Step, earlier: Manifest[GoldenSet]) -> list[Work[GoldenSet]]:
-        context = step.context
+        """The trigger also covers the runs that stay with older versions, so that the sensor sees them released."""
+        from sim_assets.qa.goldens import Choice
+
+        goldens = step.context.goldens
         plan = []
-        for name in context.goldens.names():
-            fingerprint = str(golden_fingerprint(context, name))
-            row = Row(name, name, GoldenSet(), fingerprint=fingerprint, trigger=str(golden_stamp(context, name)))
-            plan.append(Work(row, partial(_describe, context)))
+        for name in goldens.names():
+            current = [Choice(name, path) for path in goldens.current_versions(name).values()]
+            fingerprint = "".join(str(golden_fingerprint(choice)) for choice in current)
+            trigger = "".join(str(golden_stamp(choice)) for choice in current)
+            standing = goldens.standing(name)
+            if standing and standing.kept:
+                trigger = digest(trigger, standing.kept)
+            row = Row(name, name, GoldenSet(), fingerprint=fingerprint, trigger=trigger)
+            plan.append(Work(row, partial(_describe, step.context)))
         return plan
 
     def is_intact(self, step: Step, row: Row[GoldenSet]) -> bool:
@@ -95,20 +106,6 @@ class GoldenSets(EpisodeStage[GoldenSet]):
                     found.append(Damage(golden.path, rebuilt=False))
         return found
 
-    def promote(self, context: Context, promotion: Promotion, name: str | None) -> Golden:
-        """For the command. One of the home's own renders is named after its place there."""
-        from sim_assets.qa.goldens import default_name
-
-        root = promotion.capture.root
-        renders = state_renders.STAGE.outputs(context.home)
-        if not name:
-            name = root.relative_to(renders).as_posix() if renders in root.parents else default_name(root)
-        # Where a version was deleted before its number had been noted, the manifest may still know of it.
-        row = self.salvaged(context.home, WHOLE).by_key().get(name)
-        if row and row.details.version:
-            context.goldens.reserve(name, row.details.version)
-        return context.goldens.promote(promotion, name)
-
     def preview(self, home: Home, manifest: Manifest[GoldenSet]) -> Preview | None:
         def strip(row: Row[GoldenSet]) -> Image | None:
             first = [name for name in row.files if "rgb_" in name][:1]
@@ -118,12 +115,15 @@ class GoldenSets(EpisodeStage[GoldenSet]):
 
 
 def _describe(context: Context, row: Row[GoldenSet]) -> Row[GoldenSet]:
+    from sim_assets.qa.goldens import Golden
+
     context.goldens.reserve(row.name)
-    golden = context.goldens.current(row.name)
-    assert golden is not None
-    golden.require_intact()
+    *others, golden = map(Golden.at, context.goldens.current_versions(row.name).values())
+    for version in (*others, golden):
+        version.require_intact()
     record = golden.record
     details = GoldenSet({"device": record.renderer}, record.version, record.origin, record.frames, record.gpu)
+    details.others = [f"{other.path.name} for {other.drawn_by or 'any other'}" for other in others]
     sizes = {name: file.size for name, file in record.files.items()}
     return replace(row, outcome=Outcome.CURRENT, folder=context.home.stored(golden.path), files=sizes, details=details)
 

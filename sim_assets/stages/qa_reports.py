@@ -24,6 +24,7 @@ from sim_assets.stages.state_renders import Render
 if TYPE_CHECKING:
     from sim_assets.qa.episodes import EpisodeFacts
     from sim_assets.qa.frames import Comparison
+    from sim_assets.qa.goldens import Choice
 
 
 @dataclass(frozen=True)
@@ -71,24 +72,29 @@ class QaReports(ReportStage):
             return self.passed_over(rows.source, earlier)
         if not render.has_result and not (rows.replay and rows.replay.has_result):
             return self.passed_over(render, None)
-        golden = golden_fingerprint(step.context, rows.name)
-        if render.details.of and golden is None:
+        choice = _choice(step, rows)
+        golden = golden_fingerprint(choice)
+        if render.details.of and choice.version is None:
+            if choice.why_none:
+                return self.skipped(render, f"Nothing was compared: {choice.why_none}.")
             return self.skipped(render, "Its render is its only pictures, so there is nothing to compare.")
         results = [_result_of(row) for row in (render, rows.export, rows.replay)]
-        row = self.planned(render, VERSION, results, vars(render.details) if render.has_result else {}, options, golden)
-        return Work(self.watching_golden(step, row, earlier, rows.name), partial(self._report, step, rows))
+        details = render.details.fingerprinted() if render.has_result else {}
+        row = self.planned(render, VERSION, results, details, options, golden)
+        return Work(self.watching_golden(row, earlier, choice), partial(self._report, step, rows, choice))
 
-    def _report(self, step: Step, rows: _Upstream, row: Row[Report]) -> Row[Report]:
-        if damaged := self.golden_damage(step, row, rows.name):
+    def _report(self, step: Step, rows: _Upstream, choice: Choice, row: Row[Report]) -> Row[Report]:
+        if damaged := self.golden_damage(row, choice):
             return damaged
         folder = self.folder_for(step, row.key)
-        return self.store_report(step, row, folder, rows.name, _comparison(step, rows), _facts(step, rows))
+        comparison = _comparison(step, rows, choice)
+        return self.store_report(step, row, folder, rows.name, comparison, rows.render.checksum, _facts(step, rows))
 
     def comparison(self, step: Step, key: str) -> Comparison:
         rows = _upstream(step).get(key)
         if rows is None:
             raise SourceUnavailable(f"The re-render of {step.partition}/{key} is gone. Materialize `qa_reports` first.")
-        return _comparison(step, rows)
+        return _comparison(step, rows, _choice(step, rows))
 
 
 def _result_of(row: Row[Any] | None) -> list[str] | None:
@@ -107,7 +113,17 @@ def _upstream(step: Step) -> dict[str, _Upstream]:
     }
 
 
-def _comparison(step: Step, rows: _Upstream) -> Comparison:
+def _choice(step: Step, rows: _Upstream) -> Choice:
+    """A render is always judged by its renderer's current version, since the set is its own."""
+    from sim_assets.qa.goldens import Choice
+
+    goldens = step.context.goldens
+    if not goldens.current_versions(rows.name):
+        return Choice(rows.name)
+    return goldens.choose(rows.name, state_renders.drawn_by(step.home, rows.render))
+
+
+def _comparison(step: Step, rows: _Upstream, choice: Choice) -> Comparison:
     """The re-render, paired with its golden set or else with the recording."""
     from sim_assets.episodes.formats.source.recording import Recording
     from sim_assets.qa import episodes
@@ -122,10 +138,10 @@ def _comparison(step: Step, rows: _Upstream) -> Comparison:
     if not render.has_result:
         return episodes.without_render(state_renders.STAGE.outputs(home, step.partition))
     capture = read_capture(folder_of(home, render))
-    if golden := step.context.goldens.current(rows.name):
-        return Comparison.with_golden(capture, read_capture(golden.path), f"golden set {golden.path.name}")
+    if choice.version:
+        return Comparison.with_golden(capture, read_capture(choice.version), f"golden set {choice.version.name}")
     if not render.details.like_recording:
-        return Comparison.alone(capture)
+        return Comparison.alone(capture, choice.why_none)
     return episodes.with_recording(capture, Recording(unchanged_location(step, rows.source).path))
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.fingerprint import stamp
+from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.simulation.options import Rerender
@@ -42,6 +43,12 @@ class Render(Rendered):
     of: str | None = None
     """If these are the episode's pictures for its dataset, the fingerprint of its source row."""
     recorded_renderer: Mapping[str, Any] | None = None
+    drawn_by: str | None = None
+    """Its renderer, as golden sets tell them apart. None in a row of the first release."""
+
+    def fingerprinted(self) -> dict[str, Any]:
+        """What the fingerprint of its QA covers. `drawn_by` follows from the render's files, which that covers too."""
+        return {name: value for name, value in vars(self).items() if name != "drawn_by"}
 
 
 class StateRenders(SimulatingStage[Render]):
@@ -88,6 +95,7 @@ class StateRenders(SimulatingStage[Render]):
 
     def _render(self, step: Step, source: Row[Recorded], options: RenderOptions, row: Row[Render]) -> Row[Render]:
         from sim_assets.episodes.formats.source.reader import FORMAT
+        from sim_assets.qa.renderers import Drawing
         from sim_assets.simulation.render import render_episode
 
         folder = self.folder_for(step, row.key)
@@ -101,6 +109,7 @@ class StateRenders(SimulatingStage[Render]):
             like_recording=source.details.format == FORMAT and not report["overrides"],
             of=source.fingerprint if source.details.rerender else None,
             recorded_renderer=(report["recorded_runtime"] or {}).get("renderer"),
+            drawn_by=Drawing.of(report).drawn_by,
         )
         return with_outputs(row, step.home, folder, Outcome.RENDERED, details)
 
@@ -123,6 +132,19 @@ class StateRenders(SimulatingStage[Render]):
             return previews.strip_of_files(folder_of(home, row) / name for name in row.files if name.endswith(ending))
 
         return previews.sheet_of_rows("The middle of each episode, rendered again.", manifest, strip)
+
+
+def drawn_by(home: Home, row: Row[Render]) -> str | None:
+    """The row's renderer. The first release noted it only in the render's report."""
+    from sim_assets.qa.renderers import Drawing
+    from sim_assets.simulation.render import REPORT
+
+    if row.details.drawn_by or not row.has_result:
+        return row.details.drawn_by
+    try:
+        return Drawing.of(read_json_object(folder_of(home, row) / REPORT)).drawn_by
+    except (FileNotFoundError, UnreadableText):
+        return None  # until it has been rendered again
 
 
 STAGE = StateRenders()

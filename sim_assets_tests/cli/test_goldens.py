@@ -41,7 +41,7 @@ def test_a_promotion_outdates_the_qa_and_a_rollback_restores_it(cli):
     assert "local change" in Path(metadata[f"page ({Path(NEW).name})"].value.removeprefix("file://")).read_text()
 
     cli("golden", "promote", NEW)
-    assert outcomes()[0] == ["failed", "passed"]
+    assert outcomes()[0] == ["passed", "passed"]
     assert cli("golden", "rollback", "carter").code == 0 and outcomes()[0] == ["passed", "failed"]
     assert [each["current"] for each in cli("golden", "list", "--json").json] == [True, False]
     assert "no version before v0001" in cli("golden", "rollback", "carter").err

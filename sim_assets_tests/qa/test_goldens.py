@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from sim_assets.api import SimAssetsError
-from sim_assets.qa.goldens import Goldens, Promotion
+from sim_assets.qa.goldens import Goldens
+from sim_assets.qa.promotions import Promotion
 from sim_assets_tests.factories import overwrite
 from sim_assets_tests.qa.pictures import capture, scene
 

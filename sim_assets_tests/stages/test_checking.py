@@ -4,10 +4,8 @@ import shutil
 import numpy as np
 from PIL import Image
 
-from sim_assets.home.context import Context
+from sim_assets.api import promote_golden
 from sim_assets.home.layout import Home
-from sim_assets.qa.goldens import Promotion
-from sim_assets.stages import golden_sets
 from sim_assets_tests.factories import CAMERAS, edit_json, record_attempt
 from sim_assets_tests.qa.pictures import gif_frames
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
@@ -38,7 +36,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     assert report["causes"][0]["name"] == "lighting" and report["settings_that_differ"][0]["setting"] == "changes"
 
     render = platform.home.root / f"renders/{task}/attempt_000001_g0"
-    promoted = golden_sets.STAGE.promote(Context(platform.home), Promotion.of(render), None).describe()
+    promoted = promote_golden(render, home=platform.home.root)
     assert (promoted["name"], promoted["profile"]["name"]) == (f"{task}/attempt_000001_g0", "tiny") and promoted[
         "renderer"
     ]
@@ -48,7 +46,7 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     platform.update()
     assert platform.failed_checks() == {"frames_match"}
     assert not np.any(gif_frames(next(platform.home.root.glob("diff_gifs/*/*/*/image_left/distance*/*.gif"))))
-    golden_sets.STAGE.promote(Context(platform.home), Promotion.of(render), None)
+    promote_golden(render, home=platform.home.root)
     platform.update()
     assert platform.failed_checks() == set()
     assert not list(platform.home.root.rglob("*.gif"))

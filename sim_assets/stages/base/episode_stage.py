@@ -202,7 +202,7 @@ class EpisodeStage(Stage[Details]):
         today = date.today().isoformat()
 
         def rank(key: str) -> tuple[bool, str]:
-            has_golden = step.context.goldens.current_version(f"{step.partition}/{key}") is not None
+            has_golden = bool(step.context.goldens.current_versions(f"{step.partition}/{key}"))
             return not has_golden, digest(today, key)
 
         return set(sorted(keys, key=rank)[: step.sample])

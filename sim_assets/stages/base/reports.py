@@ -21,6 +21,7 @@ from sim_assets.stages.base.work import folder_of, with_outputs
 if TYPE_CHECKING:
     from sim_assets.qa.episodes import EpisodeFacts
     from sim_assets.qa.frames import Comparison
+    from sim_assets.qa.goldens import Choice
 
 _LINKED_PAGES = 10
 
@@ -35,6 +36,8 @@ class Report:
     frames_failed: int = 0
     mean_difference: float | None = None
     local_difference: float | None = None
+    judged: str | None = None
+    """The checksum of the run's or render's files. None in a row of the first release."""
 
     def has_compared(self) -> bool:
         if self.frames_compared is None:
@@ -67,20 +70,21 @@ class ReportStage(EpisodeStage[Report]):
         settings = step.settings
         return [settings.qa.stated(), settings.gifs.amplify, settings.gifs.fps]
 
-    def watching_golden(self, step: Step, row: Row[Report], earlier: Row[Report] | None, name: str) -> Row[Report]:
-        """A planned row. If its set was damaged last time, it is tried again whenever that set's files change."""
+    def watching_golden(self, row: Row[Report], earlier: Row[Report] | None, choice: Choice) -> Row[Report]:
+        """A planned row. If its golden was damaged last time, it is tried again whenever that one's files change."""
         if earlier is None or earlier.cause != Cause.DAMAGED_GOLDEN:
             return row
-        return replace(row, trigger=_while_damaged(step, row, name))
+        return replace(row, trigger=_while_damaged(row, choice))
 
-    def golden_damage(self, step: Step, row: Row[Report], name: str) -> Row[Report] | None:
-        """The row that says so, if the set that it is to be compared with is damaged."""
+    def golden_damage(self, row: Row[Report], choice: Choice) -> Row[Report] | None:
+        """The row that says so, if the version that it is to be compared with is damaged."""
+        from sim_assets.qa.goldens import Golden
+
         try:
-            golden = step.context.goldens.current(name)
-            if golden:
-                golden.require_intact()
+            if choice.version:
+                Golden.at(choice.version).require_intact()
         except SimAssetsError as error:
-            trigger = _while_damaged(step, row, name)
+            trigger = _while_damaged(row, choice)
             return replace(row, outcome=Outcome.INVALID, reason=str(error), cause=Cause.DAMAGED_GOLDEN, trigger=trigger)
         return None
 
@@ -91,6 +95,7 @@ class ReportStage(EpisodeStage[Report]):
         folder: Path,
         title: str,
         comparison: Comparison,
+        judged: str,
         episode: EpisodeFacts | None = None,
     ) -> Row[Report]:
         from sim_assets.qa.checking import ReportFiles, run_qa
@@ -106,6 +111,7 @@ class ReportStage(EpisodeStage[Report]):
             frames_failed=brief.frames_failed,
             mean_difference=brief.mean_difference,
             local_difference=brief.local_difference,
+            judged=judged,
         )
         row = replace(row, reason=brief.reason, trigger=row.fingerprint)
         return with_outputs(row, step.home, folder, Outcome(brief.outcome), details)
@@ -115,5 +121,5 @@ class ReportStage(EpisodeStage[Report]):
         return {f"page ({row.key})": Link(folder_of(step.home, row) / PAGE) for row in rows[:_LINKED_PAGES]}
 
 
-def _while_damaged(step: Step, row: Row[Report], name: str) -> str:
-    return digest(row.fingerprint, golden_stamp(step.context, name))
+def _while_damaged(row: Row[Report], choice: Choice) -> str:
+    return digest(row.fingerprint, golden_stamp(choice))
