@@ -16,12 +16,12 @@ def dataset(name: str, version: str | None = None) -> str:
     return page("dataset", name=name, version=version)
 
 
-def episode(name_or_id: str, dataset: str | None = None, version: str | None = None, index: int | None = None) -> str:
+def episode(name_or_id: str, dataset: str | None = None, version: str | None = None, variant: int = 0) -> str:
     """By its id, or as `family/task/name`, where a row's key will do for the name. It need not be in any dataset.
 
     The other arguments say which of its appearances in a dataset to play. By default, that in its family's.
     """
-    return page("episode", name=name_or_id, dataset=dataset, version=version, index=index)
+    return page("episode", name=name_or_id, dataset=dataset, version=version, variant=variant or None)
 
 
 def reports() -> str:

@@ -20,6 +20,8 @@ from sim_assets.stages.source_episodes.untouched import Untouched
 
 _PLANNED_DETAILS = ("format", "path", "group", "stamp", "source", "options", "keep_failed", "rerender", "stage")
 
+EDITED_OUT = "Excluded by an edit."
+
 
 class Inspection:
     """Of one partition's episodes."""
@@ -141,7 +143,7 @@ class Inspection:
     def _exclusion(self, row: Row[Recorded]) -> str | None:
         """Why an edit or an entry of `exclude` leaves the row out, if one does."""
         if self._edit(row).exclude:
-            return "Excluded by an edit."
+            return EDITED_OUT
         if not self._exclusions:
             return None
         episode = named(self.step.partition, row)
