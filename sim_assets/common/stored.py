@@ -7,6 +7,9 @@ from sim_assets.common.errors import SimAssetsError
 
 MARKER = "sim_assets_home.json"
 """The file that makes a folder a home."""
+SETTINGS = "sim_assets.yaml"
+REPEATS = ".repeats"
+"""The folder in which a golden or a noisy render keeps its repeats, as `1`, `2` and so on."""
 
 
 def require_version(found: Any, supported: int, path: Path) -> None:

@@ -11,7 +11,7 @@ from filelock import BaseFileLock, FileLock
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.paths import resolve
 from sim_assets.common.publish import write_file
-from sim_assets.common.stored import MARKER, require_version
+from sim_assets.common.stored import MARKER, SETTINGS, require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object
 from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.settings import TEMPLATE
@@ -79,7 +79,7 @@ class Home:
 
     @property
     def settings_path(self) -> Path:
-        return self.root / "sim_assets.yaml"
+        return self.root / SETTINGS
 
     @property
     def edits_path(self) -> Path:

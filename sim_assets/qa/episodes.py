@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sim_assets.common.errors import EpisodeProblem
 from sim_assets.media import jpeg
 from sim_assets.qa.captures import Capture
-from sim_assets.qa.frames import Comparison, Loader, Reference
+from sim_assets.qa.frames import Comparison, Loader, Reference, stored_repeats
 from sim_assets.qa.kinds import RGB
 from sim_assets.qa.loading import Loaded, NotComparable
 from sim_assets.qa.options import Tolerances
@@ -88,13 +88,25 @@ def without_render(folder: Path) -> Comparison:
     return Comparison.alone(Capture(folder, {}, []))
 
 
+def with_golden(renders: Capture, golden: Capture, title: str) -> Comparison:
+    """The noise is learned from the golden's repeats or, if it has none, from the render's."""
+    comparison = Comparison.with_golden(renders, golden, title)
+    return comparison if stored_repeats(golden.root) else _with_own_repeats(comparison)
+
+
+def _with_own_repeats(comparison: Comparison) -> Comparison:
+    """They show the noise, but hold any fault of today's renderer too, so they never count as the reference."""
+    repeated = comparison.with_repeats(stored_repeats(comparison.capture.root))
+    return replace(repeated, pairs=[replace(pair, repeats_of_capture=bool(pair.repeats)) for pair in repeated.pairs])
+
+
 def with_recording(renders: Capture, recording: "Recording") -> Comparison:
     """Each re-render first goes through the recording's JPEG setting, so that an equal render differs by nothing."""
     manifest = recording.manifest
     quality = (manifest.rgb_encoding or {}).get("quality", 95)
     compressed = _is_compressed(renders)
     pairs = []
-    for pair in Comparison.alone(renders).pairs:
+    for pair in _with_own_repeats(Comparison.alone(renders)).pairs:
         if pair.kind != RGB or pair.captured is None or pair.camera not in manifest.camera_keys:
             pairs.append(pair)
             continue
@@ -103,7 +115,11 @@ def with_recording(renders: Capture, recording: "Recording") -> Comparison:
             pairs.append(replace(pair, golden=partial(_with_halved_colour, recorded), compared=True))
         else:
             rendered = partial(_as_recorded, pair.captured, quality)
-            pairs.append(replace(pair, captured=rendered, golden=recorded, compared=True))
+            repeats = tuple(
+                replace(repeat, load=partial(_as_recorded, repeat.load, quality)) if repeat.load else repeat
+                for repeat in pair.repeats
+            )
+            pairs.append(replace(pair, captured=rendered, golden=recorded, repeats=repeats, compared=True))
     settings = {"runtime": manifest.runtime, "profile": manifest.source_profile}
     return Comparison(renders, pairs, Reference("the recording", settings))
 

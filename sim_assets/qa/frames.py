@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from sim_assets.common.names import natural_key
+from sim_assets.common.stored import REPEATS
 from sim_assets.qa.captures import Capture, read_capture
 from sim_assets.qa.kinds import FAMILY_OF, Family, FrameNumber
 from sim_assets.qa.loading import Loaded, NotComparable, load, through_jpeg, without_alpha
 from sim_assets.qa.schema import Finding
-
-REPEATS = ".repeats"
-"""The folder in which a golden keeps its repeats, as `1`, `2` and so on."""
 
 _TIME_TOLERANCE_S = 0.01 + 1e-9
 

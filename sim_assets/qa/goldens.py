@@ -14,10 +14,9 @@ from sim_assets.common.fingerprint import FileRecord, changed_file, digest, stam
 from sim_assets.common.lfs import pointer_message
 from sim_assets.common.names import natural_key, safe_name
 from sim_assets.common.publish import staged_directory, write_file
-from sim_assets.common.stored import require_version
+from sim_assets.common.stored import REPEATS, require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object, validate
 from sim_assets.common.versions import VersionStore, now, version_number
-from sim_assets.qa.frames import REPEATS
 from sim_assets.qa.promotions import Promotion, default_name, is_dated_before, run_checksum
 from sim_assets.qa.renderers import Drawing
 from sim_assets.qa.standing import FORMAT_VERSION, NO_RENDERER, PassedRun, Standing

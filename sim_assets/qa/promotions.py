@@ -9,10 +9,11 @@ from pathlib import Path
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import FileRecord, changed_file, digest
 from sim_assets.common.parallel import ordered_map
+from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.formats.source.reader import SourceFormat
 from sim_assets.qa.captures import Capture, read_capture
-from sim_assets.qa.frames import REPEATS, Comparison, Pair, stored_repeats
+from sim_assets.qa.frames import Comparison, Pair, stored_repeats
 from sim_assets.qa.kinds import RGB
 from sim_assets.qa.loading import NotComparable, load
 from sim_assets.qa.renderers import Drawing

@@ -1,15 +1,18 @@
 """`qa` and `diff_gifs` of the Python interface: they check their arguments, and run the steps on capture folders."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.paths import local_path, resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.sections import Section
+from sim_assets.common.stored import MARKER, SETTINGS
 from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.qa.captures import read_capture
 from sim_assets.qa.checking import ReportFiles, run_qa
@@ -22,6 +25,14 @@ from sim_assets.qa.selection import StoredReport
 
 class _IsaacConfig(Section):
     qa_thresholds: Tolerances = Tolerances()
+
+
+class _HomeSettings(Section):
+    """The sections of a home's settings that QA takes."""
+
+    version: Literal[1] = 1
+    qa: Tolerances = Tolerances()
+    gifs: Gifs = Gifs()
 
 
 @dataclass
@@ -43,6 +54,7 @@ def qa(
     golden: Path | str | None = None,
     repeats: Sequence[Path | str] = (),
     report_path: Path | str | None = None,
+    home: Path | str | None = None,
     config: Path | str | None = None,
     num_frames: int | None = None,
     junit: Path | str | None = None,
@@ -60,7 +72,9 @@ def qa(
         repeats: Folders of the golden rendered again with other seeds. A frame then fails only where it lies outside
             the noise that they show. They add to the repeats that a stored golden keeps.
         report_path: Where the report goes; by default `qa_report.json` in `capture`. The page goes beside it.
-        config: A YAML file of limits, or the capture configuration of Isaac Sim's QA script.
+        home: A home whose limits to use. None is read unless it is named here, and it is only read.
+        config: A YAML file of limits, or the capture configuration of Isaac Sim's QA script. Those that it sets
+            replace the home's.
         num_frames: The run fails if a camera has fewer frames than this of one of its kinds.
         junit: Where to write the result as JUnit XML too.
         max_mean_difference: The limit on a frame's mean difference, in levels of 0 to 255. It replaces `config`'s.
@@ -72,13 +86,15 @@ def qa(
         has an entry for each camera and frame.
 
     Raises:
-        SimAssetsError: A folder or `config` is missing or cannot be read, a limit is invalid, two files are the
-            same frame, or an output cannot be written.
+        SimAssetsError: A folder, `home` or `config` is missing or cannot be read, a limit is invalid, two files are
+            the same frame, or an output cannot be written.
     """
     flags = {"max_mean_difference": max_mean_difference, "max_local_difference": max_local_difference}
     given = validate(Tolerances, flags, "qa").model_dump(exclude_unset=True)
-    tolerances = _read_config(Path(config)) if config else Tolerances()
-    options = QaOptions(tolerances.model_copy(update=given), Gifs(), num_frames)
+    settings = _HomeSettings() if home is None else _read_home(resolve(os.path.expanduser(home)))
+    configured = _read_config(Path(config)) if config else Tolerances()
+    given = {name: getattr(configured, name) for name in configured.model_fields_set} | given
+    options = QaOptions(settings.qa.model_copy(update=given), settings.gifs, num_frames)
     comparison = Comparison.alone(read_capture(capture)) if golden is None else _against_golden(capture, golden)
     if repeats:
         comparison = _with_repeats(comparison, repeats)
@@ -201,9 +217,24 @@ def _read_config(path: Path) -> Tolerances:
     document = read_yaml(path)
     if not isinstance(document, dict) or "qa_thresholds" not in document:
         return validate(Tolerances, document, path)
-    for key in document.keys() - {"qa_thresholds"}:  # in place, which keeps the line numbers
-        del document[key]
-    return validate(_IsaacConfig, document, path).qa_thresholds
+    return validate(_IsaacConfig, _with_only(document, {"qa_thresholds"}), path).qa_thresholds
+
+
+def _read_home(root: Path) -> _HomeSettings:
+    """The settings file is enough, as in a checkout that keeps only that of a home."""
+    path = root / SETTINGS
+    if path.is_file():
+        return validate(_HomeSettings, _with_only(read_yaml(path), _HomeSettings.model_fields.keys()), path)
+    if not (root / MARKER).is_file():
+        raise SimAssetsError(f"{root}: there is no sim_assets home here. Give --home the folder that has {SETTINGS}.")
+    return _HomeSettings()
+
+
+def _with_only(document: Any, keys: Set[str]) -> Any:
+    if isinstance(document, dict):
+        for key in document.keys() - keys:  # in place, which keeps the line numbers
+            del document[key]
+    return document
 
 
 def _read_report(path: Path) -> StoredReport:

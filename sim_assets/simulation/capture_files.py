@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.simulation.worker.messages import DEPTH, RGB
+from sim_assets.simulation.worker.messages import DEPTH, RGB, Frames
 
 # Twice as fast as the defaults on renders, which have long runs of one colour, and no larger.
 _PNG = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
@@ -41,6 +41,11 @@ class CaptureWriter:
         for camera in cameras:
             for kind in kinds:
                 (root / camera / kind).mkdir(parents=True)
+
+    def write_all(self, number: int, frames: Frames) -> None:
+        for kind, pictures in frames.items():
+            for camera, picture in pictures.items():
+                self.write(camera, kind, number, picture)
 
     def write(self, camera: str, kind: str, number: int, frame: np.ndarray) -> None:
         folder = self._root / camera / kind

@@ -81,11 +81,15 @@ def plan_render(episode: KnownEpisode, settings: Renders, simulators: Simulators
         profile=profile,
         kinds=settings.kinds,
         moved_lights=lights,
+        repeats=settings.repeats,
         stage=episode.stage,
     )
     moves = [[moved.light, moved.position] for moved in lights]
     fingerprint = digest(inputs, settings.samples, sorted(settings.kinds), moves, profile)
-    return Plan(options, fingerprint, simulators.workers(backend_named(backend)))
+    renderer = backend_named(backend)
+    if renderer.noisy_kinds and settings.repeats != Renders().repeats:
+        fingerprint = digest(fingerprint, settings.repeats)
+    return Plan(options, fingerprint, simulators.workers(renderer))
 
 
 def rerender_options(rerender: Rerender) -> RenderOptions:

@@ -65,6 +65,10 @@ class Profile(Section):
             return self
         return validate(type(self), self.model_dump() | {"resolution": list(resolution)}, "--resolution")
 
+    def for_repeat(self, number: int) -> Self:
+        """Returns the profile of that repeat, from 1: the same pictures with other noise."""
+        return self
+
     def with_cameras(self, cameras: Sequence[str] | None) -> Self:
         """Returns a copy with those cameras, if any. The profile's own limits on its cameras do not apply to them."""
         if not cameras:

@@ -13,6 +13,7 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import require_replaceable, staged_directory
+from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanPreviewScenes, CanRender, Rendering
@@ -64,6 +65,8 @@ class RenderOptions:
     kinds: Sequence[str] = KINDS
     """Colour is always rendered, and a kind that the back end lacks never."""
     moved_lights: Sequence[MovedLight] = ()
+    repeats: int = 0
+    """How many more times a noisy renderer draws the frames, into hidden folders, for QA to learn the noise."""
     stage: OwnStage | None = None
     mode: Literal["frozen", "idle_step"] = "frozen"
     frames: int = 30
@@ -207,6 +210,18 @@ def _shared_out(
     return Rendering(shares[0].opened, in_turn([share.frames for share in shares]))
 
 
+def _write_repeat(
+    folder: Path, rendering: Rendering, observations: list[int], profile: Profile, kinds: list[str]
+) -> None:
+    from sim_assets.simulation.capture_files import CaptureWriter
+
+    with closing(rendering.frames):
+        writer = CaptureWriter(folder, profile.camera_keys, kinds, rendering.opened["labels"])
+        numbered = zip(observations, rendering.frames, strict=True)
+        for _ in ordered_map(lambda frames: writer.write_all(*frames), numbered):
+            pass
+
+
 def _render(
     states: States,
     renderer: CanRender,
@@ -237,9 +252,7 @@ def _render(
 
         def write(numbered: tuple[int, Frames]) -> VideoFrame:
             observation, frames = numbered
-            for kind, pictures in frames.items():
-                for camera, picture in pictures.items():
-                    writer.write(camera, kind, observation, picture)
+            writer.write_all(observation, frames)
             return side_by_side(frames[RGB].values(), preview_scale)
 
         # The worker renders, this thread receives, and the others compress and write, all at once.
@@ -247,6 +260,10 @@ def _render(
             for done, frame in enumerate(ordered_map(write, zip(observations, rendering.frames, strict=True)), 1):
                 video.add(frame)
                 progress("Rendering", done, len(observations))
+        repeated = [kind for kind in kinds if kind in renderer.noisy_kinds]
+        for number in range(1, options.repeats + 1) if repeated else ():
+            again = _shared_out(renderer, states, observations, profile.for_repeat(number), repeated, moves, simulators)
+            _write_repeat(staging / REPEATS / str(number), again, observations, profile, repeated)
         report: RenderReport = {
             "format_version": FORMAT_VERSION,
             "code_version": __version__,

@@ -139,7 +139,7 @@ def _comparison(step: Step, rows: _Upstream, choice: Choice) -> Comparison:
         return episodes.without_render(state_renders.STAGE.outputs(home, step.partition))
     capture = read_capture(folder_of(home, render))
     if choice.version:
-        return Comparison.with_golden(capture, read_capture(choice.version), f"golden set {choice.version.name}")
+        return episodes.with_golden(capture, read_capture(choice.version), f"golden set {choice.version.name}")
     if not render.details.like_recording:
         return Comparison.alone(capture, choice.why_none)
     return episodes.with_recording(capture, Recording(unchanged_location(step, rows.source).path))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.fingerprint import stamp
+from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Manifest, Outcome, Row
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
     from sim_assets.home.context import Context
     from sim_assets.simulation.planning import KnownEpisode
-    from sim_assets.simulation.render import RenderOptions
+    from sim_assets.simulation.render import RenderOptions, RenderReport
 
 
 @dataclass
@@ -45,10 +46,11 @@ class Render(Rendered):
     recorded_renderer: Mapping[str, Any] | None = None
     drawn_by: str | None = None
     """Its renderer, as golden sets tell them apart. None in a row of the first release."""
+    repeats: int = 0
 
     def fingerprinted(self) -> dict[str, Any]:
-        """What the fingerprint of its QA covers. `drawn_by` follows from the render's files, which that covers too."""
-        return {name: value for name, value in vars(self).items() if name != "drawn_by"}
+        """What the fingerprint of its QA covers. The rest follows from the render's files, which that covers too."""
+        return {name: value for name, value in vars(self).items() if name not in ("drawn_by", "repeats")}
 
 
 class StateRenders(SimulatingStage[Render]):
@@ -68,7 +70,11 @@ class StateRenders(SimulatingStage[Render]):
             rows_that_are(Outcome.FAILED, Outcome.INVALID),
         ),
     )
-    columns = {"Frames": lambda details: details.frames, "Rendered on": Rendered.device}
+    columns = {
+        "Frames": lambda details: details.frames,
+        "Repeats": lambda details: details.repeats or None,
+        "Rendered on": Rendered.device,
+    }
     label = "Rendering"
 
     def plan(self, step: Step, earlier: Manifest[Render]) -> list[Work[Render]]:
@@ -106,10 +112,11 @@ class StateRenders(SimulatingStage[Render]):
             frames=report["frames"],
             middle=observations[len(observations) // 2],
             changes=report["changes"],
-            like_recording=source.details.format == FORMAT and not report["overrides"],
+            like_recording=source.details.format == FORMAT and _is_in_recorded_profile(report),
             of=source.fingerprint if source.details.rerender else None,
             recorded_renderer=(report["recorded_runtime"] or {}).get("renderer"),
             drawn_by=Drawing.of(report).drawn_by,
+            repeats=len(list(folder.glob(f"{REPEATS}/*"))),
         )
         return with_outputs(row, step.home, folder, Outcome.RENDERED, details)
 
@@ -129,9 +136,16 @@ class StateRenders(SimulatingStage[Render]):
     def preview(self, home: Home, manifest: Manifest[Render]) -> Preview | None:
         def strip(row: Row[Render]) -> Image | None:
             ending = f"rgb_{row.details.middle:04d}.png"
-            return previews.strip_of_files(folder_of(home, row) / name for name in row.files if name.endswith(ending))
+            names = [name for name in row.files if name.endswith(ending) and not name.startswith(REPEATS)]
+            return previews.strip_of_files(folder_of(home, row) / name for name in names)
 
         return previews.sheet_of_rows("The middle of each episode, rendered again.", manifest, strip)
+
+
+def _is_in_recorded_profile(report: RenderReport) -> bool:
+    """Another seed, which takes a profile with a name of its own, changes only the noise."""
+    changed = report["overrides"].keys()
+    return not changed or changed - {"name"} == {"seed"}
 
 
 def drawn_by(home: Home, row: Row[Render]) -> str | None:

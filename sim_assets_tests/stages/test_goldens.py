@@ -258,3 +258,30 @@ def test_only_the_run_that_a_report_judged_is_promoted_from_it(team):
     team.deliver(2, NEW)
     team.platform.update()
     assert (accept().record.name, team.verdicts()) == ("nightly", ["passed v0001", "passed v0002"])
+
+
+def test_standalone_qa_takes_the_limits_of_a_home_only_when_it_is_named(team, monkeypatch):
+    team.deliver(1, OLD)
+    team.promote(1)
+    run = team.deliver(2, NEW)
+    team.watch(qa={"max_mean_difference": 9, "overrides": [{"camera": "fr*", "max_local_difference": 50}]})
+    assert team.verdicts() == ["passed v0001"] * 2
+    in_graph = json.loads((team.platform.home.root / "capture_qa" / day(2) / "qa_report.json").read_text())
+    command = ("qa", run, "--golden", f"runs/{day(1)}", "--report-path", "report.json", "--json")
+    before = tree("home")
+    report = team.cli(*command, "--home", "home").json
+    assert (report["verdict"], report["thresholds"]) == ("PASS", in_graph["thresholds"]) and tree("home") == before
+
+    Path("limits.yaml").write_text("{min_mean_rgb: 5, max_mean_difference: 8}")
+    limits = team.cli(*command, "--home", "home", "--config", "limits.yaml", "--max-local-difference", 7).json
+    assert limits["thresholds"] == in_graph["thresholds"] | {
+        "min_mean_rgb": 5,
+        "max_mean_difference": 8,
+        "max_local_difference": 7,
+    }
+    monkeypatch.setenv("SIM_ASSETS_HOME", "home")
+    assert team.cli(*command).code == 1
+    assert "there is no sim_assets home" in team.cli(*command, "--home", "hoem").err
+    Path("home/sim_assets.yaml").write_text("sources: []\nqa:\n  max_mean_diference: 3\n")
+    result = team.cli(*command, "--home", "home")
+    assert result.code == 2 and "line 3" in result.err and "max_mean_difference" in result.err

@@ -57,6 +57,8 @@ class Backend:
     """What the simulator's version must start with."""
     revision: ClassVar[int] = 1
     """Raise it when the same input gives other pixels or states, so that what was made from them is redone."""
+    noisy_kinds: ClassVar[tuple[str, ...]] = ()
+    """Those that differ from one render or seed to the next. The graph renders repeats of them, for QA."""
     needs_own_python: ClassVar[bool] = True
     """False if it can run in the platform's interpreter, and so needs no settings."""
     extra: ClassVar[str | None] = None

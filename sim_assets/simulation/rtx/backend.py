@@ -9,12 +9,14 @@ from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.interpreters import installed
 from sim_assets.simulation.options import Simulator
 from sim_assets.simulation.rtx.cards import given_card
+from sim_assets.simulation.worker.messages import KINDS
 
 _LICENCE_VARIABLE = "OMNI_KIT_ACCEPT_EULA"
 _OLDEST_DRIVER = (550, 90, 7)
 
 
 class RtxBackend(Backend):
+    noisy_kinds = KINDS
     timeout_s = 1800  # the first start compiles its shaders
     note = "not yet run on RTX hardware"
 

@@ -8,6 +8,7 @@ from sim_assets.simulation.backends.registry import backend_named
 from sim_assets.simulation.profiles import Profile
 from sim_assets.simulation.self_test import Findings, on_known_geometry
 from sim_assets.simulation.simulators import Simulators
+from sim_assets.simulation.worker.messages import RGB
 
 
 class Mitsuba(Mujoco):
@@ -17,6 +18,7 @@ class Mitsuba(Mujoco):
     version_prefix = "3.9."
     revision = 1
     profile = PathTracedProfile
+    noisy_kinds = (RGB,)
     recorders = {"mitsuba": "the path tracer"}
     timeout_s = 1800  # a CPU takes long over many samples
     usual_workers = 3

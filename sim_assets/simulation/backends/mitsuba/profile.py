@@ -1,11 +1,14 @@
 """The profile of the path tracer."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool
 
 from sim_assets.common.sections import Amount, Count, Whole
 from sim_assets.simulation.profiles import Name, Profile
+
+_SEED_STRIDE = 0x9E3779B1
+"""Keeps the seeds of repeats away from those that people choose."""
 
 
 class PathTracedProfile(Profile):
@@ -23,3 +26,6 @@ class PathTracedProfile(Profile):
     """Of a light that states no `bulbradius`. The larger it is, the softer the shadows."""
     fill_reach_m: Annotated[Amount, Field(gt=0, le=1000)] = 1.5
     """How far away a thing can still shade a surface from ambient light, and from lights with no `castshadow`."""
+
+    def for_repeat(self, number: int) -> Self:
+        return self.model_copy(update={"seed": (self.seed + number * _SEED_STRIDE) % 2**32})
