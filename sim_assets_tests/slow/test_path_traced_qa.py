@@ -21,7 +21,7 @@ ALCOVE = SCENE.replace("<light ", '<light name="key" ').replace(
 )
 EPISODE = "push/task_0000/attempt_000000_g0"
 RENDER = HOME / "renders" / EPISODE
-MOVED_LIGHT = [{"light": "key", "position": [1, -1, 1.5]}]
+MOVED_LIGHT = [{"light": "key", "position": [0.2, -1, 2]}]
 
 
 def test_another_seed_passes_and_a_moved_light_fails(cli):

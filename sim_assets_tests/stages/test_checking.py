@@ -2,11 +2,16 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from sim_assets.api import promote_golden
+from sim_assets.home.context import Context
 from sim_assets.home.layout import Home
-from sim_assets_tests.factories import CAMERAS, edit_json, record_attempt
+from sim_assets.home.partition import Partition
+from sim_assets.stages import qa_reports
+from sim_assets.stages.graph.promoting import ReportOutdated, promote_judged
+from sim_assets_tests.factories import CAMERAS, edit_json, overwrite, record_attempt
 from sim_assets_tests.qa.pictures import gif_frames
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
 
@@ -46,9 +51,17 @@ def test_a_moved_light_is_found_shown_and_cleared(platform, tmp_path):
     platform.update()
     assert platform.failed_checks() == {"frames_match"}
     assert not np.any(gif_frames(next(platform.home.root.glob("diff_gifs/*/*/*/image_left/distance*/*.gif"))))
-    promote_golden(render, home=platform.home.root)
-    platform.update()
-    assert platform.failed_checks() == set()
+    partition = Partition(*task.split("/"))
+    shown = qa_reports.STAGE.manifest(platform.home, partition).index[render.name]
+    whole = (render / "preview.mp4").read_bytes()
+    overwrite(render / "preview.mp4", 0)
+    with pytest.raises(ReportOutdated):
+        promote_judged(Context(platform.home), qa_reports.STAGE, partition, shown.key, shown.fingerprint)
+    (render / "preview.mp4").write_bytes(whole)
+    promote_judged(Context(platform.home), qa_reports.STAGE, partition, shown.key, shown.fingerprint)
+    platform.configure(**settings, renders={"samples": 3, "repeats": 5})  # which a deterministic renderer ignores
+    assert platform.update() == {"golden_sets": 1, "qa_reports": 1} and platform.failed_checks() == set()
+    assert not list(platform.home.root.rglob(".repeats"))
     assert not list(platform.home.root.rglob("*.gif"))
 
     platform.home = Home(shutil.copytree(platform.home.root, tmp_path / "copy", symlinks=True))
