@@ -144,12 +144,15 @@ def _print_captures(status: Status) -> None:
     if not outcomes:
         return
     say(f"\nQA of capture runs: {_counts(outcomes)}")
-    alone = [row.name for row in status.rows(capture_qa_reports.STAGE) if row.has_result and not row.details.golden]
-    if alone:
+    alone = [row for row in status.rows(capture_qa_reports.STAGE) if row.has_result and not row.details.golden]
+    without_set = [row.name for row in alone if not row.details.why_no_golden]
+    if without_set:
         say(
-            f"  {counted(len(alone), 'run')} had no golden set to be compared with, such as {alone[0]}. "
+            f"  {counted(len(without_set), 'run')} had no golden set to be compared with, such as {without_set[0]}. "
             "Promote one with `golden promote`, or name one with `captures[].golden`."
         )
+    for why, count in Counter(row.details.why_no_golden for row in alone if row.details.why_no_golden).most_common(3):
+        say(f"  Nothing was compared for {counted(count, 'run')}: {why}.")
     _print_evidence(status, capture_diff_gifs.STAGE)
 
 

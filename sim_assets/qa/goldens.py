@@ -184,13 +184,13 @@ class Goldens:
             if kept.version and store.path(kept.version).is_dir():
                 return Choice(name, store.path(kept.version), is_kept=True)
             if kept.version:
-                return Choice(name, None, f"`{name}` {kept.version}, which judged this run, is deleted", is_kept=True)
-            return Choice(name, None, f"this run is older than the golden set `{name}`", is_kept=True)
+                return Choice(name, None, f"`{name}` {kept.version}, which judged the run, is deleted", is_kept=True)
+            return Choice(name, None, f"the run is older than the golden set `{name}`", is_kept=True)
         if version := standing.version_for(drawn_by):
             return Choice(name, store.path(version))
         if drawn_by:
             return Choice(name, None, f"the golden set `{name}` has no version for {drawn_by}")
-        return Choice(name, None, f"this run records no renderer, and the golden set `{name}` has several")
+        return Choice(name, None, f"the run records no renderer, and the golden set `{name}` has several")
 
     def version_folders(self, name: str) -> list[Path]:
         """Oldest first."""

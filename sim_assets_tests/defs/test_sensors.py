@@ -61,6 +61,17 @@ def test_a_capture_run_a_promotion_and_a_golden_that_is_restored(daemon, cli):
     assert cli("status", "--json").json["failed_checks"] == []
 
 
+def test_a_promotion_spares_a_run_that_passed_until_it_is_asked_for(daemon, cli):
+    daemon.configure(sources=[], captures=[{"path": "../runs", "golden": "nightly"}])
+    cli("golden", "promote", capture(Path("runs/a"), {0: scene()}), "--name", "nightly")
+    daemon.settle()
+    cli("golden", "promote", capture(Path("other"), {0: scene() + 9}), "--name", "nightly")
+    assert daemon.settle() == ["index_goldens None"]
+    cli("golden", "rejudge", "nightly")
+    assert "check_captures a" in daemon.settle()
+    assert [failed["check"] for failed in cli("status", "--json").json["failed_checks"]] == ["capture_passes"]
+
+
 def test_the_cursor_stays_small_and_an_idle_tick_writes_nothing(daemon):
     daemon.cursors["keep_current"] = '{"partitions": "0", "audited": 3, "tasks": {}}'  # as the first release left it
     for task in range(3):

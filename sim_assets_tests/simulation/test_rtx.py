@@ -187,6 +187,7 @@ def test_an_isaac_lab_recording_renders_and_replays_in_its_own_stage(configure, 
     assert [robot_x(path) for path in sorted(Path(episode["render"]["path"]).glob("top/rgb/*"))] == pytest.approx(
         [0, 0.5, 1], abs=0.1
     )
+    assert len(list(Path(episode["render"]["path"]).glob(".repeats/*/top/rgb/*"))) == 3 * 3
     with open_instance(Home.locate()) as instance:
         run = instance.get_runs(dg.RunsFilter(job_name="check_episodes"))[0]
         log = "\n".join(entry.user_message for entry in instance.all_logs(run.run_id))
@@ -225,7 +226,9 @@ def record_for_maniguard(count):
     ],
 )
 def test_maniguards_previews_are_judged_by_what_they_hold(configure, cli, monkeypatch, fault, outcomes, cause):
-    configure("maniguard", record_for_maniguard(2), accept_nvidia_licence=True)
+    settings = record_for_maniguard(2)
+    settings["renders"]["repeats"] = 1 if fault == "changed" else 0
+    configure("maniguard", settings, accept_nvidia_licence=True)
     monkeypatch.setenv("FAULT", fault)
     good, bad = cli("run", "--json").json["episodes"]
     assert (good["render"]["outcome"], good["qa"]["outcome"]) == ("rendered", "passed")  # although it segfaults

@@ -104,7 +104,7 @@ def test_runs_that_passed_stay_with_their_version_whatever_is_rebuilt(moved_on):
 
     shutil.rmtree(root / "goldens/kitchen/v0001")
     assert moved_on.verdicts()[:2] == ["passed", "passed"]
-    assert "Nothing was compared: `kitchen` v0001, which judged this run, is deleted" in moved_on.reasons()[0]
+    assert "Nothing was compared: `kitchen` v0001, which judged the run, is deleted" in moved_on.reasons()[0]
 
 
 def test_a_new_run_a_changed_one_and_one_that_is_asked_for_meet_the_current_version(moved_on):
@@ -134,7 +134,7 @@ def test_a_first_golden_judges_the_runs_after_it_but_not_those_before(team):
     assert team.verdicts() == ["passed"] * 3
     team.promote(2)
     assert team.verdicts() == ["passed", "passed v0001", "failed v0001"]
-    assert "Nothing was compared: this run is older than the golden set" in team.reasons()[0]
+    assert "Nothing was compared: the run is older than the golden set" in team.reasons()[0]
     team.golden("rejudge", "kitchen")
     assert team.verdicts()[0] == "failed v0001"
 
@@ -147,6 +147,7 @@ def test_each_renderer_has_its_own_version(team):
     team.promote(1)
     assert team.verdicts() == ["passed v0001", "passed", "failed v0001", "passed v0001"]
     assert "Nothing was compared: the golden set `kitchen` has no version for RTX on RTX 4090" in team.reasons()[1]
+    assert "Nothing was compared for 1 run: the golden set" in team.cli("status", "--home", "home").out
     page = (team.platform.home.root / "capture_qa" / day(2) / "qa_report.html").read_text()
     assert "has no version for RTX on RTX 4090" in page
 

@@ -30,6 +30,8 @@ _LINKED_PAGES = 10
 class Report:
     golden: str | None = None
     """What the frames were compared with."""
+    why_no_golden: str | None = None
+    """If there is a golden set, why it had no version for them."""
     frames: int = 0
     frames_compared: int | None = None
     """None in a row of the first release, which did not count them."""
@@ -106,6 +108,7 @@ class ReportStage(EpisodeStage[Report]):
             brief = outline(run_qa(comparison, ReportFiles.inside(staging), options, title=title, episode=episode))
         details = Report(
             golden=brief.golden,
+            why_no_golden=comparison.why_alone,
             frames=brief.frames,
             frames_compared=brief.frames_compared,
             frames_failed=brief.frames_failed,
