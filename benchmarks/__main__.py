@@ -10,10 +10,10 @@ from pathlib import Path
 import av
 
 from benchmarks import (
+    causes,
     collecting,
     comparison,
     conversion,
-    faults,
     footage,
     growing_file,
     learning,
@@ -43,7 +43,7 @@ _OF_ONE_SIZE = {
     "path_traced": path_tracing.path_traced,
     "collect": collecting.collect,
     "qa": visual.qa,
-    "causes": faults.causes,
+    "causes": causes.causes,
 }
 _OF_ANY_SIZE = {
     "sensor": scale.sensor,

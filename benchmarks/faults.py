@@ -1,11 +1,9 @@
-"""How well `qa` finds and explains faults that are planted by really changing the built-in scene.
+"""Faults planted in the built-in scene, of the kinds that the release can name too, to compare `qa` with it.
 
 A case is a run of three cameras and four frames against its golden. Every capture, faulty or clean, gets sensor
 noise of up to 2 levels, and is stored as RGB, RGBA or JPEG. Seeds below 1,000 are for tuning; the figures use others.
 """
 
-import shutil
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -17,8 +15,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from PIL import Image
 
-from benchmarks.measuring import Figure
-from sim_assets.api import collect, qa
+from sim_assets.api import collect
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.simulation.backends.mujoco.profile import MujocoProfile
 from sim_assets.simulation.backends.mujoco.worker.tasks import FAMILIES
@@ -32,26 +29,27 @@ REPORTED_SEEDS = range(1000, 1240)
 Random = np.random.Generator
 
 
-def _signed(random: Random, low: float, high: float) -> float:
+def signed(random: Random, low: float, high: float) -> float:
     return random.uniform(low, high) * random.choice([-1, 1])
 
 
-def _alter(element: Element, key: str, change: Callable[[np.ndarray], Any]) -> None:
+def alter(element: Element, key: str, change: Callable[[np.ndarray], Any]) -> None:
     element.set(key, " ".join(map(str, np.ravel(change(np.array(element.attrib[key].split(), float))))))
 
 
-def _direction(random: Random) -> np.ndarray:
+def direction(random: Random) -> np.ndarray:
     vector = random.normal(size=3)
     return vector / np.linalg.norm(vector)
 
 
-def _slip_cameras(scene: Element, random: Random) -> None:
+def slip_cameras(scene: Element, random: Random, side: int = SIDE) -> None:
     """Shifts each picture by a half to a whole pixel."""
     for camera in scene.iter("camera"):
-        angle, focal = random.uniform(0, 2 * np.pi), SIDE / 2 / np.tan(np.radians(float(camera.attrib.pop("fovy"))) / 2)
+        angle = random.uniform(0, 2 * np.pi)
+        focal = side / 2 / np.tan(np.radians(float(camera.attrib.pop("fovy", 45))) / 2)
         x, y = random.uniform(0.5, 1) * np.array([np.cos(angle), np.sin(angle)])
         camera.attrib |= {
-            "resolution": f"{SIDE} {SIDE}",
+            "resolution": f"{side} {side}",
             "sensorsize": "1 1",
             "focalpixel": f"{focal} {focal}",
             "principalpixel": f"{x} {y}",
@@ -60,36 +58,36 @@ def _slip_cameras(scene: Element, random: Random) -> None:
 
 def _move_cameras(scene: Element, random: Random) -> None:
     for camera in scene.iter("camera"):
-        across = np.cross(np.array(camera.attrib["pos"].split(), float) - [0.38, 0, 0.17], _direction(random))
+        across = np.cross(np.array(camera.attrib["pos"].split(), float) - [0.38, 0, 0.17], direction(random))
         step = random.uniform(0.02, 0.04) if camera.get("name") == "wrist_image" else random.uniform(0.05, 0.2)
-        _alter(camera, "pos", (step * across / np.linalg.norm(across)).__add__)
+        alter(camera, "pos", (step * across / np.linalg.norm(across)).__add__)
 
 
 def _dim_light(scene: Element, random: Random) -> None:
     light, key = (
         (next(scene.iter("light")), "diffuse") if random.random() < 0.5 else (next(scene.iter("headlight")), "ambient")
     )
-    _alter(light, key, lambda colour: colour * (1 + _signed(random, 0.1, 0.4)))
+    alter(light, key, lambda colour: colour * (1 + signed(random, 0.1, 0.4)))
 
 
 def _move_light(scene: Element, random: Random) -> None:
-    _alter(next(scene.iter("light")), "pos", lambda position: position + random.uniform(0.3, 0.8) * _direction(random))
+    alter(next(scene.iter("light")), "pos", lambda position: position + random.uniform(0.3, 0.8) * direction(random))
 
 
 def _change_cube(scene: Element, random: Random) -> None:
     cube = next(body for body in scene.iter("body") if body.get("name", "").endswith("_cube")).find("geom")
     change = random.integers(3)
     if change == 0:
-        _alter(cube, "rgba", lambda rgba: [*np.roll(rgba[:3], 1), 1])
+        alter(cube, "rgba", lambda rgba: [*np.roll(rgba[:3], 1), 1])
     elif change == 1:
-        _alter(cube, "size", lambda size: size * random.uniform(1.3, 1.6))
+        alter(cube, "size", lambda size: size * random.uniform(1.3, 1.6))
     else:
         cube.set("group", "4")  # not drawn
 
 
 # What is changed, and the cause that a person would give for it.
 FAULTS: dict[str, tuple[Callable[[Element, Random], None] | None, str]] = {
-    "camera slipped by under a pixel": (_slip_cameras, "edges_only"),
+    "camera slipped by under a pixel": (slip_cameras, "edges_only"),
     "camera moved": (_move_cameras, "whole_frame"),
     "light dimmed or raised": (_dim_light, "brightness_shift"),
     "light moved": (_move_light, "lighting"),
@@ -154,23 +152,3 @@ def plant(seeds: range, work: Path, episodes: int = 2) -> Iterator[tuple[str, Pa
             _store(folder / "clean", golden, random, random.uniform(0, 2))
             _store(folder / "faulty", faulty, random, random.uniform(*(8, 16) if fault.startswith("noise") else (0, 2)))
             yield fault, folder
-
-
-def causes(recordings: Path, work: Path) -> Iterator[Figure]:
-    planted, found, explained, alarms = Counter(), Counter(), Counter(), 0
-    for fault, folder in plant(REPORTED_SEEDS, work):
-        report = qa(folder / "faulty", golden=folder / "golden")
-        planted[fault] += 1
-        found[fault] += report["verdict"] == "FAIL"
-        explained[fault] += [each["name"] for each in report["causes"][:1]] == [FAULTS[fault][1]]
-        alarms += qa(folder / "clean", golden=folder / "golden")["verdict"] == "FAIL"
-        shutil.rmtree(folder)
-    for fault, count in planted.items():
-        yield Figure(
-            f"{fault.capitalize()}: found, and called `{FAULTS[fault][1]}`",
-            f"{found[fault]} and {explained[fault]} of {count}",
-        )
-    total = planted.total()
-    yield Figure("Faults found", f"{found.total()} of {total}", "99%", found.total() >= 0.99 * total)
-    yield Figure("False alarms", f"{alarms} of {total}", "1%", alarms <= 0.01 * total)
-    yield Figure("Right cause", f"{explained.total()} of {total}", "90%", explained.total() >= 0.9 * total)

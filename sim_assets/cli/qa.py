@@ -8,7 +8,7 @@ import typer
 from sim_assets.cli.console import AsJson, complain, finish, print_json, progress_bar, say
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import counted
-from sim_assets.qa.outline import describe_comparison, describe_gaps
+from sim_assets.qa.outline import describe_comparison, describe_gaps, describe_setting
 from sim_assets.qa.schema import Report, Verdict, in_words
 
 _LISTED_CAUSES = 5
@@ -65,7 +65,9 @@ def _print_report(report: Report) -> None:
     for cause in report["causes"][:_LISTED_CAUSES]:
         say(f"Likely cause, {in_words(cause['name'])}: {cause['evidence']}")
     for row in report["settings_that_differ"][:_LISTED_SETTINGS]:
-        say(f"Recorded differently: {row['setting']} is {row['captured']}, and was {row['golden']} for the golden.")
+        say(describe_setting(row))
+    if "hint" in report:
+        say(report["hint"])
     say(describe_comparison(report))
     failed = f"{report['summary']['frames_failed']:,} of {counted(len(report['frame_metrics']), 'frame')} failed"
     if report["verdict"] == Verdict.FAIL and not report["summary"]["frames_failed"]:

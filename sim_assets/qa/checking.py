@@ -52,7 +52,7 @@ def run_qa(
     if files.named_in_report:
         report["config"]["report_path"] = str(files.report)
         report["config"]["page"] = str(files.page)
-    write_file(files.page, report_page(report, comparison.pairs, options.gifs, title, drift_png))
+    write_file(files.page, report_page(report, comparison.pairs, tolerances, options.gifs, title, drift_png))
     write_file(files.report, json_bytes(report, indent=2))
     if files.junit:
         write_file(files.junit, junit_xml(report))

@@ -80,12 +80,12 @@ def _size(frame: Loaded) -> str:
 def _like(ours: Loaded, theirs: Loaded) -> Loaded:
     values = ours.values
     if theirs.jpeg and not ours.jpeg:  # so that an equal picture differs by nothing
-        return Loaded(through_jpeg(values, theirs.jpeg))
+        return Loaded(through_jpeg(values, theirs.jpeg), jpeg=theirs.jpeg)
     if values.shape[2] > theirs.values.shape[2]:
         values = without_alpha(values)
     if values.itemsize < theirs.values.itemsize and not ours.jpeg:
         values = values.astype(np.uint16) * np.uint16(257)
-    return Loaded(values)
+    return Loaded(values, jpeg=ours.jpeg)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import numpy as np
 from sim_assets.common.names import natural_key
 from sim_assets.common.parallel import ordered_map
 from sim_assets.common.progress import Progress
-from sim_assets.qa import causes, metrics, noise
+from sim_assets.qa import causes, metrics, mixups, objects, repeats
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.kinds import RGB, Family, FrameNumber
-from sim_assets.qa.loading import Loaded, NotComparable, eight_bit, without_alpha
+from sim_assets.qa.loading import Loaded, NotComparable
 from sim_assets.qa.options import Limits, Tolerances
-from sim_assets.qa.schema import Cause, Checks, Differences, Finding, FrameEntry, OwnMeasures
+from sim_assets.qa.schema import Cause, Checks, Differences, Finding, FrameEntry, OwnMeasures, Unused, UnusedFrames
 from sim_assets.qa.tiles import black_tiles
 
 _FAULT_KEYS: tuple[Literal["rgb_fail", "depth_fail", "seg_fail"], ...] = ("rgb_fail", "depth_fail", "seg_fail")
@@ -37,11 +37,11 @@ _EVIDENCE = {
 
 @dataclass
 class _Traces:
-    """What is kept of an `rgb` frame, for the tests that need its neighbours in time."""
+    """What is kept of an `rgb` frame, for the tests that need its neighbours in time or the other cameras."""
 
     checksum: int | None = None
     """Only of a frame that has no golden."""
-    thumbnail: np.ndarray | None = None
+    suspect: mixups.Suspect | None = None
     """Only of a frame that differs from its golden."""
     golden_thumbnail: np.ndarray | None = None
 
@@ -52,16 +52,22 @@ class _JudgedPair:
     differences: Differences
     cause: Cause | None
     traces: _Traces = field(default_factory=_Traces)
+    changed: np.ndarray | None = None
+    """The pixels that changed, if the cause has a box."""
+    unused: list[tuple[str, Unused]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _JudgedFrame:
     entry: FrameEntry
     traces: _Traces
+    unused: list[UnusedFrames]
 
 
-def judge_frames(pairs: Sequence[Pair], tolerances: Tolerances, progress: Progress) -> list[FrameEntry]:
-    """The entries by camera, in numeric order. Frames are read on all cores."""
+def judge_frames(
+    pairs: Sequence[Pair], tolerances: Tolerances, progress: Progress
+) -> tuple[list[FrameEntry], list[UnusedFrames]]:
+    """The entries by camera, in numeric order, and what was left out of the repeats. Frames are read on all cores."""
     kinds_of: defaultdict[tuple[str, FrameNumber], list[Pair]] = defaultdict(list)
     for pair in pairs:
         kinds_of[pair.camera, pair.frame].append(pair)
@@ -72,13 +78,21 @@ def judge_frames(pairs: Sequence[Pair], tolerances: Tolerances, progress: Progre
             progress("Checking frames", done, len(frames))
             yield judged
 
-    entries = []
-    for camera, group in groupby(judged_frames(), lambda judged: judged.entry["camera"]):
+    everything = list(judged_frames())
+    for camera, group in groupby(everything, lambda judged: judged.entry["camera"]):
         series = list(group)
         _mark_frozen(series, tolerances.of(camera, RGB).max_identical_frames)
         _mark_wrong_time(series)
-        entries += [judged.entry for judged in series]
-    return entries
+    _mark_swapped_cameras(everything)
+    return [judged.entry for judged in everything], _summed([row for judged in everything for row in judged.unused])
+
+
+def _summed(rows: list[UnusedFrames]) -> list[UnusedFrames]:
+    """One for each repeat and reason."""
+    sums: dict[tuple[str, Unused], UnusedFrames] = {}
+    for row in rows:
+        sums.setdefault((row["repeat"], row["reason"]), row | {"frames": 0})["frames"] += row["frames"]
+    return list(sums.values())
 
 
 def _mark_frozen(series: list[_JudgedFrame], max_identical: int) -> None:
@@ -103,18 +117,31 @@ def _mark_wrong_time(series: list[_JudgedFrame]) -> None:
         if judged.traces.golden_thumbnail is not None
     }
     for judged in series:
-        if judged.traces.thumbnail is not None:
-            cause = causes.explain_by_time(judged.traces.thumbnail, judged.entry["frame"], goldens)
-            if cause:
-                judged.entry["cause"] = cause
+        if judged.traces.suspect and (
+            cause := mixups.explain_by_time(judged.traces.suspect, judged.entry["frame"], goldens)
+        ):
+            judged.entry["cause"] = cause
+
+
+def _mark_swapped_cameras(everything: list[_JudgedFrame]) -> None:
+    goldens: defaultdict[FrameNumber, dict[str, np.ndarray]] = defaultdict(dict)
+    for judged in everything:
+        if judged.traces.golden_thumbnail is not None:
+            goldens[judged.entry["frame"]][judged.entry["camera"]] = judged.traces.golden_thumbnail
+    for judged in everything:
+        if judged.traces.suspect and (
+            cause := mixups.explain_by_camera(judged.traces.suspect, goldens[judged.entry["frame"]])
+        ):
+            judged.entry["cause"] = cause
 
 
 def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
     """Where two kinds have the same measure, or both a cause, the entry has the first's."""
     checks: Checks = {}
-    causes_by_kind = {}
+    causes_by_kind: dict[str, Cause] = {}
     severity: float = 0
     traces = _Traces()
+    unused = []
     for pair in pairs:
         limits = tolerances.of(pair.camera, pair.kind)
         judged = _judge_pair(pair, limits)
@@ -129,8 +156,13 @@ def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
         checks = {**judged.own, **shown, **checks}
         severity = max(severity, metrics.severity(judged.differences, limits))
         if judged.cause:
-            causes_by_kind[pair.kind] = judged.cause
+            cause = judged.cause
+            if judged.changed is not None and not causes_by_kind:
+                cause = objects.with_object(cause, judged.changed, pairs)
+            causes_by_kind[pair.kind] = cause
             severity = max(severity, 1)
+        where = f"{pair.camera}, {pair.kind} {pair.frame}"
+        unused += [UnusedFrames(repeat=title, reason=reason, frames=1, first=where) for title, reason in judged.unused]
     entry = FrameEntry(
         frame=pairs[0].frame,
         camera=pairs[0].camera,
@@ -140,7 +172,7 @@ def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
         severity=round(severity, 3),
         cause=next(iter(causes_by_kind.values()), None),
     )
-    return _JudgedFrame(entry, traces)
+    return _JudgedFrame(entry, traces, unused)
 
 
 def _judge_pair(pair: Pair, limits: Limits) -> _JudgedPair:
@@ -168,11 +200,8 @@ def _judge_against_golden(pair: Pair, limits: Limits) -> _JudgedPair:
     captured, golden = pair.load()
     own = metrics.judge_alone(pair.kind, captured, limits)
     differences = metrics.judge_against(pair.kind, captured, golden, limits)
-    if pair.family is Family.COLOUR and (repeats := [repeat.load() for repeat in pair.repeats if repeat.load]):
-        alone, repeated = (golden, captured) if pair.repeats_of_capture else (captured, golden)
-        pictures = [without_alpha(eight_bit(frame.values)) for frame in (alone, repeated, *repeats)]
-        if noise.beyond_noise(pictures[0], pictures[1:], limits) <= 1:
-            differences.pop("golden_fail", None)
+    learned = repeats.learn(pair, captured, golden, limits)
+    differences = learned.judged(differences, limits)
     differs = "golden_fail" in differences
     for key in _FAULT_KEYS:
         # A fault that the golden shares is none, such as a scene that is meant to be dark.
@@ -180,13 +209,18 @@ def _judge_against_golden(pair: Pair, limits: Limits) -> _JudgedPair:
             del own[key]
     traces = _Traces()
     if pair.kind == RGB:
-        traces.golden_thumbnail = causes.thumbnail(golden.values)
-        if differs:
-            traces.thumbnail = causes.thumbnail(captured.values)
-    cause = None
-    if differs:
-        cause = _own_fault(own) or _explain(pair.family, captured, golden, differences, limits)
-    return _JudgedPair(own, differences, cause, traces)
+        traces.golden_thumbnail = mixups.thumbnail(golden.values)
+    if not differs:
+        return _JudgedPair(own, differences, None, traces, unused=learned.unused)
+    cause = changed = None
+    if pair.family is Family.COLOUR:
+        suspect = mixups.Suspect.of(captured.values, golden.values, learned.twins)
+        traces.suspect = suspect
+        cause = mixups.explain_by_recoding(suspect)
+    cause = cause or _own_fault(own)
+    if cause is None:
+        cause, changed = _explain(pair.family, captured, golden, differences, limits, learned)
+    return _JudgedPair(own, differences, cause, traces, changed, learned.unused)
 
 
 def _own_fault(own: OwnMeasures) -> Cause | None:
@@ -196,13 +230,16 @@ def _own_fault(own: OwnMeasures) -> Cause | None:
     return None
 
 
-def _explain(family: Family, captured: Loaded, golden: Loaded, differences: Differences, limits: Limits) -> Cause:
+def _explain(
+    family: Family, captured: Loaded, golden: Loaded, differences: Differences, limits: Limits, learned: repeats.Learned
+) -> causes.Explained:
     if family is Family.BOXES:
-        return Cause(name=Finding.BOXES_DIFFER, evidence=_EVIDENCE[Finding.BOXES_DIFFER].format_map(differences))
+        return Cause(name=Finding.BOXES_DIFFER, evidence=_EVIDENCE[Finding.BOXES_DIFFER].format_map(differences)), None
     centre_xy = differences["local_centre_xy"]
     if family is Family.COLOUR:
-        return causes.explain_picture(captured.values, golden.values, centre_xy)
-    return causes.explain_mask(metrics.changed_pixels(family, captured, golden, limits), centre_xy, family)
+        return causes.explain_picture(captured.values, golden.values, centre_xy, learned)
+    changed = metrics.changed_pixels(family, captured, golden, limits) if learned.changed is None else learned.changed
+    return causes.explain_mask(changed, centre_xy, family)
 
 
 def _rounded(value: Any) -> Any:

@@ -13,7 +13,7 @@ from sim_assets.qa.schema import Differences, Finding, OwnMeasures
 
 _WINDOW = (16, 16)
 _UNBLURRED_ALLOWANCE = 4
-_NO_CLASS = ("BACKGROUND", "UNLABELLED")
+NO_CLASS = ("BACKGROUND", "UNLABELLED")
 
 
 def judge_alone(kind: str, frame: Loaded, limits: Limits) -> OwnMeasures:
@@ -43,11 +43,13 @@ def judge_against(kind: str, captured: Loaded, golden: Loaded, limits: Limits) -
     if family is Family.BOXES:
         max_shift = limits.max_depth_difference if kind == "bounding_box_3d" else limits.max_box_shift_px
         return _boxes_against(captured, golden, max_shift)
-    return _mask_against(changed_pixels(family, captured, golden, limits), limits)
+    return mask_against(changed_pixels(family, captured, golden, limits), limits)
 
 
 def severity(differences: Differences, limits: Limits) -> float:
     """The largest difference of a picture, as a multiple of its limit."""
+    if "noise_ratio" in differences:
+        return differences["noise_ratio"]
     limited = (
         (differences.get("mean_difference"), limits.max_mean_difference),
         (differences.get("local_difference"), limits.max_local_difference),
@@ -70,13 +72,19 @@ def changed_pixels(family: Family, captured: Loaded, golden: Loaded, limits: Lim
     """Where two depth frames or two segmentations differ, as booleans."""
     if family is Family.DEPTH:
         return depth_gap(captured.values, golden.values) > limits.max_depth_difference
+    ours, theirs = comparable_classes(captured, golden)
+    return ours != theirs
+
+
+def comparable_classes(captured: Loaded, golden: Loaded) -> tuple[np.ndarray, np.ndarray]:
+    """Two segmentations, with codes that are equal where the classes are."""
     ours = captured.values
     theirs = golden.values
     if {captured.channels, golden.channels} == {3, 4}:
         ours = ours | np.uint32(OPAQUE)
         theirs = theirs | np.uint32(OPAQUE)
     if not captured.names or not golden.names or captured.names == golden.names:
-        return ours != theirs
+        return ours, theirs
     classes: dict[object, int] = {}
 
     def by_name(codes: np.ndarray, names: dict[int, str]) -> np.ndarray:
@@ -84,7 +92,7 @@ def changed_pixels(family: Family, captured: Loaded, golden: Loaded, limits: Lim
         numbers = [classes.setdefault(names.get(code, code), len(classes)) for code in present.tolist()]
         return np.array(numbers)[np.searchsorted(present, codes)]
 
-    return by_name(ours, captured.names) != by_name(theirs, golden.names)
+    return by_name(ours, captured.names), by_name(theirs, golden.names)
 
 
 def _distinct(codes: np.ndarray) -> np.ndarray:
@@ -125,7 +133,7 @@ def _segmentation_alone(frame: Loaded, limits: Limits) -> OwnMeasures:
 
     def is_labelled(code: int) -> bool:
         transparent = frame.channels == 4 and not code & OPAQUE
-        return code not in (0, OPAQUE) and not transparent and names.get(code) not in _NO_CLASS
+        return code not in (0, OPAQUE) and not transparent and names.get(code) not in NO_CLASS
 
     measures: OwnMeasures = {"segmentation_classes": sum(map(is_labelled, _distinct(frame.values).tolist()))}
     if measures["segmentation_classes"] < limits.min_segmentation_classes:
@@ -179,7 +187,7 @@ def _colours_against(captured: np.ndarray, golden: np.ndarray, limits: Limits) -
     return differences
 
 
-def _mask_against(changed: np.ndarray, limits: Limits) -> Differences:
+def mask_against(changed: np.ndarray, limits: Limits) -> Differences:
     local, centre = _worst_window((changed.view(np.uint8) * np.uint8(255))[..., None])
     differences: Differences = {
         "changed_ratio": float(changed.mean()),

@@ -1,13 +1,16 @@
 """A report in a few words and numbers: how it came out, why, and how much was really compared."""
 
+import textwrap
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
 from sim_assets.common.names import counted
-from sim_assets.qa.schema import FrameEntry, PartOutcome, Report, Verdict, in_words
+from sim_assets.qa.noise_notes import describe_noise, describe_unused
+from sim_assets.qa.schema import DifferingSetting, FrameEntry, PartOutcome, Report, Verdict, in_words
 
 _LISTED = 12
+_SETTINGS_IN_REASON = 2
 
 
 class QaOutcome(StrEnum):
@@ -58,7 +61,7 @@ def frames_compared(report: Report) -> int:
 
 
 def describe_comparison(report: Report) -> str:
-    """One sentence on how many frames were compared, and with what."""
+    """How many frames were compared, with what, and with how many repeats."""
     frames = len(report["frame_metrics"])
     golden = report["config"]["golden"]
     if not frames:
@@ -69,7 +72,8 @@ def describe_comparison(report: Report) -> str:
     compared = frames_compared(report)
     if not compared:
         return f"Nothing was compared: no frame could be measured against {golden}."
-    return f"Compared {compared:,} of {counted(frames, 'frame')} with {golden}."
+    sentence = f"Compared {compared:,} of {counted(frames, 'frame')} with {golden}."
+    return " ".join(filter(None, (sentence, describe_noise(report))))
 
 
 def describe_gaps(report: Report) -> list[str]:
@@ -85,7 +89,24 @@ def describe_gaps(report: Report) -> list[str]:
     sentences += warnings[:_LISTED]
     if len(warnings) > _LISTED:
         sentences.append(f"The report's `summary.warnings` has {len(warnings) - _LISTED:,} more.")
-    return sentences
+    return sentences + describe_unused(report)
+
+
+def describe_setting(row: DifferingSetting) -> str:
+    """One sentence, of a bounded length."""
+    now, before = (textwrap.shorten(value_in_words(row[side]), 120, placeholder="…") for side in ("captured", "golden"))
+    return f"Recorded differently: {row['setting']} is {now}, and was {before} for the golden."
+
+
+def value_in_words(value: object) -> str:
+    """A recorded setting's value, which may be any JSON, as people read it."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {value_in_words(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list):
+        return f"({', '.join(map(value_in_words, value))})"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "none" if value is None else str(value)
 
 
 def _was_compared(entry: FrameEntry) -> bool:
@@ -110,7 +131,10 @@ def _failure_reason(report: Report) -> str:
         reason = f"{failed} of {len(report['frame_metrics'])} frames failed. Likely cause: {causes}."
     else:
         reason = " ".join(report["failures"][:3])
-    settings = [row["setting"] for row in report["settings_that_differ"]]
-    if settings:
-        reason += f" Recorded settings differ: {', '.join(settings[:4])}."
+    if "hint" in report:
+        reason += f" {report['hint']}"
+    for row in report["settings_that_differ"][:_SETTINGS_IN_REASON]:
+        reason += f" {describe_setting(row)}"
+    if (more := len(report["settings_that_differ"]) - _SETTINGS_IN_REASON) > 0:
+        reason += f" The report lists {counted(more, 'more setting')}."
     return reason

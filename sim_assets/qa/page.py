@@ -8,17 +8,21 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Literal
 
+import cv2
 import jinja2
+import numpy as np
 from PIL import Image
 
 from sim_assets.common.parallel import ordered_map
 from sim_assets.media import gif, plots
+from sim_assets.media.palette import grey_image
 from sim_assets.media.pictures import fitted
+from sim_assets.qa import repeats
 from sim_assets.qa.frames import Pair
 from sim_assets.qa.kinds import RGB, Family
-from sim_assets.qa.loading import NotComparable
-from sim_assets.qa.options import Gifs
-from sim_assets.qa.outline import describe_comparison, describe_gaps
+from sim_assets.qa.loading import Loaded, NotComparable
+from sim_assets.qa.options import Gifs, Tolerances
+from sim_assets.qa.outline import describe_comparison, describe_gaps, value_in_words
 from sim_assets.qa.patterns import by_camera
 from sim_assets.qa.schema import FrameEntry, Report, in_words
 from sim_assets.qa.showing import difference, shown
@@ -31,6 +35,9 @@ _PICTURE_WIDTH = 640
 _PLOT_SIZE = (860, 170)
 _PLOT_POINTS = 2000
 _FAILED_COLOUR = "#b3261e"
+_Measure = Literal["noise_ratio", "score", "mean_rgb"]
+_PLOTTED: dict[_Measure, str] = {"noise_ratio": "Noise ratio", "score": "Score", "mean_rgb": "Mean brightness"}
+"""The first that any frame has is plotted."""
 
 
 @dataclass(frozen=True)
@@ -42,31 +49,37 @@ class _Card:
     size: tuple[int, int] | None = None
     pictures: dict[str, str] = field(default_factory=dict)
     """The addresses of `captured`, `golden` and `difference`, as far as they can be drawn."""
+    beyond_noise: bool = False
+    """Whether `difference` shows only what the repeats do not explain."""
 
 
-def report_page(report: Report, pairs: Sequence[Pair], options: Gifs, title: str, drift_png: bytes | None) -> bytes:
+def report_page(
+    report: Report, pairs: Sequence[Pair], tolerances: Tolerances, options: Gifs, title: str, drift_png: bytes | None
+) -> bytes:
     """Only the worst frames are pictured, so the page's size and cost do not grow with the run."""
     ranked = sorted(report["frame_metrics"], key=lambda entry: (entry["passed"], -entry["severity"]))
     failed = [entry for entry in ranked if not entry["passed"]]
     worst_failed = _with_pictures(failed, pairs)
     pictured = worst_failed[:_PICTURED_FAILURES] if failed else _with_pictures(ranked, pairs)[:_PICTURED_IF_PASSED]
     animated = _worst_series([pair for _, pair in worst_failed if pair.golden])
-    score_plot = _plot(report["frame_metrics"], "score")
+    entries = report["frame_metrics"]
+    plotted = next((measure for measure in _PLOTTED if any(measure in entry["checks"] for entry in entries)), None)
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["in_words"] = in_words
+    environment.filters["value_in_words"] = value_in_words
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         title=title,
         report=report,
         comparison=describe_comparison(report),
         gaps=describe_gaps(report),
-        cards=list(ordered_map(lambda frame: _card(*frame, options.amplify), pictured)),
+        cards=list(ordered_map(lambda frame: _card(*frame, tolerances, options.amplify), pictured)),
         failed=failed[:_LISTED_FAILURES],
-        gif=_animation(animated, options),
+        gif=_animation(animated, tolerances, options),
         animated=animated,
-        plot=score_plot or _plot(report["frame_metrics"], "mean_rgb"),
-        plotted="Score" if score_plot else "Mean brightness",
+        plot=_plot(entries, plotted) if plotted else None,
+        plotted=_PLOTTED[plotted] if plotted else None,
         amplify=options.amplify,
         drift=_address(drift_png, "png") if drift_png else None,
     )
@@ -105,23 +118,31 @@ def _embedded(image: Image.Image) -> str:
     return _address(buffer.getvalue(), "jpeg")
 
 
-def _card(entry: FrameEntry, pair: Pair, amplify: float) -> _Card:
-    images = _compared_images(pair, amplify) or _captured_image(pair)
-    if not images:
-        return _Card(entry, pair.kind)
-    return _Card(entry, pair.kind, images["captured"].size, {name: _embedded(image) for name, image in images.items()})
-
-
-def _compared_images(pair: Pair, amplify: float) -> dict[str, Image.Image]:
+def _card(entry: FrameEntry, pair: Pair, tolerances: Tolerances, amplify: float) -> _Card:
+    beyond_noise = False
     try:
         captured, golden = pair.load()
     except NotComparable:
-        return {}
-    return {
-        "captured": shown(pair.family, captured, golden),
-        "golden": shown(pair.family, golden, golden),
-        "difference": difference(pair.family, captured, golden, amplify),
-    }
+        images = _captured_image(pair)
+    else:
+        images = {"captured": shown(pair.family, captured, golden), "golden": shown(pair.family, golden, golden)}
+        images["difference"], beyond_noise = _difference(pair, captured, golden, tolerances, amplify)
+    if not images:
+        return _Card(entry, pair.kind)
+    pictures = {name: _embedded(image) for name, image in images.items()}
+    return _Card(entry, pair.kind, images["captured"].size, pictures, beyond_noise)
+
+
+def _difference(
+    pair: Pair, captured: Loaded, golden: Loaded, tolerances: Tolerances, amplify: float
+) -> tuple[Image.Image, bool]:
+    """The picture, and whether the noise that repeats show has been taken out of it."""
+    learned = repeats.learn(pair, captured, golden, tolerances.of(pair.camera, pair.kind))
+    if learned.excess:
+        return grey_image(cv2.convertScaleAbs(learned.excess.remainder(), alpha=amplify)), True
+    if learned.changed is not None:
+        return grey_image(learned.changed * np.uint8(255)), True
+    return difference(pair.family, captured, golden, amplify), False
 
 
 def _captured_image(pair: Pair) -> dict[str, Image.Image]:
@@ -133,24 +154,22 @@ def _captured_image(pair: Pair) -> dict[str, Image.Image]:
     return {"captured": shown(pair.family, captured, captured)}
 
 
-def _animation(pairs: Sequence[Pair], options: Gifs) -> str | None:
+def _animation(pairs: Sequence[Pair], tolerances: Tolerances, options: Gifs) -> str | None:
     def encode(pair: Pair) -> gif.Frame | None:
         try:
             captured, golden = pair.load()
         except NotComparable:
             return None
-        image = difference(pair.family, captured, golden, options.amplify)
+        image, _ = _difference(pair, captured, golden, tolerances, options.amplify)
         return gif.encode_frame(fitted(image, _PICTURE_WIDTH), options.fps)
 
     frames = [frame for frame in ordered_map(encode, pairs) if frame]
     return _address(gif.gif_bytes(frames), "gif") if frames else None
 
 
-def _plot(entries: Sequence[FrameEntry], measure: Literal["score", "mean_rgb"]) -> str | None:
-    """SVG with a line per camera; None if no frame has the measure. A long run keeps the worst of each stretch."""
+def _plot(entries: Sequence[FrameEntry], measure: _Measure) -> str:
+    """SVG with a line per camera. A long run keeps the worst of each stretch."""
     measured = [entry for entry in entries if measure in entry["checks"]]
-    if not measured:
-        return None
     stride = math.ceil(len(measured) / _PLOT_POINTS)
     lines = []
     dots = []

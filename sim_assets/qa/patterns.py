@@ -9,6 +9,7 @@ from sim_assets.qa.schema import Cause, Finding, FrameEntry
 
 _MIN_FAILURE_RATE = 0.5
 _MIN_LEVELS = 2
+_PROVED = (Finding.WRONG_TIME, Finding.CAMERAS_SWAPPED, Finding.FLIPPED, Finding.CHANNELS_SWAPPED, Finding.COLOUR_RANGE)
 
 
 def causes_of_run(entries: Sequence[FrameEntry]) -> list[Cause]:
@@ -25,17 +26,19 @@ def by_camera(entries: Sequence[FrameEntry]) -> dict[str, list[FrameEntry]]:
 
 
 def _commonest(entries: Sequence[FrameEntry]) -> list[Cause]:
-    """Each has the evidence of its worst frame."""
+    """Each has the evidence of its worst frame. Of two that are as common, one that was proved comes first."""
     severities_and_evidence = defaultdict(list)
     for entry in entries:
         if cause := entry["cause"]:
             evidence = f"{entry['camera']}, frame {entry['frame']}: {cause['evidence']}"
-            severities_and_evidence[cause["name"]].append((entry["severity"], evidence))
+            severities_and_evidence[cause["name"]].append((entry["severity"], evidence, cause.get("object")))
     causes = []
     for name, frames in severities_and_evidence.items():
-        _, evidence = max(frames, key=lambda frame: frame[0])
+        _, evidence, changed_object = max(frames, key=lambda frame: frame[0])
         causes.append(Cause(name=name, frames_failed=len(frames), evidence=evidence))
-    return sorted(causes, key=lambda cause: -cause["frames_failed"])
+        if changed_object:
+            causes[-1]["object"] = changed_object
+    return sorted(causes, key=lambda cause: (-cause["frames_failed"], cause["name"] not in _PROVED))
 
 
 def _one_camera(entries: Sequence[FrameEntry]) -> Cause | None:
@@ -44,7 +47,7 @@ def _one_camera(entries: Sequence[FrameEntry]) -> Cause | None:
     for camera, own in by_camera(entries).items():
         failure_rates[camera] = float(np.mean([not entry["passed"] for entry in own]))
         measured = [entry["checks"]["mean_difference"] for entry in own if "mean_difference" in entry["checks"]]
-        if measured:
+        if measured and not any("repeats" in entry["checks"] for entry in own):  # or it would count the noise
             mean_differences[camera] = float(np.mean(measured))
 
     def far_worst(values: Mapping[str, float], least: float, words: str) -> Cause | None:

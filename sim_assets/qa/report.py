@@ -10,10 +10,11 @@ from sim_assets.qa.captures import differing_settings
 from sim_assets.qa.frames import Comparison
 from sim_assets.qa.judging import judge_frames
 from sim_assets.qa.kinds import Family
+from sim_assets.qa.noise_notes import hint_for
 from sim_assets.qa.omissions import omissions
 from sim_assets.qa.options import Tolerances
 from sim_assets.qa.patterns import by_camera, causes_of_run
-from sim_assets.qa.schema import FrameEntry, Report, Summary, Verdict, in_words
+from sim_assets.qa.schema import FrameEntry, Noise, Report, Summary, Verdict, in_words
 
 FORMAT_VERSION = 1
 # Raise when the same frames get another verdict or other measures, so that old reports are redone.
@@ -26,7 +27,7 @@ def build_report(
     """Reads and judges every frame. One that cannot be read fails the report, as does having no frame at all."""
     capture = comparison.capture
     reference = comparison.reference
-    entries = judge_frames(comparison.pairs, tolerances, progress)
+    entries, unused = judge_frames(comparison.pairs, tolerances, progress)
     allowed_ratio = 0 if reference else tolerances.max_frame_failure_ratio
 
     failures = _frame_failures(entries, allowed_ratio)
@@ -41,7 +42,7 @@ def build_report(
     settings_that_differ = []
     if reference and reference.recorded:
         settings_that_differ = differing_settings(reference.recorded, capture.recorded())
-    return Report(
+    report = Report(
         format_version=FORMAT_VERSION,
         output_dir=str(capture.root),
         config={"golden": reference.title if reference else None},
@@ -54,6 +55,16 @@ def build_report(
         causes=causes_of_run(entries),
         settings_that_differ=settings_that_differ,
     )
+    if titles := list(dict.fromkeys(repeat.title for pair in comparison.pairs for repeat in pair.repeats)):
+        report["noise"] = Noise(repeats=titles, frames_with_repeats=sum(map(_had_repeats, entries)), unused=unused)
+    if hint := hint_for(entries):
+        report["hint"] = hint
+    return report
+
+
+def _had_repeats(entry: FrameEntry) -> bool:
+    checks = entry["checks"]
+    return "repeats" in checks or any("repeats" in differences for differences in checks.get("kinds", {}).values())
 
 
 def _detections(entries: Sequence[FrameEntry]) -> list[bool]:

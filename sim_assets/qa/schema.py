@@ -40,9 +40,25 @@ class Finding(StrEnum):
     EDGES_ONLY = "edges_only"
     WHOLE_FRAME = "whole_frame"
     WRONG_TIME = "wrong_time"
+    CHANNELS_SWAPPED = "channels_swapped"
+    FLIPPED = "flipped"
+    CAMERAS_SWAPPED = "cameras_swapped"
+    COLOUR_RANGE = "colour_range"
+    DETAIL_LOST = "detail_lost"
+    ALIASING = "aliasing"
     # Across a run.
     ONE_CAMERA = "one_camera"
     CLUSTERED_FRAMES = "clustered_frames"
+
+
+class Unused(StrEnum):
+    """Why nothing was learned from a repeat's frame."""
+
+    MISSING = "missing"
+    UNREADABLE = "unreadable"
+    OTHER_SIZE = "other_size"
+    IDENTICAL = "identical"
+    UNLIKE = "unlike"
 
 
 class PartOutcome(StrEnum):
@@ -56,7 +72,10 @@ class Cause(TypedDict):
     evidence: str
     box: NotRequired[list[int]]
     """Of a local change: x0, y0, x1, y1."""
+    object: NotRequired[str]
+    """Of a local change: the class, in the frame's segmentation, of what changed."""
     better_frame: NotRequired[FrameNumber]
+    better_camera: NotRequired[str]
     camera: NotRequired[str]
     frames: NotRequired[list[FrameNumber]]
     frames_failed: NotRequired[int]
@@ -93,6 +112,10 @@ class Differences(TypedDict, total=False):
     boxes_missing: int
     boxes_added: int
     box_shift: float
+    repeats: int
+    """How many the noise was learned from."""
+    noise_ratio: float
+    """The worst difference of a picture, as a multiple of what the repeats allow there. It replaces the limits."""
     golden_fail: Finding
 
 
@@ -144,6 +167,20 @@ class DifferingSetting(TypedDict):
     captured: Any
 
 
+class UnusedFrames(TypedDict):
+    repeat: str
+    reason: Unused
+    frames: int
+    first: str
+    """Its camera, kind and number."""
+
+
+class Noise(TypedDict):
+    repeats: list[str]
+    frames_with_repeats: int
+    unused: list[UnusedFrames]
+
+
 class Part(TypedDict):
     outcome: PartOutcome
     reason: str | None
@@ -173,6 +210,10 @@ class Report(TypedDict):
     failures: list[str]
     causes: list[Cause]
     settings_that_differ: list[DifferingSetting]
+    noise: NotRequired[Noise]
+    """Only if there were repeats."""
+    hint: NotRequired[str]
+    """Only if the failures look like sampling noise that no repeat has shown."""
     episode: NotRequired[EpisodeParts]
 
 
