@@ -29,6 +29,7 @@ sources = typer.Typer(help="Show or remove the home's sources.", no_args_is_help
 _WHY_KEPT = {
     "newest": "among the newest; see --keep",
     "pinned": "pinned",
+    "evaluated": "an evaluated checkpoint was trained on it",
     "recent": "current not long ago, so a training job may be reading; see --older-than",
     "in_use": "in use by a build, a publish or another process",
     "paired": "validation data of a version that stays",

@@ -4,7 +4,7 @@ import fcntl
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, field_serializer
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.paths import resolve
 from sim_assets.common.publish import withdraw, write_file
 from sim_assets.common.stored import require_version
 from sim_assets.common.textfiles import json_bytes, read_json_object
@@ -36,6 +37,8 @@ def version_number(name: str) -> int:
 class Reprieve(StrEnum):
     CURRENT = "current"
     PINNED = "pinned"
+    EVALUATED = "evaluated"
+    """An evaluated checkpoint was trained on it."""
     NEWEST = "newest"
     RECENT = "recent"
     IN_USE = "in_use"
@@ -128,8 +131,8 @@ class VersionStore(ABC):
         history.pinned = sorted(names)
         self._save(history)
 
-    def reprieves(self, keep: int, grace: timedelta = GRACE) -> dict[Path, Reprieve | None]:
-        """Every version, oldest first, with any reason why it must not be pruned."""
+    def reprieves(self, keep: int, evaluated: Container[Path], grace: timedelta = GRACE) -> dict[Path, Reprieve | None]:
+        """Every version, oldest first, with any reason why it must not be pruned. `evaluated` holds real paths."""
         history = self.history()
         current = self.current()
         versions = self.all()
@@ -140,6 +143,8 @@ class VersionStore(ABC):
                 return Reprieve.CURRENT
             if version.name in history.pinned:
                 return Reprieve.PINNED
+            if resolve(version) in evaluated:
+                return Reprieve.EVALUATED
             if version in versions[-keep:]:
                 return Reprieve.NEWEST
             if _last_current(version, history) >= limit:
@@ -149,14 +154,14 @@ class VersionStore(ABC):
 
         return {version: reprieve(version) for version in versions}
 
-    def prunable(self, keep: int | None) -> list[Path]:
+    def prunable(self, keep: int | None, evaluated: Container[Path]) -> list[Path]:
         if keep is None:
             return []
-        return [version for version, reprieve in self.reprieves(keep).items() if reprieve is None]
+        return [version for version, reprieve in self.reprieves(keep, evaluated).items() if reprieve is None]
 
-    def prune(self, keep: int | None) -> list[Path]:
+    def prune(self, keep: int | None, evaluated: Container[Path]) -> list[Path]:
         """Deletes the prunable versions and what a killed writer left, and returns them."""
-        unwanted = [*self.prunable(keep), *self.folder.glob(".v*.staging")]
+        unwanted = [*self.prunable(keep, evaluated), *self.folder.glob(".v*.staging")]
         for path in unwanted:
             withdraw(path)
         return unwanted

@@ -6,7 +6,7 @@ They are chosen, checked and published as one, so that they share a contract and
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -148,12 +148,12 @@ def build_datasets(link: Path, offer: Offer, options: BuildOptions) -> list[Buil
     return builds
 
 
-def is_settled(versions: Versions, version: Path, keep_versions: int | None) -> bool:
+def is_settled(versions: Versions, version: Path, keep_versions: int | None, evaluated: Container[Path] = ()) -> bool:
     """Whether `version` is current, checked and known to be intact, with nothing to prune. It costs a `stat` per file.
 
     False does not mean damage. A build then hashes what is in doubt, and publishes nothing if all is well.
     """
-    if versions.current() != version or versions.prunable(keep_versions):
+    if versions.current() != version or versions.prunable(keep_versions, evaluated):
         return False
     try:
         is_checked = load_faults(version, lineage.read_record(version)) is not None
@@ -226,7 +226,7 @@ def _publish(sides: Sequence[_Side], options: BuildOptions, cache: ContentsCache
         sound.unlinked(_linked_files(sides))
         raise
     builds = [_make_current(side, version) for side, version in zip(sides, checked, strict=True)]
-    pruned = [path for side in sides for path in side.versions.prune(options.datasets.keep_versions)]
+    pruned = [path for side in sides for path in side.versions.prune(options.datasets.keep_versions, options.evaluated)]
     if pruned:
         sound.unlinked(_linked_files(sides))
     return builds

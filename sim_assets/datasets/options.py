@@ -56,6 +56,8 @@ class BuildOptions:
     """False leaves out the columns that lead from a row to its source's. The lineage stays."""
     like: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The features of a dataset that this one is to merge with, as its `meta/info.json` declares them."""
+    evaluated: frozenset[Path] = frozenset()
+    """The versions that `keep_versions` spares, since evaluated checkpoints were trained on them."""
 
     def __post_init__(self) -> None:
         if self.layout == "packed" and self.datasets.format == "v2.1":

@@ -14,6 +14,7 @@ from PIL import Image, ImageColor
 
 from sim_assets.api import collect
 from sim_assets.media.plots import COLOURS
+from sim_assets_tests.factories import edit_json
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
 
 PUSH = {"scene": "../push.xml", "controller": "../push.py", "episodes": 1, "max_steps": 30}
@@ -102,6 +103,16 @@ def test_checkpoints_are_scored_in_turn_traced_plotted_and_outlasted(daemon, cli
     assert cli("run", "--json").json["runs"] == 0 and cli("verify").code == 0
     shutil.rmtree(gone["path"])
     assert list(by_name(cli("run", "--json"))) == ["train@step_20"]
+
+    trained_on = Path(good["dataset"]["path"])
+    edit_json(trained_on.with_name("history.json"), retired={"v0001": "2020-01-01T00:00:00Z"})
+    assert cli("prune", "--json").json["kept"] == [{"path": str(trained_on), "reason": "evaluated"}]
+    assert "an evaluated checkpoint was trained on it" in cli("prune").out
+    daemon.configure(datasets={"keep_versions": 1}, **NO_CHECKS)
+    assert cli("run").code == 0 and trained_on.is_dir()
+    assert cli("run", "--json").json["runs"] == 0
+    shutil.rmtree(short["path"])
+    assert cli("run").code == 0 and not trained_on.exists()
 
 
 def test_a_fault_keeps_the_result_and_a_change_meanwhile_is_not_scored(daemon, cli):

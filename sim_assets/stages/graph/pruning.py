@@ -14,6 +14,7 @@ from sim_assets.common.versions import Reprieve, unless_in_use
 from sim_assets.datasets import lineage
 from sim_assets.datasets.split import SUFFIX
 from sim_assets.datasets.versions import Versions
+from sim_assets.home.evaluated import evaluated_versions
 from sim_assets.home.layout import DATASETS, SHAPED, Home
 from sim_assets.home.partition import Partition
 from sim_assets.home.settings import Settings, load_settings
@@ -102,8 +103,9 @@ def _judge(
     """Each folder of one dataset that might go, with its kind and any reason why it stays."""
     recipe = settings.recipes.get(training.name)
     keep = retention.keep or (recipe.datasets(settings.datasets) if recipe else settings.datasets).keep_versions or 1
-    of_training = training.reprieves(keep, retention.age)
-    of_validation = training.validation.reprieves(keep, retention.age)
+    evaluated = evaluated_versions(home)
+    of_training = training.reprieves(keep, evaluated, retention.age)
+    of_validation = training.validation.reprieves(keep, evaluated, retention.age)
     reprieves = of_training | of_validation
 
     # After a kill, the manifest may be a version behind. The status and the next publish go by it.

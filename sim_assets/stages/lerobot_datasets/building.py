@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import replace
+from pathlib import Path
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
@@ -16,6 +17,7 @@ from sim_assets.datasets.validating.findings import Finding, Severity
 from sim_assets.datasets.versions import Versions
 from sim_assets.home.changes import Ground, Why
 from sim_assets.home.decisions import GENERAL_SPLIT, Rule, hold_outs
+from sim_assets.home.evaluated import evaluated_versions
 from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.stages.base.stage import Stage
@@ -66,9 +68,12 @@ class Group:
             return False
         keep = self._settings.keep_versions
         return all(
-            is_settled(Versions(self._folder / dataset.name), self._home.root / dataset.path, keep)
+            is_settled(Versions(self._folder / dataset.name), self._home.root / dataset.path, keep, self._evaluated())
             for dataset in summary.datasets
         )
+
+    def _evaluated(self) -> frozenset[Path]:
+        return evaluated_versions(self._home) if self._settings.keep_versions else frozenset()
 
     def _has_anything(self) -> bool:
         """Whether there is a dataset, or an export to make one of."""
@@ -96,7 +101,9 @@ class Group:
         members = Members.of(Versions(self._folder / self.name))
         offer = gather_offer(self._step, self._families, self.tasks, members, self._hold_outs())
         anew = self._step.force or earlier.damaged
-        options = BuildOptions(self._settings, home=self._home.root, anew=anew, layout=self._settings.layout)
+        options = BuildOptions(
+            self._settings, home=self._home.root, anew=anew, layout=self._settings.layout, evaluated=self._evaluated()
+        )
         try:
             builds, rows = self._build_from(offer, members, options)
         except MemberAtRisk as error:

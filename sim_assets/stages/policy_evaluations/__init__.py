@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest
+from sim_assets.home.evaluated import EVALUATIONS
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.rows import Manifest, Outcome, Row
@@ -38,7 +39,7 @@ class PolicyEvaluations(EpisodeStage[Score]):
     reads = (lerobot_datasets.STAGE,)
     jobs = (Job("evaluate_policies", "Runs one checkpoint in closed loop.", gives_way=True),)
     gpu = True
-    folder = "evaluations"
+    folder = EVALUATIONS
     details = Score
     checks = (
         Check(

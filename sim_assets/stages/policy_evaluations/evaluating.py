@@ -12,6 +12,7 @@ from sim_assets.common.publish import staged_directory
 from sim_assets.common.textfiles import json_bytes, read_json_object
 from sim_assets.evaluation.results import Evaluation, read_evaluation
 from sim_assets.home.checkpoints import Found
+from sim_assets.home.evaluated import SCORE
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Outcome, Row
 from sim_assets.stages.base.step import Step
@@ -19,8 +20,6 @@ from sim_assets.stages.base.work import has_outputs, with_outputs
 from sim_assets.stages.policy_evaluations.inputs import stamp_of
 from sim_assets.stages.policy_evaluations.records import Score
 
-_SCORE = "checkpoint.json"
-"""Beside the result, so that it outlasts both the checkpoint and the manifest."""
 _PLACE = ("path", "run", "label", "step", "stamp")
 _SETTINGS_BY_FLAG = {
     "policy-python": "policy_python",
@@ -28,7 +27,7 @@ _SETTINGS_BY_FLAG = {
     "keep-episodes": "keep_episodes",
     "source-profile": "profile",
     "vary": "looks",
-    **{name: name for name in ("dataset", "family", "scene", "controller", "cameras", "resolution", "backend")},
+    **{name: name for name in ("dataset", "family", "tasks", "scene", "controller", "cameras", "resolution", "backend")},
 }
 
 
@@ -51,7 +50,7 @@ def evaluate(step: Step, found: Found, folder: Path, earlier: Row[Score] | None,
             score = _scored(step.home, found, row.details, result)
             if _digest_now(found, score) != score.digest:
                 raise _changed(found)
-            (staging / _SCORE).write_bytes(json_bytes(asdict(score), indent=2))
+            (staging / SCORE).write_bytes(json_bytes(asdict(score), indent=2))
     except BrokenEnvironment as error:
         raise BrokenEnvironment(for_settings(error)) from None
     except SourceUnavailable:
@@ -75,10 +74,10 @@ def if_unchanged(home: Home, found: Found, earlier: Row[Score] | None, row: Row[
 
 def stored(home: Home, folder: Path, key: str) -> Row[Score] | None:
     """The row of a result that no manifest lists. None if there is no such result, or it is damaged."""
-    if not os.path.isfile(folder / _SCORE):
+    if not os.path.isfile(folder / SCORE):
         return None
     try:
-        return _row_of(home, folder, key, Score(**read_json_object(folder / _SCORE)), read_evaluation(folder))
+        return _row_of(home, folder, key, Score(**read_json_object(folder / SCORE)), read_evaluation(folder))
     except (SimAssetsError, TypeError):
         return None
 
