@@ -152,7 +152,6 @@ class _Experiment:
         cost = measure(
             *(*SIM_ASSETS, "evaluate", self._result(trial), *looks[trial.look]),
             *("--policy", self._policy(trial.learner) / "policy.py", "--policy-python", self.python),
-            *("--dataset", self._dataset(trial.learner)),
             *("--episodes", self.workload.rollouts, "--max-steps", self.workload.rollout_steps),
             *("--workers", _WORKERS_PER_EVALUATION, "--json"),
             exits=(0, 1),

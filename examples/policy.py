@@ -81,6 +81,7 @@ class Policy:
     def __init__(self) -> None:
         torch.set_num_threads(1)
         stored = torch.load(Path(__file__).with_name(WEIGHTS), map_location="cpu")
+        self.trained_on = stored["dataset"]  # so that a rollout has its rate, its cameras and its sizes
         self._network = Network(**stored["shape"]).eval()
         self._network.load_state_dict(stored["weights"])
 

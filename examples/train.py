@@ -1,7 +1,7 @@
 """Trains the policy of `policy.py` on a dataset. It needs torch, av, pyarrow and NumPy, and not sim-assets.
 
 python examples/train.py DATASET OUTPUT
-sim-assets evaluate RESULT --policy OUTPUT/policy.py --dataset DATASET --policy-python PYTHON
+sim-assets evaluate RESULT --policy OUTPUT/policy.py --policy-python PYTHON
 """
 
 import argparse
@@ -76,13 +76,14 @@ def main() -> None:
 
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    rows = read_rows(options.dataset.resolve())  # a dataset's link may move on meanwhile
+    version = options.dataset.resolve()  # a dataset's link may move on
+    rows = read_rows(version)
     shape = {"cameras": list(rows.pictures), "state_width": rows.states.shape[1], "action_width": rows.actions.shape[1]}
     network = Network(**shape)
     losses = fit(network, rows, options, device)
 
     options.output.mkdir(parents=True, exist_ok=True)
-    torch.save({"shape": shape, "weights": network.state_dict()}, options.output / WEIGHTS)
+    torch.save({"dataset": str(version), "shape": shape, "weights": network.state_dict()}, options.output / WEIGHTS)
     shutil.copyfile(Path(__file__).with_name("policy.py"), options.output / "policy.py")
     last_loss = losses[-max(1, options.steps // 20) :].mean().item()
     summary = {"rows": len(rows.states), "device": device, "first_loss": losses[0].item(), "last_loss": last_loss}

@@ -44,7 +44,7 @@ def evaluate(
     Args:
         output: A new or empty folder, or an earlier evaluation, which is replaced.
         policy: A LeRobot checkpoint's folder, or `FILE.py` or `FILE.py:CLASS` for a class with `act(observation)`.
-        dataset: The dataset that it was trained on, which decides what it is given. By default, a checkpoint's own.
+        dataset: The dataset that it was trained on, which decides what it is given. By default, what it names.
         family: A built-in family; with `scene`, any name. By default the scene's, the dataset's or `cube_transport`.
         scene: Your own MJCF file. It needs `controller`.
         controller: `FILE.py` or `FILE.py:CLASS`, which resets the scene and judges it. Its `plan` is not used.

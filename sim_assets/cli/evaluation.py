@@ -16,7 +16,7 @@ def evaluate(
     output: Annotated[Path, typer.Argument(help="Gets evaluation.json and a video per rollout.")],
     policy: Annotated[str, typer.Option(metavar="DIR|FILE.py[:CLASS]", help="A LeRobot checkpoint, or your class.")],
     dataset: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="What it was trained on. Default: what a checkpoint names.")
+        Path | None, typer.Option(metavar="DIR", help="What it was trained on. Default: what the policy names.")
     ] = None,
     family: Annotated[
         str | None, typer.Option(help="As for collect. Default: the scene's, the dataset's, or cube_transport.")
@@ -79,6 +79,9 @@ def _describe(result: Mapping[str, Any]) -> None:
     for key in ("subtasks", "hazards"):
         if result[key]:
             rows.append([key.capitalize(), ", ".join(f"{name} {rate:.0%}" for name, rate in result[key].items())])
+    conditions = result["conditions"]
+    limit = counted(conditions["max_steps"], "step")
+    rows.append(["Task", f"{conditions['family']} at {conditions['action_hz']:g} Hz, for up to {limit}"])
     rows.append(["Policy", result["policy"]["digest"]])
     if result["dataset"]:
         rows.append(["Trained on", f"{result['dataset']['name']} {result['dataset']['version']}"])

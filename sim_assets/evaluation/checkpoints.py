@@ -16,8 +16,8 @@ _CONFIG = "config.json"
 _PREPROCESSOR = "policy_preprocessor.json"
 _POSTPROCESSOR = "policy_postprocessor.json"
 _TRAINING = "train_config.json"
-_PLACES = ("", "pretrained_model", "checkpoints/last/pretrained_model")
-"""The model's own folder, that of one step, and that of a whole training run."""
+_PLACES = ("", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
+"""The model's own folder, that of one step, that of all steps, and that of a whole training run."""
 
 
 class _Feature(BaseModel):
@@ -63,6 +63,11 @@ class Checkpoint:
     @classmethod
     def at(cls, folder: Path) -> "Checkpoint":
         found = [folder / place for place in _PLACES if (folder / place / _CONFIG).is_file()]
+        if not found and (files := sorted(folder.glob("[!_.]*.py"))):
+            raise SimAssetsError(
+                f"{folder}: has no {_CONFIG}, so it is no LeRobot checkpoint. For a policy of your own, name its file, "
+                f"such as {files[0]}."
+            )
         if not found:
             raise SimAssetsError(
                 f"{folder}: has no {_CONFIG}, so it is no LeRobot checkpoint. Name a folder such as "

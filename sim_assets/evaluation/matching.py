@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.names import counted
 from sim_assets.common.paths import resolve
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.datasets import lineage
 from sim_assets.datasets.versions import FOLDER, Versions
 from sim_assets.evaluation.checkpoints import Checkpoint
+from sim_assets.evaluation.setting import Setting
 from sim_assets.evaluation.training import BY_HAND, Training, read_training
-from sim_assets.simulation.draws import Draw
+from sim_assets.simulation.draws import controller_change
 from sim_assets.simulation.worker.messages import Document, RolloutStart
 
 _NAME_IT = "With --dataset, name the version that it was trained on."
@@ -39,6 +41,20 @@ def versions_named_by(checkpoint: Checkpoint) -> list[Path]:
     if not named.is_symlink() or real.parent.parent.name != FOLDER:
         return [real]
     return Versions.holding(real).all()
+
+
+def training_of_class(
+    path: Path, trained_on: Path, named: Training | None, family: str | None, warnings: list[str]
+) -> Training:
+    """For a class that names its dataset. One that the options have `named` wins."""
+    if named is None:
+        if not trained_on.is_dir():
+            raise SimAssetsError(f"{path}: was trained on {trained_on}, which is missing. {_NAME_IT}")
+        return read_training(trained_on, family)
+    is_there = (trained_on / lineage.RECORD).is_file()
+    if is_there and lineage.read_record(trained_on).fingerprint != named.record.fingerprint:
+        warnings.append(f"The policy says that it was trained on {trained_on}, but --dataset is {named.root}.")
+    return named
 
 
 def choose_version(
@@ -129,15 +145,28 @@ def require_same_robot(training: Training, start: RolloutStart) -> None:
             )
 
 
-def cautions(training: Training, draw: Draw) -> list[str]:
+def cautions(training: Training, setting: Setting) -> list[str]:
     """Returns warnings of what may be meant, but changes what a result says."""
     found = []
+    draw = setting.first
     seed = draw.collection.seed
     if seed in training.seeds:
         found.append(f"The dataset was collected with seed {seed} too, so the policy has seen these very scenes.")
     recorded = training.recording.manifest.get("configuration") or {}
     if recorded.get("scene_digest") != draw.configuration["scene_digest"]:
         found.append(f"The scene is another, or another version, than that of {training.recording.folder}.")
+    elif "script" in recorded and (file := controller_change(recorded["script"].get("controller"), draw.controller)):
+        found.append(
+            f"{file} has changed since {training.recording.folder} was recorded, so the state, the actions or success "
+            "may mean something else."
+        )
+    tasks = {setting.draw(number).task_name for number in range(min(setting.options.tasks, setting.options.episodes))}
+    if training.tasks and tasks != training.tasks:
+        found.append(
+            f"The dataset has {counted(len(training.tasks), 'task')} of {training.family}, and the rollouts cover "
+            f"{len(tasks & training.tasks)} of those and {counted(len(tasks - training.tasks), 'other')}. "
+            "Set how many take turns with --tasks."
+        )
     return found
 
 

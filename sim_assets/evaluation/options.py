@@ -18,7 +18,7 @@ class _ForAnyPolicy(Section):
     policy_python: Text | None = None
     policy_timeout_s: Annotated[Amount, Field(gt=0, le=1e6)] = DEFAULT_TIMEOUT_S
     dataset: LocalPath | None = None
-    """What the policy was trained on. By default, what a checkpoint names."""
+    """What the policy was trained on. By default, what it names itself."""
 
     family: FolderName | None = None
     scene: LocalPath | None = None

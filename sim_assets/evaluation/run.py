@@ -1,14 +1,16 @@
 """The step: evaluates one policy into one folder."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.paths import resolve
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.publish import refuse_inside, require_replaceable, staged_directory
 from sim_assets.common.textfiles import json_bytes
+from sim_assets.common.versions import using
 from sim_assets.evaluation import matching
 from sim_assets.evaluation.checkpoints import Checkpoint
 from sim_assets.evaluation.intervals import rate_interval
@@ -62,16 +64,25 @@ def evaluate_policy(
         training = named
         if isinstance(policy, Checkpoint):
             training = _training_of(policy, loaded, named, versions, options, warnings)
+        elif loaded["trained_on"]:
+            require_compatible(options, has_dataset=True)
+            trained_on = resolve(loaded["trained_on"])
+            training = matching.training_of_class(policy.path, trained_on, named, family_named_by(options), warnings)
         setting = Setting.of(options, training, root)
         contestant = Contestant(policy, f"evaluation of {record.digest}", training.state_feature if training else None)
         start = setting.begin(setting.first, contestant.name, simulators)
         if training:
             refuse_inside(output, training.root)
             matching.require_same_robot(training, start)
-            warnings += matching.cautions(training, setting.first)
+            warnings += matching.cautions(training, setting)
 
-        with staged_directory(output) as staging:
+        with using(training.root) if training else nullcontext(), staged_directory(output) as staging:
             rows = _roll_out(setting, contestant, processes, simulators, staging, progress)
+            if not _is_unchanged(policy, loaded, record):
+                warnings.append(
+                    f"{policy.path}: changed or went while it was evaluated, so some rollouts may be another policy's. "
+                    "Evaluate a copy that stays as it is."
+                )
             successes = sum(row.success for row in rows)
             evaluation = Evaluation(
                 policy=record,
@@ -141,6 +152,13 @@ def _policy_record(policy: PolicyFile | Checkpoint, loaded: Loaded) -> PolicyRec
     return PolicyRecord(
         kind="file", path=str(policy.path), name=policy.class_name, digest=content, files=loaded["files"]
     )
+
+
+def _is_unchanged(policy: PolicyFile | Checkpoint, loaded: Loaded, record: PolicyRecord) -> bool:
+    """Each worker loads it for itself, and again after a crash. A class without `reset` may do so for each rollout."""
+    with suppress(SimAssetsError, OSError):
+        return _policy_record(policy, loaded) == record
+    return False
 
 
 def _dataset_record(training: Training) -> DatasetRecord:

@@ -26,7 +26,7 @@ from sim_assets.simulation.profiles import Profile, recorded_profile
 from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.variants.views import scene_camera
 
-BY_HAND = "Write a FILE.py policy that prepares its own inputs, and leave out --dataset."
+BY_HAND = "Write a FILE.py policy that prepares its own inputs, and leave out --dataset and `trained_on`."
 _RESTORE = "Mount or restore the dataset's recordings, which say what its values mean."
 
 
@@ -45,8 +45,10 @@ class Training:
     action_feature: str
     recording: Precedent = field(compare=False)
     """One of the family's, or else of another, which stands for all."""
+    tasks: frozenset[str] = field(compare=False)
+    """Those that it has of the family."""
     seeds: frozenset[int] = field(compare=False)
-    """Those that its tasks of the family were collected with."""
+    """Those that they were collected with."""
 
 
 def read_training(root: Path, family: str | None) -> Training:
@@ -109,6 +111,7 @@ def read_training(root: Path, family: str | None) -> Training:
         state_feature=state_feature,
         action_feature=action_feature,
         recording=Precedent(folder, document),
+        tasks=frozenset(entry.task for entry in of_family),
         seeds=_seeds(of_family, root, record),
     )
 

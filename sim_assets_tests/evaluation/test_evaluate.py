@@ -109,6 +109,20 @@ def test_workers_and_looks_leave_the_physics_alone_and_weights_count_for_the_dig
     assert np.ptp(floors(plain), axis=0).max() < 2 < 10 < np.ptp(floors(varied), axis=0).max()
 
 
+def test_weights_that_change_meanwhile_are_warned_of():
+    Path("weights.txt").write_text("1")
+    Path("trainee.py").write_text(
+        "class Trainee:\n"
+        "    files = 'weights.txt'\n"
+        "    def act(self, observation):\n"
+        f"        open({str(Path('weights.txt').resolve())!r}, 'w').write('2')\n"
+        "        return {'action': [0]}\n"
+    )
+    result = evaluate("out", policy="trainee.py", episodes=1, **PUSH)
+    assert ["changed or went while it was evaluated" in warning for warning in result["warnings"]] == [True]
+    assert "an array of actions, not dict" in result["rollouts"][0]["error"]
+
+
 @pytest.mark.parametrize(
     ("policy", "options", "cause"),
     [
@@ -117,7 +131,7 @@ def test_workers_and_looks_leave_the_physics_alone_and_weights_count_for_the_dig
         ("class A:\n  def act(self, seen): return [0, 0]", {}, "rows of 2 values, and the scene takes 1"),
         ("import time; time.sleep(60)", {"policy_timeout_s": 0.5}, "policy was silent.*--policy-timeout"),
         (POLICY, {"policy_python": "/no/python"}, "cannot be run.*--policy-python"),
-        (POLICY, {"policy": "."}, "no LeRobot checkpoint"),
+        (POLICY, {"policy": "."}, "no LeRobot checkpoint.*name its file, such as .*forward.py"),
         (POLICY, {"vary": ["weather"]}, "--vary.*lights"),
         (POLICY, {"ranges": "none.yaml"}, "none.yaml"),
         (POLICY, {"vary": ["lights"], "keep_episodes": True}, "cannot hold a varied look"),

@@ -70,8 +70,13 @@ def test_applied_commands_skip_the_transform_and_another_robot_is_refused(tmp_pa
     platform.update(ASSETS)
     states = column(platform.dataset("push"), "observation.state")
     for dataset in map(platform.dataset, ("push", "raw")):
-        _, seen = play_back(column(dataset, "action")[:6], dataset, seed=0, **push)
+        result, seen = play_back(column(dataset, "action")[:6], dataset, seed=0, **push)
+        assert len(result["warnings"]) == 1  # of the seed
         assert np.array_equal([observation["state"][0] for observation in seen], np.float32(states[:6]))
+
+    Path("push.py").write_text(doubling + "\n    def state(self, positions):\n        return -positions\n")
+    result, _ = play_back(states[:1], dataset, **push)
+    assert ["push.py has changed since" in warning for warning in result["warnings"]] == [True]
 
     Path("push.xml").write_text(SCENE.replace('name="slide"', 'name="rail"').replace('joint="slide"', 'joint="rail"'))
     with pytest.raises(SimAssetsError, match=r"recorded with the joints \['slide'\].*\['rail'\]"):
@@ -79,6 +84,31 @@ def test_applied_commands_skip_the_transform_and_another_robot_is_refused(tmp_pa
     platform.source.rename("moved")
     with pytest.raises(SimAssetsError, match="attempt_000000_g0 is missing"):
         play_back(states, dataset, **push)
+
+
+def test_a_class_that_names_its_dataset_runs_at_its_rate_and_sizes(home, cli):
+    dataset = home.dataset("small")
+    Path("run").mkdir()
+    Path("run/policy.py").write_text(
+        "class Still:\n"
+        f"    trained_on = {os.path.relpath(dataset, 'run')!r}\n"
+        "    def act(self, observation):\n"
+        "        assert observation['images']['top'].shape == (32, 48, 3)\n"
+        "        return observation['state']\n"
+    )
+    short = {"policy": "run/policy.py", "episodes": 1, "max_steps": 1}
+    ran = cli("evaluate", "out", "--policy", "run/policy.py", "--episodes", 2, "--max-steps", 1, "--tasks", 2)
+    assert ran.code == 0 and "small v0001" in ran.out and "cube_transport at 10 Hz" in ran.out
+    assert "has 1 task of cube_transport, and the rollouts cover 1 of those and 1 other" in ran.err
+    overruled = evaluate("out", dataset=home.dataset("cube_transport"), **short)
+    assert overruled["conditions"]["action_hz"] == 30
+    assert [f"trained on {dataset}" in warning for warning in overruled["warnings"]] == [True]
+    with pytest.raises(SimAssetsError, match="Leave out --cameras"):
+        evaluate("out", cameras=["image_left"], **short)
+    Path("deeper").mkdir()
+    Path("run").rename("deeper/run")
+    with pytest.raises(SimAssetsError, match=r"v0001, which is missing\. With --dataset"):
+        evaluate("out", policy="deeper/run/policy.py")
 
 
 def test_a_state_that_no_rollout_gives_is_refused(home):

@@ -34,7 +34,7 @@ def test_our_actions_are_lerobots_own(tmp_path, cli):
 
     os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hf")}
     ran = cli(
-        *("evaluate", "out", "--policy", "trained", "--policy-python", environment_python(LOADERS["v3.0"])),
+        *("evaluate", "out", "--policy", "trained/checkpoints", "--policy-python", environment_python(LOADERS["v3.0"])),
         *("--episodes", 2, "--max-steps", 5, "--workers", 1, "--keep-episodes", "--json"),
     )
     result = ran.json

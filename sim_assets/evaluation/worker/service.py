@@ -4,7 +4,7 @@ import importlib.util
 import random
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
@@ -13,10 +13,17 @@ import numpy as np
 
 from sim_assets.common.errors import SimAssetsError, SimulationFailed
 
+_CHECKPOINT_REMEDY = (
+    "If it is still being saved or copied, wait. Otherwise restore it, or name the interpreter that trained it with "
+    "--policy-python."
+)
+
 
 class Loaded(TypedDict):
     files: list[str]
     """Those that a class says it depends on."""
+    trained_on: str | None
+    """The dataset that a class names."""
     means: dict[str, np.ndarray]
     """By feature, of the dataset that a checkpoint normalises by."""
 
@@ -33,15 +40,21 @@ class PolicyService:
             self._policy = self._make()
             files = getattr(self._policy, "files", ())
             named = [files] if isinstance(files, str | Path) else files
-            return Loaded(files=[str(Path(path).parent / file) for file in named], means={})
+            dataset = getattr(self._policy, "trained_on", None)
+            folder = Path(path).parent
+            return Loaded(
+                files=[str(folder / file) for file in named],
+                trained_on=str(folder / Path(dataset).expanduser()) if dataset else None,
+                means={},
+            )
 
     def load_checkpoint(self, path: str) -> Loaded:
         self._path = path
-        with self._blaming_policy(SimAssetsError):
+        with self._blaming_policy(SimAssetsError, _CHECKPOINT_REMEDY):
             from sim_assets.evaluation.worker.checkpoint import CheckpointPolicy
 
             self._policy = CheckpointPolicy(path)
-        return Loaded(files=[], means=self._policy.means())
+        return Loaded(files=[], trained_on=None, means=self._policy.means())
 
     def begin(self, seed: int) -> None:
         """Leaves nothing of the rollouts before, so that it does not matter which process ran those."""
@@ -59,8 +72,8 @@ class PolicyService:
     def act(self, observation: dict[str, Any]) -> np.ndarray:
         with self._blaming_policy(SimulationFailed):
             given = self._policy.act(observation)
-            if given is None:
-                raise TypeError("`act` must return actions, but returned None")
+            if given is None or isinstance(given, Mapping):
+                raise TypeError(f"`act` must return an array of actions, not {type(given).__name__}")
             actions = np.atleast_2d(np.array(given, np.float32))
             if actions.ndim != 2 or not actions.size:
                 raise ValueError(f"`act` must return a row or several, but their shape is {actions.shape}")
@@ -69,7 +82,7 @@ class PolicyService:
         return actions
 
     @contextmanager
-    def _blaming_policy(self, kind: type[SimAssetsError]) -> Iterator[None]:
+    def _blaming_policy(self, kind: type[SimAssetsError], remedy: str = "Correct the policy.") -> Iterator[None]:
         try:
             yield
         except SimAssetsError:
@@ -78,7 +91,6 @@ class PolicyService:
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if frame.filename == self._path]
             where = f"{self._path}, line {lines[-1]}" if lines else self._path
-            remedy = "Correct the policy."
             if isinstance(error, ModuleNotFoundError):
                 remedy = f"Install it for {sys.executable}, or name an interpreter that has it with --policy-python."
             raise kind(f"{where}: {type(error).__name__}: {error}. {remedy}") from None

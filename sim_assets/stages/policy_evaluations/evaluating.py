@@ -27,7 +27,9 @@ _SETTINGS_BY_FLAG = {
     "keep-episodes": "keep_episodes",
     "source-profile": "profile",
     "vary": "looks",
-    **{name: name for name in ("dataset", "family", "tasks", "scene", "controller", "cameras", "resolution", "backend")},
+    **{
+        name: name for name in ("dataset", "family", "tasks", "scene", "controller", "cameras", "resolution", "backend")
+    },
 }
 
 
