@@ -73,7 +73,7 @@ def test_checkpoints_are_scored_in_turn_traced_plotted_and_outlasted(daemon, cli
 
     slow, good = by_name(cli("status", "--json")).values()
     assert [(entry["step"], entry["successes"]) for entry in (slow, good)] == [(20, 0), (100, 1)]
-    assert Path(cli("trace", good["dataset"]["path"], 0, "--json").json["source"]).is_relative_to(Path("in").resolve())
+    assert Path(cli("trace", good["path"], 0, "--json").json["source"]).is_relative_to(Path("in").resolve())
     assert cli("compare", slow["path"], good["path"], "--json").json["difference"] == 1
     assert "1 of 1: 100% (21% to 100%)  push v0001" in cli("status").out
     assert cli("status", "--disk", "--json").json["disk"]["kinds"]["evaluations"] > 0
@@ -111,8 +111,10 @@ def test_checkpoints_are_scored_in_turn_traced_plotted_and_outlasted(daemon, cli
     daemon.configure(datasets={"keep_versions": 1}, **NO_CHECKS)
     assert cli("run").code == 0 and trained_on.is_dir()
     assert cli("run", "--json").json["runs"] == 0
-    shutil.rmtree(short["path"])
+    assert cli("trace", short["path"], 0, "--json").json["dataset"] == str(trained_on)
+    shutil.move(short["path"], "outside")
     assert cli("run").code == 0 and not trained_on.exists()
+    assert "push v0001, which is no longer at" in cli("trace", "outside", 0).err
 
 
 def test_a_fault_keeps_the_result_and_a_change_meanwhile_is_not_scored(daemon, cli):

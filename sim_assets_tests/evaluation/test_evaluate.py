@@ -55,6 +55,7 @@ def test_the_manuals_policy_stops_at_its_success_and_its_episodes_join_no_datase
     Path("forward.py").write_text(POLICY.replace("0.02", "0.0"))
     again = cli("evaluate", "out", "--policy", "forward.py", *FLAGS, "--episodes", 1)
     assert "0 of 1 rollout succeeded" in again.out and "timeout 1" in again.out
+    assert "names no dataset" in cli("trace", "out", 0).err
     stored = json.loads(Path("out/evaluation.json").read_text())
     assert stored["policy"]["digest"] != result["policy"]["digest"]
     assert stored["rollouts"][0]["steps"] == 30

@@ -9,8 +9,9 @@ from sim_assets.datasets import lineage
 from sim_assets.datasets.comparing import Difference, compare_versions
 from sim_assets.datasets.versions import FOLDER
 from sim_assets.episodes.edits import EDITS, NO_EDIT
+from sim_assets.evaluation.results import RESULT, read_evaluation
 from sim_assets.home.edits import load_edits
-from sim_assets.home.layout import Home
+from sim_assets.home.layout import DATASETS, Home
 from sim_assets.home.partition import Partition
 from sim_assets.stages import qa_reports, source_episodes
 from sim_assets.stages.graph.status_document import Brief, brief
@@ -43,7 +44,8 @@ def trace(dataset: Path | str, index: int) -> Trace:
     """Follows an episode of a dataset back to its recording.
 
     Args:
-        dataset: A dataset that sim_assets built: its link, one of its versions, or a copy.
+        dataset: A dataset that sim_assets built: its link, one of its versions, or a copy. An evaluation's folder
+            stands for the version that its policy was trained on.
         index: The episode's index in it.
 
     Returns:
@@ -53,6 +55,8 @@ def trace(dataset: Path | str, index: int) -> Trace:
         SimAssetsError: The dataset has no lineage, or no such episode.
     """
     root = resolve(dataset)
+    if (root / RESULT).is_file():
+        root = _trained_on(root)
     record = lineage.read_record(root)
     entries = lineage.read_entries(root)
     if not 0 <= index < len(entries):
@@ -77,6 +81,21 @@ def difference(old: Path, new: Path) -> Difference:
         if edit.exclude or edit.outcome == "failure":
             found["edited"].append({**episode, "edits": edit.changes()})
     return found
+
+
+def _trained_on(evaluation: Path) -> Path:
+    """A home may have moved with its evaluations, and another dataset may have taken the version's place."""
+    named = read_evaluation(evaluation).dataset
+    if named is None:
+        raise SimAssetsError(f"{evaluation}: its policy names no dataset. Evaluate it with --dataset.")
+    beside = evaluation.parent.parent / DATASETS / FOLDER / named.name / named.version
+    for version in (beside, Path(named.path)):
+        if (version / lineage.RECORD).is_file() and lineage.read_record(version).fingerprint == named.fingerprint:
+            return resolve(version)
+    raise SimAssetsError(
+        f"{evaluation}: its policy was trained on {named.name} {named.version}, which is no longer at {named.path}. "
+        "Restore it, or name a copy of it."
+    )
 
 
 def _home_of(version: Path, recorded: str) -> Home:
