@@ -7,17 +7,25 @@ import typer
 
 from sim_assets.cli.console import AsJson, FormatName, HomeOption, finish, print_json, print_table, say
 from sim_assets.cli.simulation import AssetDirs, Cameras, Demo, Python
+from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import counted
 from sim_assets.common.paths import resolve
 
 if TYPE_CHECKING:
     from sim_assets.simulation.doctor import DoctorReport
     from sim_assets.simulation.self_test import SelfTestReport
+    from sim_assets.simulation.simulators import Simulators
 
 
 def doctor(
     self_test: Annotated[str | None, typer.Option(metavar="BACKEND", help="Prove one back end on this card.")] = None,
     episode: Annotated[Path | None, typer.Option(help="For the self-test of maniguard or robolab.")] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            help="Where the self-test saves what a bug report needs. By default output/self_test_BACKEND.zip."
+        ),
+    ] = None,
     python: Python = None,
     home: HomeOption = None,
     as_json: AsJson = False,
@@ -25,18 +33,53 @@ def doctor(
     """Show which back ends, OpenGL driver and GPUs work here, and how to mend the rest."""
     from sim_assets.api.simulators import open_simulators
     from sim_assets.simulation.doctor import doctor as examine
-    from sim_assets.simulation.self_test import self_test as prove
 
     if self_test:
         with open_simulators({"python": python}, self_test, home) as simulators:
-            proof = prove(self_test, episode, simulators)
+            proof = _prove(self_test, episode, simulators, report or Path("output", f"self_test_{self_test}.zip"))
         _show_self_test(proof, as_json)
         finish(proof["passed"])
     else:
+        if report:
+            raise SimAssetsError("--report is for the self-test. Add --self-test BACKEND.")
         with open_simulators(home=home) as simulators:
-            report = examine(simulators)
-        _show_machine(report, as_json)
-        finish(report["passed"])
+            machine = examine(simulators)
+        _show_machine(machine, as_json)
+        finish(machine["passed"])
+
+
+def _prove(name: str, episode: Path | None, simulators: "Simulators", path: Path) -> "SelfTestReport":
+    """Runs the self-test, and saves the bug report at `path` however it ends."""
+    from sim_assets.simulation.backends.registry import backend_named
+    from sim_assets.simulation.bug_report import BugReport
+    from sim_assets.simulation.self_test import judge, run_self_test
+    from sim_assets.simulation.worker.process import Host
+
+    if path.suffix != ".zip":
+        raise SimAssetsError(f"{path}: is no name for the report. End it in .zip.")
+    report = BugReport(name, simulators.settings(backend_named(name)))
+    show = simulators.host.log
+
+    def log(text: str) -> None:
+        report.log.append(text)
+        show(text)
+
+    simulators.host = Host(log=log)
+    try:
+        found = run_self_test(name, episode, simulators)
+        report.pictures = found.pictures
+        report.result = judge(name, found)
+        return report.result
+    except Exception as error:
+        report.error = error
+        raise
+    finally:
+        simulators.close()  # for the workers' last words
+        try:
+            report.save(path)
+            show(f"Saved {path}. Attach it to a bug report.")
+        except OSError as error:
+            show(f"{path}: cannot be saved ({error.strerror}). Choose another place with --report.")
 
 
 def _show_self_test(report: "SelfTestReport", as_json: bool) -> None:

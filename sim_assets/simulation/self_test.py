@@ -1,6 +1,6 @@
 """A self-test that proves one back end on this machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -50,6 +50,8 @@ class Findings:
     depth: Finding = _NOT_CHECKED
     moves: Finding = _NOT_CHECKED
     frozen: Finding = _NOT_CHECKED
+    pictures: dict[str, np.ndarray] = field(default_factory=dict)
+    """What it was judged by, for a bug report: RGB, or metres."""
 
 
 class Check(TypedDict):
@@ -65,11 +67,14 @@ class SelfTestReport(TypedDict):
     checks: list[Check]
 
 
-def self_test(name: str, episode: Path | None, simulators: Simulators) -> SelfTestReport:
-    """Starts the back end and checks what it gives. Refuses one that is not ready."""
+def run_self_test(name: str, episode: Path | None, simulators: Simulators) -> Findings:
+    """Starts the back end and measures what it gives. Refuses one that is not ready."""
     backend = backend_named(name)
     simulators.require_ready(backend)
-    found = backend.self_test(simulators, episode)
+    return backend.self_test(simulators, episode)
+
+
+def judge(name: str, found: Findings) -> SelfTestReport:
     findings = {
         "the frame is not blank": found.not_blank,
         "depth matches known geometry": found.depth,
@@ -114,6 +119,7 @@ def on_known_geometry(backend: Backend, simulators: Simulators, profile: Profile
         depth=_near([_at(depths[0], 0, 0), _at(depths[0], 0.7, -0.7)], [1.25, 2]),
         moves=_near([_at(depths[1], 0.5, 0), _at(depths[1], -0.1, 0)], [1.25, 2]),
         frozen=Finding(is_frozen, f"{physics_steps} steps; the lid is at {lid.measured}"),
+        pictures={f"{kind}_{at}": frame[kind][camera] for at, frame in enumerate(frames) for kind in (RGB, DEPTH)},
     )
 
 
