@@ -29,8 +29,10 @@ def simulator_version(backend: Backend, python: str) -> str:
     """Raises `BrokenEnvironment` if `python` cannot be run, or lacks the simulator in a version that fits."""
     version = installed(backend, python, backend.distributions).version
     if not version.startswith(backend.version_prefix):
+        prefixes = [backend.version_prefix] if isinstance(backend.version_prefix, str) else backend.version_prefix
+        fitting = " or ".join(f"{prefix}x" for prefix in prefixes)
         raise BrokenEnvironment(
-            f"{python}: has {backend.name} {version}, but the back end is for {backend.version_prefix}x. Install that."
+            f"{python}: has {backend.name} {version}, but the back end is for {fitting}. Install that."
         )
     return version
 
@@ -58,6 +60,7 @@ def _installed(backend: Backend, python: str, distributions: tuple[str, ...], pe
         version, folders = json.loads(asked.stdout.splitlines()[-1])
     except (OSError, subprocess.TimeoutExpired, ValueError, IndexError) as error:
         raise BrokenEnvironment(f"{python}: cannot be run as Python ({error}). {remedy}") from None
+    version = version or backend.unpackaged_version(folders)
     if version is None:
         raise BrokenEnvironment(
             f"{python}: lacks `{distributions[0]}`. Install it there, with dagster-pipes. Or: {remedy}"

@@ -1,9 +1,13 @@
+import json
 import re
 
 import pytest
 
 from sim_assets.api import collect
+from sim_assets.home.layout import Home
+from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests.conftest import CHECKOUT
+from sim_assets_tests.simulation import stand_ins
 
 TINY = "resolution: [64, 64]\nshadow_size: 256\nantialiasing_samples: 0\n"
 MANUAL = (CHECKOUT / "docs/controllers.md").read_text()
@@ -33,3 +37,19 @@ def push(tmp_path, profile):
         return collect(output, scene="push.xml", controller="push.py", **options)
 
     return run
+
+
+@pytest.fixture
+def configure(tmp_path, monkeypatch):
+    """Gives the home one back end, in an interpreter with the stand-ins. Returns their folder."""
+    folder = tmp_path / "stand-ins"
+    home = Home.locate()
+    create_home(home)
+
+    def write(backend, settings=(), release="6.2", archive=False, **options):
+        python = stand_ins.install(folder, monkeypatch, release, archive)
+        own = {"python": python, "checkout": str(folder / "RoboLab")} | options
+        home.settings_path.write_text(json.dumps({"simulators": {backend: own}, **dict(settings)}))
+        return folder
+
+    return write

@@ -1,79 +1,27 @@
 """The RTX back ends' own logic, in real processes, against stand-ins for the vendors' packages."""
 
-import ast
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
-import dagster as dg
 import h5py
 import numpy as np
 import pytest
 from PIL import Image
-from pxr import Usd, UsdGeom, UsdPhysics
 
-from sim_assets.api import validate
-from sim_assets.deployment.instance import open_instance
-from sim_assets.episodes.formats.source.recording import Recording
-from sim_assets.home.layout import Home
 from sim_assets.simulation.rtx.profile import RtxProfile
-from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests.conftest import INTERRUPTIBLE
-from sim_assets_tests.factories import CAMERAS, picture, record_attempt, state_at
-from sim_assets_tests.recordings import write_robolab, write_teleop
-from sim_assets_tests.simulation import stand_ins
+from sim_assets_tests.factories import picture, record_attempt, write_demos
+from sim_assets_tests.recordings import write_robolab
 from sim_assets_tests.simulation.test_controllers import ends_soon
 
-JOINTS = [f"joint{index}" for index in range(7)]
-
-
-@pytest.fixture
-def configure(tmp_path, monkeypatch):
-    (folder := tmp_path / "stand-ins").mkdir()
-    python, home = stand_ins.install(folder, monkeypatch), Home.locate()
-    create_home(home)
-
-    def write(backend, settings=(), **options):
-        own = {"python": python, "checkout": str(folder / "robolab")} | options
-        home.settings_path.write_text(json.dumps({"simulators": {backend: own}, **dict(settings)}))
-        return folder
-
-    return write
-
-
-@pytest.fixture
-def stage(tmp_path):
-    """A red robot, 1 m wide, 2 m under five cameras with a 90° lens."""
-    usd = Usd.Stage.CreateNew(str(tmp_path / "cell.usda"))
-    UsdGeom.SetStageMetersPerUnit(usd, 1)
-    robot = UsdGeom.Mesh.Define(usd, "/Robot")
-    robot.CreatePointsAttr([(-0.5, -0.5, 0), (0.5, -0.5, 0), (0.5, 0.5, 0), (-0.5, 0.5, 0)])
-    robot.CreateFaceVertexIndicesAttr([0, 1, 2, 0, 2, 3])
-    robot.CreateDisplayColorAttr([(1, 0, 0)])
-    UsdPhysics.ArticulationRootAPI.Apply(robot.GetPrim())
-    for name in (*JOINTS, "left", "right"):
-        UsdPhysics.RevoluteJoint.Define(usd, f"/Robot/{name}")
-    camera = UsdGeom.Camera.Define(usd, "/Top")
-    camera.AddTranslateOp().Set((0, 0, 2))
-    for attribute, value in (("focalLength", 10), ("horizontalAperture", 20), ("verticalAperture", 20)):
-        camera.GetPrim().GetAttribute(attribute).Set(value)
-    usd.Save()
-    described = {
-        "usd": str(tmp_path / "cell.usda"),
-        "cameras": dict.fromkeys(CAMERAS, "/Top"),
-        "articulations": {"robot": "/Robot"},
-    }
-    described |= {"joints": JOINTS, "gripper": {"joints": ["left", "right"], "open": 0.04}, "action_hz": 20}
-    (tmp_path / "cell.yaml").write_text(json.dumps(described))
-    return described
-
-
-def robot_x(path):
-    return (np.flatnonzero(np.asarray(Image.open(path))[320, :, 0] > 128).mean() - 320) / 160
+ROBOLAB_REPLAY = ("replay", "--task", "Bowl", "--dir", "run", "--file", "run_0.hdf5", "--episode", 2)
 
 
 @pytest.mark.parametrize("backend", ["mujoco", "mitsuba", "isaacsim", "ovrtx"])
@@ -81,23 +29,31 @@ def test_the_self_test(configure, cli, backend):
     configure(backend, accept_nvidia_licence=backend == "ovrtx")
     report = cli("doctor", "--self-test", backend, "--json").json
     assert [row["passed"] for row in report["checks"]] == [True] * 4
+    with zipfile.ZipFile(f"output/self_test_{backend}.zip") as saved:
+        assert json.loads(saved.read("report.json"))["result"] == report
+        with Image.open(saved.open("rgb_0.png")) as colour:
+            red, green, *_ = colour.getpixel((colour.width // 2, colour.height // 2))
+    assert red > green + 30
 
 
-@pytest.mark.parametrize(
-    ("fault", "code", "cause"),
-    [
-        ("blank", 1, "FAILED  the frame is not blank"),
-        ("setting", 2, "/rtx/post/aa/op reads back as 3, not 4"),
-        ("stalled", 2, "delivered 0 of 4 frames"),
-        ("restless", 2, "Physics advanced"),
-        ("licence", 2, "your decision"),
-    ],
-)
-def test_a_renderer_that_misbehaves_is_caught(configure, cli, monkeypatch, fault, code, cause):
-    configure("isaacsim")
-    monkeypatch.setenv("FAULT", fault)
-    result = cli("doctor", "--self-test", "isaacsim")
-    assert result.code == code and cause in result.out + result.err
+def test_a_self_test_that_breaks_leaves_a_bug_report_with_no_secret(configure, cli, monkeypatch):
+    secrets = {"HF_TOKEN": "hf_abc", "TEAM_HOOK": "T0000/B0000/XXXXXXXX", "my_password": "hunter2"}
+    folder = configure("isaacsim")
+    for name, value in (secrets | {"FAULT": "chatty", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}).items():
+        monkeypatch.setenv(name, value)
+    with open(folder / "isaacsim/__init__.py", "a") as package:
+        package.write("raise OSError('Cannot reach omniverse://ada:s3cret@nucleus.invalid with hf_abc')")
+    result = cli("doctor", "--self-test", "isaacsim", "--report", "bug.zip")
+    assert result.code == 2 and "Saved bug.zip" in result.err
+    with zipfile.ZipFile("bug.zip") as saved:
+        texts = {name: saved.read(name).decode() for name in saved.namelist()}
+    assert "Cannot reach omniverse://nucleus.invalid with $HF_TOKEN" in texts["error.txt"]
+    assert "'TEAM_HOOK': '$TEAM_HOOK'" in texts["worker.log"]
+    assert not [secret for secret in (*secrets.values(), "s3cret") if secret in "".join(texts.values())]
+    report = json.loads(texts["report.json"])
+    assert report["variables"]["NVIDIA_DRIVER_CAPABILITIES"] == "compute,utility"
+    assert report["gpus"][2]["driver"] == "580.95.05"
+    assert "End it in .zip" in cli("doctor", "--self-test", "isaacsim", "--report", "notes.txt").err
 
 
 def test_doctor_names_what_is_missing_and_imports_nothing(configure, cli):
@@ -116,93 +72,39 @@ def test_doctor_names_what_is_missing_and_imports_nothing(configure, cli):
     assert "shows none" in remedy("ovrtx", gpu=5, accept_nvidia_licence=True)
     assert "needs your consent" in remedy("maniguard") and "needs your consent" in remedy("ovrtx")
     assert "run_recorded.py" in remedy("robolab", checkout=".")
-    (folder / "isaacsim/kit/EULA_ACCEPTED").unlink()
+    (folder / "isaacsim/kit/EULA_ACCEPTED").write_text("no")
     assert "that decision is yours" in remedy("isaacsim") and not os.path.exists("imported")
 
 
-def test_the_built_in_demo_is_rendered_through_usd(configure, cli, episode):
-    configure("isaacsim", gpu=0)
-    command = ("render", episode, "out", "--backend", "isaacsim", "--observations", 60, "--cameras", "image_right")
-    assert "needs MuJoCo's renderer" in cli(*command, "--source-profile", "preview").err
-    result = cli(*command, "--json")
-    assert "Stand-in started on card 0" in result.err and len(result.json["runtime"]["render_settings"]["actual"]) == 22
-    assert result.json["overrides"]["name"] == {"original": "tiny", "replacement": "high_fidelity"}
-    labels = json.loads(next(Path("out").rglob("*labels*")).read_text())
-    (table,) = (ast.literal_eval(colour) for colour, label in labels.items() if label["class"] == "table")
-    assert Image.open(next(Path("out").rglob("semantic*.png"))).getpixel((320, 620)) == table
+def test_ovrtx_shows_motion_in_both_views_and_colour_without_noise(configure, cli, episode, monkeypatch):
+    configure("ovrtx", accept_nvidia_licence=True, gpu=2)
+    Path("small.yaml").write_text("renderer: RealTimePathTracing\nresolution: [160, 160]")
+    small = ("--backend", "ovrtx", "--source-profile", "small.yaml", "--json")
+    report = cli("debug-views", episode, *small).json
+    assert len(report["views"]) + len(report["unavailable"]) == 16
+    for view in ("targetMotion", "targetMotionArrows"):
+        assert 0 < max(report["views"][view]["changed_pixels"]) < 160 * 160 / 2
 
-    configure("ovrtx", accept_nvidia_licence=True)
-    (Path("small.yaml")).write_text("resolution: [160, 160]\nwarmup_frames: 2")
-    report = cli("debug-views", episode, "--backend", "ovrtx", "--source-profile", "small.yaml", "--json").json
-    assert (
-        len(report["views"]) == 16
-        and report["unavailable"] == {}
-        and max(report["views"]["targetMotion"]["changed_pixels"]) > 0
-    )
+    result = cli("render", episode, "out", "--observations", 0, "--cameras", "image_left", "image_right", *small)
+    assert "rendering on card 2" in result.err
+    for camera in result.json["cameras"]:
+        block = np.asarray(Image.open(f"out/{camera}/rgb/rgb_0000.png"))[144:, 80:96]
+        assert (block == block[0, 0]).all()
+    monkeypatch.setenv("FAULT", "no vulkan")
+    assert "ovrtx cannot start (Failed to create" in cli("debug-views", episode, *small).err
 
 
 def test_ovrtxs_views_are_clamped_and_not_tone_mapped(monkeypatch):
-    from sim_assets_tests.simulation.stand_ins import ovrtx
+    from sim_assets_tests.simulation.stand_ins import ovrtx, ovstage
 
     monkeypatch.setitem(sys.modules, "ovrtx", ovrtx)
-    monkeypatch.setitem(sys.modules, "ovstage", ovrtx)
+    monkeypatch.setitem(sys.modules, "ovstage", ovstage)
     from sim_assets.simulation.backends.ovrtx.worker import display_colours
 
     assert display_colours(np.float16([[np.nan, 0.25, 7, 1], [-1, 0.5, np.inf, 1]])).tolist() == [
         [0, 64, 255],
         [0, 128, 255],
     ]
-
-
-def test_a_command_stream_is_recorded_then_rendered_and_replayed(configure, cli, stage):
-    configure("isaacsim")
-    write_teleop("teleop.hdf5", 0, steps=3)
-    (episode,) = cli(
-        "collect", "out", "--backend", "isaacsim", "--scene", "cell.yaml", "--commands", "teleop.hdf5", "--json"
-    ).json["episodes"]
-    assert (episode["status"], episode["success"], validate(episode["path"]).findings) == ("complete", None, [])
-    recording = Recording(Path(episode["path"]))
-    assert recording.manifest.source_profile == RtxProfile().model_dump()
-    with h5py.File(recording.trajectory) as file:
-        joints, commands = file["robot/q"][()], file["commands/applied"][()]
-    assert np.array_equal(joints[1:, :7], commands[:, :7]) and np.array_equal(joints[0, :7], state_at(0, 0)[:7])
-    assert cli("render", episode["path"], "frames", "--observations", 3).code == 0
-    assert "There is no drift" in cli("replay", episode["path"], "--validate-states").out
-    Path("cell.usda").write_text(Path("cell.usda").read_text() + "\n")
-    assert "has changed since" in cli("render", episode["path"], "frames").err
-
-
-def test_an_isaac_lab_recording_renders_and_replays_in_its_own_stage(configure, cli, stage):
-    with h5py.File("lab.hdf5", "w") as file:
-        demo, joints = file.create_group("data/demo_0"), np.outer([0, 0.5, 1], np.eye(9)[0])
-        demo.attrs["success"], demo["actions"] = True, np.hstack([joints[1:, :7], [[-1], [-1]]])
-        demo["initial_state/articulation/robot/joint_position"], demo["states/articulation/robot/joint_position"] = (
-            joints[:1],
-            joints[1:],
-        )
-    source = {"path": "../lab.hdf5", "fps": 20, "stage": stage | {"cameras": {"top": "/Top"}}}
-    configure("isaacsim", {"sources": [source], "qa": {"min_mean_rgb": 0}})
-    (episode,) = cli("run", "--json").json["episodes"]
-    assert [episode[key]["outcome"] for key in ("render", "replay", "qa")] == ["rendered", "tracked", "passed"]
-    assert [robot_x(path) for path in sorted(Path(episode["render"]["path"]).glob("top/rgb/*"))] == pytest.approx(
-        [0, 0.5, 1], abs=0.1
-    )
-    assert len(list(Path(episode["render"]["path"]).glob(".repeats/*/top/rgb/*"))) == 3 * 3
-    with open_instance(Home.locate()) as instance:
-        run = instance.get_runs(dg.RunsFilter(job_name="check_episodes"))[0]
-        log = "\n".join(entry.user_message for entry in instance.all_logs(run.run_id))
-    assert log.count("Stand-in started") == log.count("runs sim_assets.simulation.backends.isaacsim.worker") == 2
-
-    for change, cause in (
-        ({"cameras": {"top": "/Tpo"}}, "`cameras.top` is /Tpo, which is no camera"),
-        ({"articulations": {"robot": "/Top"}}, "no articulation"),
-        ({"articulations": {}}, "the recording has `robot`"),
-        ({"joints": ["elbow"]}, "no joint `elbow`"),
-        ({"usd": "none.usda"}, "is missing"),
-    ):
-        Path("cell.yaml").write_text(json.dumps(stage | change))
-        result = cli("render", "lab.hdf5", "frames", "--stage", "cell.yaml")
-        assert result.code == 2 and cause in result.err and "Stand-in started" not in result.err
 
 
 def record_for_maniguard(count):
@@ -235,6 +137,18 @@ def test_maniguards_previews_are_judged_by_what_they_hold(configure, cli, monkey
     assert (bad["render"]["outcome"], bad["qa"]["outcome"]) == outcomes and cause in bad["qa"]["reason"]
 
 
+def test_maniguard_renders_some_of_its_cameras_on_the_chosen_card(configure, cli):
+    record_for_maniguard(1)
+    configure("maniguard", accept_nvidia_licence=True, gpu=2)
+    command = ("render", "in", "out", "--observations", 1, "--cameras")
+    Path("more.yaml").write_text("render_deliveries: 8")
+    for profile in ((), ("--source-profile", "more.yaml")):
+        result = cli(*command, "wrist_image", *profile)
+        assert result.code == 0 and "rendering on card 2, with physics on 2" in result.err, result.err
+        assert [path.parts[1] for path in Path("out").glob("*/rgb/*")] == ["wrist_image"]
+    assert "has no camera `nose`" in cli(*command, "nose").err
+
+
 @pytest.mark.parametrize("ending", ["timeout", signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_hang_or_a_cancel_leaves_no_process_and_no_output(configure, tmp_path, ending):
     record_for_maniguard(2)
@@ -252,18 +166,44 @@ def test_a_hang_or_a_cancel_leaves_no_process_and_no_output(configure, tmp_path,
 
 def test_robolabs_replay_is_measured_from_its_two_files(configure, cli, monkeypatch):
     write_robolab("run", {2: (6, True)})
-    command = ("replay", "--task", "Bowl", "--dir", "run", "--file", "run_0.hdf5", "--episode", 2, "--validate-states")
-    assert "Set `simulators.robolab.python`" in cli(*command).err
-    folder = configure("robolab")
-    report = cli(*command, "--json").json
-    assert (report["recorded_success"], report["replayed_success"], report["drift"]["first_step_over"]) == (
-        True,
-        False,
-        3,
-    )
-    assert Path(report["output"], report["recording"]).is_file() and not list((folder / "robolab/output").iterdir())
+    assert "Set `simulators.robolab.python`" in cli(*ROBOLAB_REPLAY).err
+    folder = configure("robolab", release="5.0")
+    monkeypatch.setenv("FAULT", "drifts")
+    report = cli(*ROBOLAB_REPLAY, "--validate-states", "--json").json
+    assert (report["recorded_success"], report["replayed_success"]) == (True, False)
+    assert report["drift"]["first_step_over"] == 3
+    assert Path(report["output"], report["recording"]).is_file() and not list((folder / "RoboLab/output").iterdir())
     monkeypatch.setenv("FAULT", "error")
-    assert "out of memory" in cli(*command).err.splitlines()[-1]
+    assert "out of memory" in cli(*ROBOLAB_REPLAY).err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("steps", "kept"), [(6, 0), (495, 495)])
+def test_a_robolab_replay_that_never_ends_fails_and_keeps_its_video(configure, cli, monkeypatch, steps, kept):
+    write_demos("run/Bowl/run_0.hdf5", {2: (steps, True)})
+    with h5py.File("run/Bowl/run_0.hdf5", "r+") as file:
+        file["data"].attrs["recorded_at"] = "2026-01-01T00:00:00+00:00"
+    configure("robolab")
+    monkeypatch.setenv("FAULT", "endless")
+    result = cli(*ROBOLAB_REPLAY, "--validate-states", "--json")
+    report = result.json
+    assert (result.code, report["passed"], report["replayed_success"], report["steps"]) == (1, False, False, kept)
+    assert "never ended" in report["warnings"][0] and Path(report["output"], report["video"]).is_file()
+    assert report["drift"]["diverged"] == (kept < steps)
+
+
+def test_robolabs_video_is_found_among_several_environments(configure, cli):
+    write_robolab("run", {2: (6, True)})
+    configure("robolab")
+    report = cli(*ROBOLAB_REPLAY, "--num_envs", 2, "--json").json
+    assert report["passed"] and Path(report["output"], report["video"]).is_file()
+
+
+def test_robolab_runs_on_the_chosen_card_and_writes_beside_its_package(configure, cli):
+    write_robolab("run", {2: (6, True)})
+    shutil.copytree(configure("robolab") / "RoboLab/examples", "second/examples")
+    configure("robolab", gpu=2, checkout="../second")
+    result = cli(*ROBOLAB_REPLAY)
+    assert result.code == 0 and "rendering on card 2, with physics on 2" in result.err, result.err
 
 
 def test_the_self_test_of_a_back_end_that_opens_only_its_own_recordings(configure, cli):

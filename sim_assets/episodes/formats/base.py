@@ -60,6 +60,8 @@ class Format(ABC):
     """The simulator that replays it where no stage is described, if that is not `restoring_simulator`."""
     why_not_replayable: str | None = None
     """Why no back end can apply its actions, although its states can be restored."""
+    gripper_commands: tuple[float, float] = (1.0, -1.0)
+    """The last value of an action that opens a two-state gripper, and the one that closes it."""
     runs_demos_together: bool = False
     """Whether a file's demos were the parallel environments of one run."""
     settles_colour_order: bool = False

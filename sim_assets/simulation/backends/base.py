@@ -53,8 +53,8 @@ class Backend:
     """Its kind of profile, whose defaults are its default profile."""
     recorders: ClassVar[Mapping[str, str]] = {}
     """The simulators whose episodes go to it: the name in a recording, and the name for messages."""
-    version_prefix: ClassVar[str] = ""
-    """What the simulator's version must start with."""
+    version_prefix: ClassVar[str | tuple[str, ...]] = ""
+    """What the simulator's version must start with, or one of which."""
     revision: ClassVar[int] = 1
     """Raise it when the same input gives other pixels or states, so that what was made from them is redone."""
     noisy_kinds: ClassVar[tuple[str, ...]] = ()
@@ -75,6 +75,10 @@ class Backend:
     def worker_module(self) -> str:
         """The module whose `start()` returns the service: `worker`, beside the module of the class."""
         return f"{type(self).__module__.rpartition('.')[0]}.worker"
+
+    def unpackaged_version(self, folders: Sequence[str]) -> str | None:
+        """Returns the version of a simulator that pip did not install, from the folders of its package."""
+        return None
 
     def named_profiles(self) -> list[Profile]:
         return [self.profile()]

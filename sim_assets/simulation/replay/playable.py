@@ -20,6 +20,7 @@ from sim_assets.episodes.records import DamagedRecord, decode_record, encode_rec
 from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.motion import Motion, read_motion
 from sim_assets.simulation.recorded import demo_number
+from sim_assets.simulation.replay.gripper import with_gripper_commands
 from sim_assets.simulation.scenes.base import Scene, StoredScene
 from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets.simulation.states import States
@@ -143,7 +144,7 @@ def playable_demo(location: Location, states: States, stage: OwnStage) -> Playab
         targets = demo.rows(described.targets).astype(np.float32)
         num_envs = len(file["data"]) if format_named(location.format).runs_demos_together else 1
     return Playable(
-        states=states,
+        states=replace(states, scene=with_gripper_commands(stage, location, targets)),
         motion=replace(read_motion(location.path, demo_number(location)), actions=None),
         actions=targets,
         changes=[],

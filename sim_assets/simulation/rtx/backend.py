@@ -1,7 +1,7 @@
 """What a back end that needs NVIDIA's software and an RTX card checks before it starts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sim_assets.common.errors import BrokenEnvironment
@@ -12,6 +12,7 @@ from sim_assets.simulation.rtx.cards import given_card
 from sim_assets.simulation.worker.messages import KINDS
 
 _LICENCE_VARIABLE = "OMNI_KIT_ACCEPT_EULA"
+_YES = ("y", "yes", "1")
 _OLDEST_DRIVER = (550, 90, 7)
 
 
@@ -19,6 +20,11 @@ class RtxBackend(Backend):
     noisy_kinds = KINDS
     timeout_s = 1800  # the first start compiles its shaders
     note = "not yet run on RTX hardware"
+    revision = 2
+
+    def unpackaged_version(self, folders: Sequence[str]) -> str | None:
+        root = _archive_root(folders)
+        return None if root is None else _first_line(root / "VERSION").partition("+")[0] or None
 
     def require_consent(self, settings: Simulator, why: str) -> None:
         """For software that takes NVIDIA's licence as accepted without asking, as `why` says."""
@@ -28,12 +34,16 @@ class RtxBackend(Backend):
                 f"`simulators.{self.name}.accept_nvidia_licence: true`."
             )
 
-    def require_answered_licence(self, python: str) -> None:
-        """For Isaac Sim, which asks. This only reads the two places in which the user's own answer is kept."""
+    def require_answered_licence(self, python: str, settings: Simulator) -> None:
+        """For Isaac Sim. This only reads the places in which the user's own answer is kept."""
         folders = installed(self, python, ("isaacsim",)).folders
-        if any(Path(folder, "kit/EULA_ACCEPTED").is_file() for folder in folders):
+        if os.environ.get(_LICENCE_VARIABLE, "").lower() in _YES:
             return
-        if os.environ.get(_LICENCE_VARIABLE, "").lower() not in ("y", "yes", "1"):
+        if _archive_root(folders):
+            self.require_consent(settings, "Isaac Sim's python.sh starts without asking about NVIDIA's licence")
+            return
+        kits = [kit for folder in folders for kit in (Path(folder, "kit"), Path(folder).with_name("omni"))]
+        if not any(_first_line(kit / "EULA_ACCEPTED").lower() in _YES for kit in kits):
             raise BrokenEnvironment(
                 f"NVIDIA's Omniverse licence has not been accepted for {python}, and that decision is yours. "
                 f"To read it and answer, run: {python} -c 'import isaacsim'"
@@ -55,3 +65,16 @@ class RtxBackend(Backend):
             raise BrokenEnvironment(
                 f"The NVIDIA driver {card.driver} is too old for RTX rendering. Install 580.95.05 or later."
             )
+
+
+def _archive_root(folders: Sequence[str]) -> Path | None:
+    """Returns the folder with python.sh, if the package is that of Isaac Sim's zip or container."""
+    return next((Path(folder).parents[1] for folder in folders if folder.endswith("/python_packages/isaacsim")), None)
+
+
+def _first_line(path: Path) -> str:
+    """Returns "" for a file that cannot be read."""
+    try:
+        return path.read_text(errors="replace").partition("\n")[0].strip()
+    except OSError:
+        return ""

@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+from collections.abc import MutableMapping
 from dataclasses import dataclass, fields
 
+from sim_assets.common.errors import BrokenEnvironment
 from sim_assets.simulation.worker.messages import Renderer
 
 _NO_RAY_RECONSTRUCTION = ("8.0", "9.0")  # A100; H100 and H200
@@ -44,8 +46,24 @@ def given_card(visible: str | None) -> Card | None:
     return next((card for card in cards() if card.index == first or card.uuid.startswith(first)), None)
 
 
-def card_in_use() -> Renderer:
-    card = given_card(os.environ.get("CUDA_VISIBLE_DEVICES"))
+def take_card_for_kit(environment: MutableMapping[str, str]) -> Card:
+    """Returns the card that `environment` gives, and changes that so that Kit finds the card by its `index`.
+
+    Kit's renderer numbers all the machine's cards, whatever CUDA_VISIBLE_DEVICES says, while its physics numbers
+    the visible ones. OmniGibson and Isaac Lab give both one number, which is right only if no card is hidden.
+    """
+    card = given_card(environment.pop("CUDA_VISIBLE_DEVICES", None))
+    if card is None:
+        raise BrokenEnvironment("nvidia-smi no longer shows the card that was chosen. Check the driver.")
+    environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    return card
+
+
+def describe_card(card: Card | None) -> Renderer:
     if card is None:
         return Renderer(kind="gpu", gpu=None, device=None, driver=None)
     return Renderer(kind="gpu", gpu=card.name, device=card.name, driver=card.driver)
+
+
+def card_in_use() -> Renderer:
+    return describe_card(given_card(os.environ.get("CUDA_VISIBLE_DEVICES")))

@@ -3,7 +3,6 @@
 These can exit 0 after a failure and crash after a success, so only what they write decides.
 """
 
-import os
 import subprocess
 import sys
 from collections.abc import Generator, Mapping
@@ -26,7 +25,7 @@ def run_program(
     with subprocess.Popen(
         [sys.executable, "-u", *arguments],
         cwd=folder,
-        env={**os.environ, **environment},
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

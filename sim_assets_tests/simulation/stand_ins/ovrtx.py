@@ -1,100 +1,95 @@
-"""Both ovrtx and ovstage. A product gives no frame until it is warm, and a debug view is the camera's picture."""
+"""ovrtx 0.6. Paths are in github.com/NVIDIA-Omniverse/ovrtx at b9ae5f09.
 
-from collections import Counter
-from contextlib import nullcontext
+A motion view is white where the depth has changed, and any other view is the camera's picture.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
-from pxr import Gf, Usd, UsdGeom
 
-from sim_assets_tests.simulation.rasterising import coarse
+from sim_assets_tests.simulation.stand_ins.drawing import drawn
+from sim_assets_tests.simulation.stand_ins.gpus import visible_cards
 
-__all__ = [
-    "Device",
-    "PathDictionary",
-    "Renderer",
-    "RendererConfig",
-    "Scope",
-    "Stage",
-    "__version__",
-    "make_dltensor",
-    "numpy_to_dldatatype",
-    "population",
-]
-__version__ = "stand-in"
-RendererConfig, Device, Scope = dict, SimpleNamespace(CPU=0), SimpleNamespace(ALL=0)
-_DONE = SimpleNamespace(wait=lambda: None)
+__all__ = ["Device", "Renderer", "RendererConfig", "__version__"]
+__version__ = "0.6.0.1791947691"
+Device = SimpleNamespace(CPU=0)
+_CONVERGED = 40
+"""skills/warmup/SKILL.md: earlier frames are noisy."""
 
 
-def _open_usd(stage, path, ordinal):
-    stage.usd = Usd.Stage.Open(path)
-    assert not stage.usd.GetCompositionErrors() and UsdGeom.GetStageUpAxis(stage.usd) == "Z"
-    assert UsdGeom.GetStageMetersPerUnit(stage.usd) == 1
+@dataclass
+class RendererConfig:
+    """python/ovrtx/_src/types.py"""
 
-
-population = SimpleNamespace(open_usd=_open_usd)
-
-
-def numpy_to_dldatatype(dtype, lanes):
-    assert (dtype, lanes) == (np.float64, 16)
-
-
-def make_dltensor(array, dtype, shape, ndim):
-    return array
-
-
-def PathDictionary(stage):
-    return nullcontext(SimpleNamespace(create_path_list_from_strings=nullcontext, intern_token=str))
-
-
-class Stage:
-    query_from_path_list = nullcontext
-
-    def __init__(self, name):
-        self.floor, self.steps = 0, Counter()
-
-    def advance_write_floor(self, ordinal, scope):
-        self.floor = ordinal
-        return _DONE
-
-    def write_attribute(self, query, token, ordinal, tensors, is_array):
-        assert ordinal > self.floor and token == "omni:xform"
-        for path, matrix in zip(query, tensors, strict=True):
-            UsdGeom.Xformable(self.usd.GetPrimAtPath(path)).GetOrderedXformOps()[0].Set(Gf.Matrix4d(matrix.tolist()))
-        return _DONE
-
-    def destroy(self):
-        del self.usd
+    active_cuda_gpus: str | None = None
+    enable_crash_reporter: bool | None = None
 
 
 class Renderer:
+    """python/ovrtx/_src/renderer.py"""
+
     def __init__(self, config):
-        assert config["enable_crash_reporter"] is False
+        if os.environ.get("FAULT") == "no vulkan":
+            raise RuntimeError("Failed to create renderer")
+        assert config.enable_crash_reporter is False
+        # skills/renderer-creation/SKILL.md: these numbers follow CUDA_VISIBLE_DEVICES.
+        print("Stand-in started, rendering on card", visible_cards()[int(config.active_cuda_gpus)])
+        self._stage = None
 
     def attach_ovstage(self, stage):
-        self.stage = stage
+        if self._stage:
+            raise RuntimeError("A stage is attached already")
+        self._stage = stage
+        self._history = {}
+        self._draw = cache(lambda ordinal, camera, size: drawn(stage.usd, camera, size))
 
     def detach_ovstage(self):
-        del self.stage
+        if not self._stage:
+            raise RuntimeError("No stage is attached")
+        self._stage = None
 
-    def step(self, render_products, delta_time, ordinal):
-        (path,), usd = render_products, self.stage.usd
-        self.stage.steps[path] += 1
-        product = usd.GetPrimAtPath(path)
-
-        def mapped(name):
-            (camera,) = product.GetRelationship("camera").GetTargets()
-            depth, colour, _ = coarse(usd, camera, tuple(product.GetAttribute("resolution").Get())[::-1])
-            if name == "HdrColor":
-                assert product.GetAttribute("omni:rtx:debug:view:target").Get() == product.GetName()
-                colour = np.where(colour == 0, np.nan, colour / 128).astype(np.float16)
-            return depth[..., None].astype(np.float32) if name.startswith("Distance") else colour
-
-        variables = {
-            str(each): SimpleNamespace(map=lambda device, name=each.name: mapped(name))
-            for each in product.GetRelationship("orderedVars").GetTargets()
-        }
-        return {path: SimpleNamespace(frames=[SimpleNamespace(render_vars=variables)] * (self.stage.steps[path] > 2))}
+    def step(self, render_products, delta_time, *, ordinal=None):
+        if ordinal is None or ordinal > self._stage.floor:
+            raise RuntimeError("An ordinal that has been committed is required")
+        if delta_time < 0 or not render_products:
+            raise ValueError("A product and a time that is not negative are required")
+        # skills/stepping-and-rendering/SKILL.md: a product that is left out loses its history.
+        self._history = {path: self._history.get(path, []) for path in render_products}
+        return {path: SimpleNamespace(frames=[self._frame(path, ordinal)]) for path in render_products}
 
     def destroy(self):
-        assert not hasattr(self, "stage")
+        self._stage = None
+
+    def _frame(self, path, ordinal):
+        """Its outputs go by the whole path of their RenderVar."""
+        product = self._stage.usd.GetPrimAtPath(path)
+        (camera,) = product.GetRelationship("camera").GetTargets()
+        width, height = product.GetAttribute("resolution").Get()
+        history = self._history[path]
+        history.append(self._draw(ordinal, camera, (height, width)))
+        view = product.GetAttribute("omni:rtx:debug:view:target").Get()
+        output = partial(_output, view=view, history=history[-2:], age=len(history))
+        variables = {
+            str(variable): SimpleNamespace(map=lambda device, name=variable.name: output(name))
+            for variable in product.GetRelationship("orderedVars").GetTargets()
+        }
+        return SimpleNamespace(render_vars=variables)
+
+
+def _output(name, view, history, age):
+    """skills/camera-outputs-rt2/SKILL.md has the shapes, and examples/python/debug-views/main.py the NaN."""
+    depth, colour, _ = history[-1]
+    if name == "DistanceToImagePlaneSD":
+        return depth[..., None].astype(np.float32)
+    if name == "LdrColor":
+        noise = np.random.default_rng(age).integers(0, 1 + 2 * max(0, _CONVERGED - age), colour.shape)
+        return np.dstack([np.clip(colour + noise, 0, 255), np.full(depth.shape, 255)]).astype(np.uint8)
+    assert name == "HdrColor" and view
+    if view.startswith("targetMotion"):
+        values = np.dstack([depth != history[0][0]] * 3)
+    else:
+        values = np.where(colour == 0, np.nan, colour / 128)
+    return np.dstack([values, np.ones(depth.shape)]).astype(np.float16)

@@ -33,6 +33,7 @@ class RoboLabFormat(DemoFormat):
     has_restorable_states = True
     stage_simulator = ISAACLAB
     native_replayer = ROBOLAB
+    gripper_commands = (0.0, 1.0)
     runs_demos_together = True
 
     def recognises(self, survey: Survey) -> bool:

@@ -1,1 +1,1 @@
-"""Isaac Sim 6, on a USD stage."""
+"""Isaac Sim 5.0, 5.1 and 6.x, on a USD stage."""

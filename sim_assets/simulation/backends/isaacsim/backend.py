@@ -13,6 +13,7 @@ from sim_assets.simulation.draws import Draw
 from sim_assets.simulation.motion import read_motion
 from sim_assets.simulation.options import Simulator
 from sim_assets.simulation.recorded import NEEDS_STAGE, demo_number, source_episode_states
+from sim_assets.simulation.replay.gripper import require_stated_gripper
 from sim_assets.simulation.replay.stepping import ReplaysInWorker
 from sim_assets.simulation.rtx.backend import RtxBackend
 from sim_assets.simulation.rtx.profile import RtxProfile
@@ -25,13 +26,13 @@ from sim_assets.simulation.worker.messages import CommandStream, Document, Scrip
 class IsaacSim(RtxBackend, AdoptsThroughUsd, CanCollect, CanRender, ReplaysInWorker):
     name = "isaacsim"
     distributions = ("isaacsim",)
-    version_prefix = "6."
+    version_prefix = ("5.0.", "5.1.", "6.")
     profile = RtxProfile
     recorders = {"isaacsim": "Isaac Sim", "isaaclab": "Isaac Lab (Isaac Sim)"}
     driven_by = "commands"
 
     def require_ready(self, python: str, settings: Simulator, environment: Mapping[str, str]) -> None:
-        self.require_answered_licence(python)
+        self.require_answered_licence(python, settings)
         self.require_card(environment)
 
     def states_of(self, location: Location, stage: OwnStage | None) -> States:
@@ -58,6 +59,7 @@ class IsaacSim(RtxBackend, AdoptsThroughUsd, CanCollect, CanRender, ReplaysInWor
             raise SimAssetsError(
                 f"{draw.commands}: --commands needs joint states and targets, and a `robot` in the stage."
             )
+        require_stated_gripper(draw.scene, draw.commands, episode.action.values)
         script = draw.script
         script["commands"] = CommandStream(
             actions=episode.action.values.astype(np.float32),

@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from sim_assets.common.errors import InvalidEpisode, SimulationFailed
+from sim_assets.common.errors import InvalidEpisode, SimAssetsError, SimulationFailed
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanRender, Rendering
 from sim_assets.simulation.backends.maniguard.worker import PreviewService
@@ -21,7 +22,7 @@ from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets.simulation.self_test import LEAST_DEVIATION, Finding, Findings, moved_by, own_recording
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
-from sim_assets.simulation.worker.messages import RGB, Frames, LightMove, Opened, Runtime
+from sim_assets.simulation.worker.messages import RGB, Document, Frames, LightMove, Opened, Runtime
 
 _LEAST_CHANGE = 40
 """In levels, between two frames in which something has moved."""
@@ -42,7 +43,6 @@ class ManiGuard(RtxBackend, CanRender):
     distributions = ("maniguard",)
     profile = RtxProfile
     recorders = {"omnigibson": "OmniGibson"}
-    card_variables = ("OMNIGIBSON_GPU_ID",)
     kinds = (RGB,)
 
     def require_ready(self, python: str, settings: Simulator, environment: Mapping[str, str]) -> None:
@@ -63,9 +63,9 @@ class ManiGuard(RtxBackend, CanRender):
     ) -> Rendering:
         from sim_assets.episodes import videos  # every command loads this class, and few need PyAV
 
+        other_profile = _other_profile(states, profile)
         scratch = TemporaryDirectory()
         output = Path(scratch.name, "preview")
-        other_profile = None if profile.model_dump() == states.profile else profile.model_dump()
         episode = states.scene.located()["episode"]
         worker = simulators.worker(self)
         with worker.stream(PreviewService.preview, episode, list(observations), other_profile, str(output)) as stream:
@@ -105,4 +105,18 @@ class ManiGuard(RtxBackend, CanRender):
             runtime=rendering.opened["runtime"],
             not_blank=Finding(deviation > LEAST_DEVIATION, f"its deviation is {deviation:.0f} levels"),
             moves=moved_by(float(np.abs(first - later).max()), _LEAST_CHANGE),
+            pictures={"first": first.astype(np.uint8), "later": later.astype(np.uint8)},
         )
+
+
+def _other_profile(states: States, profile: Profile) -> Document | None:
+    """Returns what ManiGuard is given instead of the recorded profile, if anything. It renders all five cameras."""
+    for camera in profile.camera_keys:
+        if camera not in STANDARD_CAMERAS:
+            raise SimAssetsError(
+                f"{states.where}: ManiGuard has no camera `{camera}`. Choose among: {', '.join(STANDARD_CAMERAS)}."
+            )
+    recorded = states.profile or {}
+    if profile.model_dump() | {"camera_keys": recorded.get("camera_keys")} == recorded:
+        return None
+    return profile.model_dump() | {"camera_keys": list(STANDARD_CAMERAS)}

@@ -17,7 +17,7 @@ class OvrtxProfile(Profile):
 
     name: Name = "ovrtx"
     renderer: Literal["RealTimePathTracing"] = "RealTimePathTracing"
-    warmup_frames: Count = 2
+    warmup_frames: Count = 40
 
 
 class Ovrtx(RtxBackend, AdoptsThroughUsd, CanRender, CanView):

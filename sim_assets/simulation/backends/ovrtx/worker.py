@@ -4,13 +4,12 @@ import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import ovrtx
 import ovstage
 
-from sim_assets.common.errors import SimulationFailed
+from sim_assets.common.errors import BrokenEnvironment, SimulationFailed
 from sim_assets.simulation.rtx.cards import card_in_use
 from sim_assets.simulation.worker.messages import (
     DEPTH,
@@ -37,10 +36,15 @@ _EXTRA_SETTINGS = {
 }
 _EXTRA_OUTPUTS = {"stableId": ["StableIdSegmentation"]}
 _FRAME_S = 1 / 30
+_VIEW_WARMUP_FRAMES = 2
+"""A debug view has no samples to gather, and no textures to wait for."""
 
 
 def start() -> "OvrtxService":
-    return OvrtxService()
+    try:
+        return OvrtxService()
+    except RuntimeError as error:
+        raise BrokenEnvironment(f"ovrtx cannot start ({error}). Check the card, its driver and Vulkan.") from None
 
 
 def display_colours(values: np.ndarray) -> np.ndarray:
@@ -62,6 +66,8 @@ def _product(name: str, camera: str, size: list[int], outputs: list[str], view: 
 
 
 class OvrtxService:
+    crashes = (RuntimeError,)  # how both packages report a failure
+
     def __init__(self) -> None:
         config = ovrtx.RendererConfig(active_cuda_gpus="0", enable_crash_reporter=False)
         self._renderer = ovrtx.Renderer(config=config)
@@ -82,10 +88,8 @@ class OvrtxService:
         ):
             for snapshot in snapshots:
                 self._move(snapshot)
-                frames = {
-                    name: self._step(product, [_LDR, _DISTANCE], self._profile["warmup_frames"] + 1)
-                    for name, product in products.items()
-                }
+                shown = self._step(list(products.values()), [_LDR, _DISTANCE], self._profile["warmup_frames"] + 1)
+                frames = dict(zip(products, shown, strict=True))
                 found = {
                     RGB: {name: colour[..., :3] for name, (colour, _) in frames.items()},
                     DEPTH: {name: depth.reshape(size) for name, (_, depth) in frames.items()},
@@ -99,16 +103,15 @@ class OvrtxService:
         outputs = {view: [_LDR, _VIEW, *_EXTRA_OUTPUTS.get(view, ())] for view in views}
         moving = [view for view in views if view in MOTION_VIEWS]
         with self._loaded([_product(view, camera, size, outputs[view], view) for view in views]):
-            for frame, snapshot in enumerate(snapshots if moving else snapshots[:1]):
-                self._move(snapshot)
-                # Each product has a history of its own, and so needs its own warm-up.
-                shown = moving if frame else sorted(views, key=lambda view: view in moving)
-                steps = 1 if frame else self._profile["warmup_frames"] + 1
-                for view in shown:
-                    (values,) = self._step(view, [_VIEW], steps)
-                    yield ViewPicture(
-                        view=view, frame=frame, picture=display_colours(values), legend="ovrtx's own colours"
-                    )
+            self._move(snapshots[0])
+            for view in views:
+                if view not in moving:
+                    yield from self._pictures([view], 0, _VIEW_WARMUP_FRAMES + 1)
+            if moving:
+                yield from self._pictures(moving, 0, _VIEW_WARMUP_FRAMES + 1)
+                for frame, snapshot in enumerate(snapshots[1:], 1):
+                    self._move(snapshot)
+                    yield from self._pictures(moving, frame, 1)
         return {"unavailable": {}}
 
     def close(self) -> None:
@@ -151,11 +154,20 @@ class OvrtxService:
         ).wait()
         self._stage.advance_write_floor(self._ordinal, ovstage.Scope.ALL).wait()
 
-    def _step(self, product: str, outputs: list[str], count: int) -> list[Any]:
-        path = f"/Render/{product}"
+    def _pictures(self, views: list[str], frame: int, steps: int) -> Iterator[ViewPicture]:
+        for view, (values,) in zip(views, self._step(views, [_VIEW], steps), strict=True):
+            yield ViewPicture(view=view, frame=frame, picture=display_colours(values), legend="ovrtx's own colours")
+
+    def _step(self, products: list[str], outputs: list[str], count: int) -> list[list[np.ndarray]]:
+        """Returns the outputs of each product. They step together, since one that is left out loses its history."""
+        paths = [f"/Render/{product}" for product in products]
         for _ in range(count):
-            result = self._renderer.step(render_products={path}, delta_time=_FRAME_S, ordinal=self._ordinal)
-        if not result[path].frames:
-            raise SimulationFailed(f"ovrtx gave no frame of {path}. Check its log.")
-        variables = result[path].frames[0].render_vars
-        return [np.from_dlpack(variables[f"{path}/{output}"].map(device=ovrtx.Device.CPU)).copy() for output in outputs]
+            result = self._renderer.step(render_products=set(paths), delta_time=_FRAME_S, ordinal=self._ordinal)
+        arrays = []
+        for path in paths:
+            if not result[path].frames:
+                raise SimulationFailed(f"ovrtx gave no frame of {path}. Check its log.")
+            variables = result[path].frames[0].render_vars
+            mappings = (variables[f"{path}/{output}"].map(device=ovrtx.Device.CPU) for output in outputs)
+            arrays.append([np.from_dlpack(mapping).copy() for mapping in mappings])
+        return arrays

@@ -20,7 +20,7 @@ from sim_assets.episodes.formats.source.manifest import is_plain_name
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import CanReplay
 from sim_assets.simulation.backends.robolab.worker import SCRIPT, ScriptService
-from sim_assets.simulation.motion import read_motion
+from sim_assets.simulation.motion import Motion, read_motion
 from sim_assets.simulation.options import Simulator
 from sim_assets.simulation.recorded import demo_number
 from sim_assets.simulation.replay.options import ReplayOptions
@@ -31,6 +31,7 @@ from sim_assets.simulation.self_test import Findings, moved_by, own_recording
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.worker.messages import Outcome, Runtime
 
+_BLOCK_STEPS = 500
 _LEAST_CHANGE = 0.01
 """Of a position that has moved."""
 
@@ -44,7 +45,7 @@ class RoboLab(RtxBackend, CanReplay):
     def require_ready(self, python: str, settings: Simulator, environment: Mapping[str, str]) -> None:
         if settings.checkout is None or not Path(settings.checkout, SCRIPT).is_file():
             raise BrokenEnvironment(f"`simulators.{self.name}.checkout` must name RoboLab's folder, with {SCRIPT}.")
-        self.require_answered_licence(python)
+        self.require_answered_licence(python, settings)
         self.require_card(environment)
 
     def replay(
@@ -69,27 +70,39 @@ class RoboLab(RtxBackend, CanReplay):
         of_this_task = [result for result in ended["results"] if result.get("env_name") == location.path.parent.name]
         result = (of_this_task or ended["results"])[0]
         recording = f"{result['env_name']}/run_{number}.hdf5"
+        video = f"video_{number}.mp4" if options.num_envs == 1 else f"video_{number}_env0.mp4"
+        has_ended = result.get("success") is not None
         try:
             replayed = read_motion(folder / recording, 0)
             packages = _packages(folder / recording)
         except SimAssetsError as error:
-            raise SimulationFailed(f"RoboLab's replay left no readable recording: {error}") from None
+            if has_ended:
+                raise SimulationFailed(f"RoboLab's replay left no readable recording: {error}") from None
+            replayed = Motion(str(folder / recording), {})
+            packages = {}
 
+        warnings = []
+        if not has_ended:
+            warnings.append(
+                "The task never ended in the replay, so it counts as a failure. RoboLab keeps the states of such a "
+                f"replay only in whole blocks of {_BLOCK_STEPS} steps, here {replayed.steps} steps."
+            )
         env_config = location.path.with_name(ENV_CONFIG)
-        is_in_effect = env_config.is_file() and options.env_config == "recorded"
+        if not env_config.is_file() or options.env_config != "recorded":
+            warnings.append(f"{env_config} is missing or ignored.")
         return Played(
             episode=str(location),
             recording=recording,
-            video=f"{result['env_name']}/video_{number}.mp4",
+            video=f"{result['env_name']}/{video}",
             recorded=recorded,
             replayed=replayed,
             recorded_success=None if success is None else bool(success),
-            outcome=Outcome(success=result.get("success"), subtasks={}, hazards=[]),
+            outcome=Outcome(success=bool(result.get("success")), subtasks={}, hazards=[]),
             runtime=Runtime(simulator="isaacsim", packages=packages, renderer=ended["renderer"]),
             recorded_runtime={"packages": _packages(location.path)},
             recorded_envs=recorded_envs,
             env_config=EnvConfigUse(mode=options.env_config),
-            warnings=[] if is_in_effect else [f"{env_config} is missing or ignored."],
+            warnings=warnings,
         )
 
     def self_test(self, simulators: Simulators, episode: Path | None) -> Findings:
@@ -98,6 +111,8 @@ class RoboLab(RtxBackend, CanReplay):
             folder = Path(scratch, "replay")
             folder.mkdir()
             played = self.replay(location, folder, ReplayOptions(), simulators, silent)
+        if not played.replayed.steps:
+            raise SimulationFailed(f"{location}: {played.warnings[0]} Name an episode that succeeded.")
         positions = [rows for name, rows in played.replayed.fields.items() if "velocity" not in name]
         change = max((float(np.ptp(rows, axis=0).max()) for rows in positions), default=0)
         return Findings(runtime=played.runtime, moves=moved_by(change, _LEAST_CHANGE))

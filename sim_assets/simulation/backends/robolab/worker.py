@@ -1,6 +1,8 @@
 """Runs RoboLab's replay script."""
 
+import importlib.util
 import json
+import os
 import shutil
 import tempfile
 import uuid
@@ -9,7 +11,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from sim_assets.common.errors import SimulationFailed
-from sim_assets.simulation.rtx.cards import card_in_use
+from sim_assets.simulation.rtx.cards import describe_card, take_card_for_kit
 from sim_assets.simulation.rtx.programs import run_program
 from sim_assets.simulation.worker.messages import Document, Renderer
 
@@ -27,6 +29,8 @@ class ScriptService:
         self, checkout: str, recording: str, task: str, number: int, flags: list[str], output: str
     ) -> Generator[None, None, Replayed]:
         """Replays demo `number`, and moves what RoboLab wrote to the new folder `output`."""
+        environment = dict(os.environ)
+        card = take_card_for_kit(environment)
         with tempfile.TemporaryDirectory() as scratch:
             # RoboLab appends to the results of an earlier replay from a folder of the same name.
             folder = Path(scratch, f"sim_assets_{uuid.uuid4().hex[:12]}")
@@ -34,14 +38,21 @@ class ScriptService:
             (folder / task).symlink_to(Path(recording).parent)
             arguments = [SCRIPT, "--task", task, "--recorded-data-folder", str(folder)]
             arguments += ["--file", Path(recording).name, "--episode", str(number), "--headless", *flags]
-            ending = yield from run_program(arguments, checkout, {})
-        written = Path(checkout, "output", f"playback_{folder.name}_{task}")
+            arguments += ["--device", f"cuda:{card.index}"]
+            ending = yield from run_program(arguments, checkout, environment)
+        written = _package_root(checkout) / "output" / f"playback_{folder.name}_{task}"
         if written.is_dir():
             shutil.move(written, output)
         results = _results(Path(output, "episode_results.jsonl"), number)
         if ending.reported_error or not results:
             raise SimulationFailed(f"RoboLab's replay left no result. {ending.description}")
-        return Replayed(results=results, renderer=card_in_use())
+        return Replayed(results=results, renderer=describe_card(card))
+
+
+def _package_root(checkout: str) -> Path:
+    """RoboLab writes beside the package that the interpreter has, which need not be the checkout's."""
+    spec = importlib.util.find_spec("robolab")
+    return Path(spec.origin).parents[1] if spec and spec.origin else Path(checkout)
 
 
 def _results(path: Path, number: int) -> list[Document]:

@@ -1,31 +1,55 @@
 """The articulations and rigid objects of an open Isaac Sim stage, under RoboLab's field names."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import omni.physx
 from isaacsim.core.experimental.prims import Articulation, RigidPrim
-from isaacsim.core.experimental.utils import app
-from isaacsim.core.rendering_manager import RenderingManager
 from isaacsim.core.simulation_manager import SimulationManager
+from pxr import Usd, UsdGeom, UsdPhysics
 
-from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.errors import SimAssetsError, SimulationFailed
+from sim_assets.simulation.backends.isaacsim.worker.release import Release
 from sim_assets.simulation.worker.messages import Fields, StageMessage
+
+_SAME_PLACE_M = 1e-3
+_SAME_TURN = math.cos(0.01 / 2)
+"""The product of two quaternions that are 0.01 rad apart."""
 
 
 class Bodies:
     """Starts physics, which joint states need. Only `step` advances it."""
 
-    def __init__(self, scene: StageMessage) -> None:
-        SimulationManager.setup_simulation(dt=1 / scene["physics_hz"], device="cpu")
+    def __init__(self, release: Release, stage: Any, scene: StageMessage) -> None:
+        self._release = release
+        self._stage = stage
         self._where = scene["where"]
+        self._step_s: float | None = None
+        self.set_step(1 / scene["physics_hz"])
         self._articulations = {
             f"articulation/{name}": Articulation(path) for name, path in scene["articulations"].items()
         }
         self._objects = {f"rigid_object/{name}": RigidPrim(path) for name, path in scene["objects"].items()}
-        app.play()
-        RenderingManager.render()
-        SimulationManager.initialize_physics()
+        roots = [*scene["articulations"].values(), *scene["objects"].values()]
+        parts = (prim for root in roots for prim in Usd.PrimRange(stage.GetPrimAtPath(root)))
+        self._parts = {prim: RigidPrim(str(prim.GetPath())) for prim in parts if prim.HasAPI(UsdPhysics.RigidBodyAPI)}
+        release.start_physics()
+
+    def set_step(self, step_s: float) -> None:
+        """Refuses a step that PhysX cannot take: it keeps a whole number of them a second."""
+        if step_s == self._step_s:
+            return
+        self._step_s = step_s
+        # Its rate is rounded down, and 1 / (1 / 93) is just under 93.
+        self._release.set_up_physics(self._stage, math.nextafter(step_s, 0))
+        actual = SimulationManager.get_physics_dt()
+        if not math.isclose(actual, step_s, rel_tol=1e-4):
+            raise SimAssetsError(
+                f"{self._where}: Isaac Sim steps by {actual:g} s where {step_s:g} s was asked for. "
+                "Make `physics_hz`, and 1 / `sim.dt` in env_cfg.json, a whole number."
+            )
 
     @property
     def robot(self) -> Articulation:
@@ -70,17 +94,33 @@ class Bodies:
 
     def step(self, joints: list[int], targets: np.ndarray, ticks: int) -> None:
         self.robot.set_dof_position_targets(targets[None], dof_indices=joints)
-        SimulationManager.step(steps=ticks)
+        self._release.step_physics(ticks)
         self._show()
 
     def close(self) -> None:
-        app.stop()
+        self._release.stop_physics()
 
     def _all(self) -> dict[str, Articulation | RigidPrim]:
         return {**self._articulations, **self._objects}
 
     def _show(self) -> None:
-        """Moves the links to their joints, and writes all poses to the stage that is rendered."""
-        if view := SimulationManager.get_physics_simulation_view():
-            view.update_articulations_kinematic()
-        omni.physx.get_physx_interface().update_transformations(False, True)
+        """Moves the links to their joints and writes all poses to the stage that is rendered, with no step.
+
+        NVIDIA's examples take a step for that, which would change the state. So the result is checked.
+        """
+        SimulationManager.get_physics_sim_view().update_articulations_kinematic()
+        omni.physx.get_physx_interface().update_transformations(
+            updateToFastCache=True, updateToUsd=True, updateVelocitiesToUsd=True, outputVelocitiesLocalSpace=False
+        )
+        transforms = UsdGeom.XformCache()
+        for prim, part in self._parts.items():
+            position, orientation = (values.numpy()[0] for values in part.get_world_poses())
+            shown = transforms.GetLocalToWorldTransform(prim).RemoveScaleShear()
+            rotation = shown.ExtractRotationQuat()
+            distance = np.linalg.norm(np.array(shown.ExtractTranslation()) - position)
+            likeness = abs(np.dot([rotation.GetReal(), *rotation.GetImaginary()], orientation))
+            if distance > _SAME_PLACE_M or likeness < _SAME_TURN:
+                raise SimulationFailed(
+                    f"{self._where}: Isaac Sim did not write the pose of {prim.GetPath()} to the stage, so a frame "
+                    "would show another state. If that body is kinematic, make it dynamic."
+                )

@@ -1,14 +1,13 @@
-"""Isaac Sim 6 behind the protocols for rendering, replaying and collecting."""
+"""Isaac Sim behind the protocols for rendering, replaying and collecting."""
 
 from collections.abc import Generator
 from contextlib import ExitStack, closing
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from isaacsim.core.experimental.utils import semantics
-from isaacsim.core.experimental.utils import stage as stages
+import omni.usd
 from isaacsim.core.simulation_manager import SimulationManager
+from isaacsim.core.version import get_version
 from isaacsim.simulation_app import SimulationApp
 from pxr import Gf, UsdGeom
 
@@ -16,7 +15,8 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.backends.isaacsim.worker.bodies import Bodies
 from sim_assets.simulation.backends.isaacsim.worker.cameras import Cameras
 from sim_assets.simulation.backends.isaacsim.worker.glass import glass_without_shadows
-from sim_assets.simulation.rtx.cards import card_in_use
+from sim_assets.simulation.backends.isaacsim.worker.labels import Labels
+from sim_assets.simulation.backends.isaacsim.worker.release import release_of
 from sim_assets.simulation.worker.messages import (
     RGB,
     AttemptItem,
@@ -31,6 +31,7 @@ from sim_assets.simulation.worker.messages import (
     Outcome,
     PlayedStep,
     Rendered,
+    Renderer,
     Script,
     Snapshot,
     StageMessage,
@@ -42,33 +43,33 @@ from sim_assets.simulation.worker.runtime import describe_runtime
 class IsaacSimService:
     _bodies: Bodies
 
-    def __init__(self, application: SimulationApp) -> None:
+    def __init__(self, application: SimulationApp, card: Renderer) -> None:
         self._application = application
         self._opened = ExitStack()
-        self._runtime = describe_runtime("isaacsim", {"isaacsim": version("isaacsim")}, card_in_use())
+        version = get_version()[0]
+        self._release = release_of(version)
+        self._runtime = describe_runtime("isaacsim", {"isaacsim": version}, card)
 
     def open(self, scene: StageMessage, profile: Document, moved_lights: list[LightMove]) -> Opened:
         self._opened.close()
-        opened, stage = stages.open_stage(scene["usd"])
-        if not opened or stage is None:
-            raise SimAssetsError(f"{scene['usd']}: Isaac Sim cannot open it. Check the file and what it refers to.")
-        while stages.is_stage_loading():
-            self._application.update()
-        self._application.reset_render_settings()
         self._scene = scene
-        self._stage = stage
-        for path, label in scene["labels"].items():
-            semantics.add_labels(path, labels=label, taxonomy="class")
-        labels = list(dict.fromkeys(["BACKGROUND", "UNLABELLED", *scene["labels"].values()]))
+        self._stage = stage = self._load(scene["usd"])
+        labels = Labels(self._release, stage, scene["labels"])
         glass = []
         if profile["glass_shadows"] == "exclude_omniglass":
             glass = self._opened.enter_context(glass_without_shadows(stage))
-        if scene["articulations"] or scene["objects"]:
-            self._bodies = self._opened.enter_context(closing(Bodies(scene)))
         prims = {name: scene["cameras"][name] for name in profile["camera_keys"]}
-        self._cameras = self._opened.enter_context(closing(Cameras(stage, prims, profile, labels)))
-        settings = self._cameras.settings | {"material_overrides": glass, "method": "counted deliveries"}
-        return Opened(runtime={**self._runtime, "render_settings": settings}, changes=[], labels=labels)
+        self._cameras = self._opened.enter_context(closing(Cameras(self._release, stage, prims, profile, labels)))
+        self._application.update()  # before physics starts, which an update may step
+        settings = {
+            "requested": self._cameras.requested,
+            "actual": self._cameras.read_back(),
+            "material_overrides": glass,
+            "method": "subframes",
+        }
+        if scene["articulations"] or scene["objects"]:
+            self._bodies = self._opened.enter_context(closing(Bodies(self._release, stage, scene)))
+        return Opened(runtime={**self._runtime, "render_settings": settings}, changes=[], labels=labels.names)
 
     def render(self, snapshots: list[Snapshot], kinds: list[str]) -> Generator[Frames, None, Rendered]:
         before = SimulationManager.get_num_physics_steps()
@@ -89,7 +90,7 @@ class IsaacSimService:
     def play(
         self, configuration: Document, actions: np.ndarray, changes: list[Any], subtasks: bool
     ) -> Generator[PlayedStep, None, Outcome]:
-        SimulationManager.set_physics_dt(configuration["sim"]["dt"])
+        self._bodies.set_step(configuration["sim"]["dt"])
         joints, targets = self._targets(actions)
         for step in range(len(actions) + 1):
             if step:
@@ -138,6 +139,17 @@ class IsaacSimService:
         self._opened.close()
         self._application.close(wait_for_replicator=False)
 
+    def _load(self, path: str) -> Any:
+        context = omni.usd.get_context()
+        if not context.open_stage(path):
+            raise SimAssetsError(f"{path}: Isaac Sim cannot open it. Check the file and what it refers to.")
+        for _ in range(2):  # only then has it begun to load
+            self._application.update()
+        while context.get_stage_loading_status()[2]:
+            self._application.update()
+        self._application.reset_render_settings()
+        return context.get_stage()
+
     def _configuration(self, action_hz: float, instruction: str) -> Document:
         ticks = self._scene["physics_hz"] / action_hz
         if ticks != round(ticks):
@@ -162,7 +174,8 @@ class IsaacSimService:
             )
         if not gripper:
             return self._bodies.joint_indices(names), actions
-        opened = np.abs(actions[:, -1:] - gripper["open_command"]) < np.abs(actions[:, -1:] - gripper["close_command"])
+        commands = actions[:, -1:]
+        opened = np.abs(commands - gripper["open_command"]) <= np.abs(commands - gripper["close_command"])
         fingers = np.where(opened, float(gripper["open"]), float(gripper["closed"])).repeat(
             len(gripper["joints"]), axis=1
         )
@@ -190,7 +203,7 @@ class IsaacSimService:
             "objects": {"pose_world": np.stack(poses)} if poses else {},
             "metadata": {
                 "camera_metadata": self._cameras.calibration(),
-                "render_metadata": {"renderer": "RaytracedLighting"},
+                "render_metadata": {"renderer": self._cameras.requested["/rtx/rendermode"]},
             },
             "snapshot": {"fields": fields},
         }
