@@ -12,7 +12,7 @@ import numpy as np
 from sim_assets.common.names import natural_key
 from sim_assets.common.stored import REPEATS
 from sim_assets.qa.captures import Capture, read_capture
-from sim_assets.qa.kinds import FAMILY_OF, Family, FrameNumber
+from sim_assets.qa.kinds import FAMILY_OF, RGB, Family, FrameNumber
 from sim_assets.qa.loading import Loaded, NotComparable, load, through_jpeg, without_alpha
 from sim_assets.qa.schema import Finding
 
@@ -120,13 +120,17 @@ class Comparison:
         return comparison.with_repeats(stored_repeats(golden.root))
 
     def with_repeats(self, repeats: Sequence[Capture]) -> "Comparison":
-        """The same, with these as further repeats of the golden."""
+        """The same, with these as further repeats of the golden. One may leave out any kind but `rgb` altogether."""
         pairs = self.pairs
         for repeat in repeats:
             title = f"{REPEATS}/{repeat.root.name}" if repeat.root.parent.name == REPEATS else str(repeat.root)
             numbers = {key: sorted(series.files) for key, series in repeat.series.items()}
+            kinds = {RGB, *(kind for _, kind in repeat.series)}
             extended = []
             for pair in pairs:
+                if pair.kind not in kinds:
+                    extended.append(pair)
+                    continue
                 number = _partner(pair.frame, numbers.get((pair.camera, pair.kind), []))
                 loader = None
                 if number is not None:

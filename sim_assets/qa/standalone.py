@@ -182,13 +182,18 @@ def _with_repeats(comparison: Comparison, folders: Sequence[Path | str]) -> Comp
     for repeat in repeats:
         if repeat.root == comparison.capture.root:
             raise SimAssetsError(f"{repeat.root}: is the capture itself. Give --repeat another render of the golden.")
+        before = _repeated_frames(comparison)
         comparison = comparison.with_repeats([repeat])
-        if not any(pair.repeats[-1].load for pair in comparison.pairs if pair.golden):
+        if _repeated_frames(comparison) == before:
             raise SimAssetsError(
                 f"{repeat.root}: has none of the golden's frames. "
                 "Give --repeat a render with the golden's cameras, kinds and frame numbers."
             )
     return comparison
+
+
+def _repeated_frames(comparison: Comparison) -> int:
+    return sum(repeat.load is not None for pair in comparison.pairs if pair.golden for repeat in pair.repeats)
 
 
 def _report_files(report: Path, junit: Path | None) -> ReportFiles:

@@ -43,8 +43,10 @@ def test_another_seed_passes_and_a_moved_light_fails(cli):
         for asset in () if foreseen["collected_episodes"] else ("state_renders", "qa_reports"):
             assert done["redone"].get(asset, 0) == foreseen[asset]
         report = json.loads((HOME / "qa" / EPISODE / "qa_report.json").read_text())
+        assert report.get("noise", {}).get("unused", []) == []
         return done["episodes"][0]["qa"]["outcome"], report["config"]["golden"]
 
+    assert run(0) == ("passed", "the recording")
     assert run(1, repeats=0) == ("failed", "the recording") and not (RENDER / ".repeats").exists()
     assert run(1, moved_lights=MOVED_LIGHT) == ("failed", "the recording")
     assert run(1) == ("passed", "the recording")
