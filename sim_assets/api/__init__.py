@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sim_assets.api.demos import qa_demos
     from sim_assets.api.evaluation import compare, evaluate
     from sim_assets.api.simulation import collect, debug_views, drift, render, replay
     from sim_assets.common.errors import EpisodeProblem, SimAssetsError
@@ -42,6 +43,7 @@ __all__ = [
     "promote_golden",
     "publish",
     "qa",
+    "qa_demos",
     "read_episode",
     "render",
     "replay",
@@ -68,6 +70,7 @@ _MODULES = {
     "promote_golden": "sim_assets.stages.graph.promoting",
     "publish": "sim_assets.stages.graph.publishing",
     "qa": "sim_assets.qa.standalone",
+    "qa_demos": "sim_assets.api.demos",
     "read_episode": "sim_assets.episodes.formats",
     "render": "sim_assets.api.simulation",
     "replay": "sim_assets.api.simulation",

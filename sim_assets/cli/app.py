@@ -56,6 +56,7 @@ _COMMANDS: list[Callable[..., None]] = [
     evaluation.evaluate,
     evaluation.compare,
     qa.qa,
+    qa.qa_demos,
     qa.diff_gifs,
     doctor.to_usd,
     doctor.doctor,

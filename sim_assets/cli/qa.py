@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sim_assets.cli.console import AsJson, complain, finish, print_json, progress_bar, say
+from sim_assets.cli.simulation import AssetDirs, Demo, Python, Timeout, api_arguments
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import counted
 from sim_assets.qa.outline import describe_comparison, describe_gaps, describe_setting
@@ -50,13 +51,51 @@ def qa(
             max_local_difference=max_local_difference,
             progress=progress,
         )
-    for sentence in describe_gaps(report):
-        complain(f"warning: {sentence[0].lower()}{sentence[1:]}")
+    _warn_of_gaps(report)
     if as_json:
         print_json(report)
     else:
         _print_report(report)
     finish(report["verdict"] == Verdict.PASS)
+
+
+def qa_demos(
+    path: Annotated[Path, typer.Argument(help="A file of robosuite, robomimic or LIBERO demos, or a folder of them.")],
+    output: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder per demo.")] = Path("output/qa_demos"),
+    number: Demo = None,
+    demos: Annotated[int | None, typer.Option(min=1, help="How many of each file. Default: 5.")] = None,
+    samples: Annotated[int | None, typer.Option(min=1, help="States of each demo. Default: 8.")] = None,
+    max_mean_difference: Annotated[
+        float | None, typer.Option(help="Levels, over a frame or a surface. Default: 2.")
+    ] = None,
+    max_local_difference: Annotated[
+        float | None, typer.Option(help="Levels, in any 16 × 16 window. Default: 6.")
+    ] = None,
+    asset_dirs: AssetDirs = None,
+    python: Python = None,
+    timeout_s: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that today's simulator still draws demos as their stored pictures show them."""
+    arguments = api_arguments(locals())
+    from sim_assets import api
+
+    with progress_bar() as progress:
+        result = api.qa_demos(**arguments, progress=progress)
+    for reason in result.skipped:
+        complain(f"warning: not compared: {reason}")
+    for report in result.reports:
+        _warn_of_gaps(report)
+        if not as_json:
+            _print_report(report)
+    if as_json:
+        print_json(result)
+    finish(all(report["verdict"] == Verdict.PASS for report in result.reports))
+
+
+def _warn_of_gaps(report: Report) -> None:
+    for sentence in describe_gaps(report):
+        complain(f"warning: {sentence[0].lower()}{sentence[1:]}")
 
 
 def _print_report(report: Report) -> None:

@@ -43,6 +43,8 @@ def run_qa(
     if episode:
         tolerances = allowing_for_compression(tolerances, comparison.capture)
     report = build_report(comparison, tolerances, options.expected_frames, progress)
+    if comparison.own_judge:
+        report = comparison.own_judge.completed(report)
     drift_png = None
     if episode:
         report = with_episode(report, episode)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from sim_assets.qa.captures import Capture, read_capture
 from sim_assets.qa.kinds import FAMILY_OF, RGB, Family, FrameNumber
 from sim_assets.qa.loading import Loaded, NotComparable, load, through_jpeg, without_alpha
 from sim_assets.qa.schema import Finding
+
+if TYPE_CHECKING:
+    from sim_assets.qa.demos import DemoJudge
 
 _TIME_TOLERANCE_S = 0.01 + 1e-9
 
@@ -108,6 +111,8 @@ class Comparison:
     """None if the frames are judged by themselves."""
     why_alone: str | None = None
     """Why there is none, where a golden set might have been expected to give one."""
+    own_judge: "DemoJudge | None" = None
+    """For a reference that is not compared pixel for pixel."""
 
     @classmethod
     def alone(cls, capture: Capture, why: str | None = None) -> "Comparison":

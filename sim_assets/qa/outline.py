@@ -73,7 +73,19 @@ def describe_comparison(report: Report) -> str:
     if not compared:
         return f"Nothing was compared: no frame could be measured against {golden}."
     sentence = f"Compared {compared:,} of {counted(frames, 'frame')} with {golden}."
-    return " ".join(filter(None, (sentence, describe_noise(report))))
+    return " ".join(filter(None, (sentence, describe_noise(report), _describe_versions(report))))
+
+
+def _describe_versions(report: Report) -> str:
+    """Nothing, unless it is the report on a demo."""
+    if "versions" not in report:
+        return ""
+    recorded, today = report["versions"]["recorded"], report["versions"]["today"]
+    rows = [
+        f"{package} {recorded.get(package, 'not recorded')} then, {today.get(package, 'unknown')} today"
+        for package in recorded | today
+    ]
+    return f"Versions: {'; '.join(rows)}."
 
 
 def describe_gaps(report: Report) -> list[str]:
@@ -131,6 +143,8 @@ def _failure_reason(report: Report) -> str:
         reason = f"{failed} of {len(report['frame_metrics'])} frames failed. Likely cause: {causes}."
     else:
         reason = " ".join(report["failures"][:3])
+    if "versions" in report and report["causes"]:
+        reason += f" {report['causes'][0]['evidence']} {_describe_versions(report)}"
     if "hint" in report:
         reason += f" {report['hint']}"
     for row in report["settings_that_differ"][:_SETTINGS_IN_REASON]:

@@ -27,7 +27,8 @@ def build_report(
     """Reads and judges every frame. One that cannot be read fails the report, as does having no frame at all."""
     capture = comparison.capture
     reference = comparison.reference
-    entries, unused = judge_frames(comparison.pairs, tolerances, progress)
+    judge = comparison.own_judge.judge if comparison.own_judge else judge_frames
+    entries, unused = judge(comparison.pairs, tolerances, progress)
     allowed_ratio = 0 if reference else tolerances.max_frame_failure_ratio
 
     failures = _frame_failures(entries, allowed_ratio)

@@ -46,6 +46,7 @@ class Finding(StrEnum):
     COLOUR_RANGE = "colour_range"
     DETAIL_LOST = "detail_lost"
     ALIASING = "aliasing"
+    SURFACE_CHANGED = "surface_changed"
     # Across a run.
     ONE_CAMERA = "one_camera"
     CLUSTERED_FRAMES = "clustered_frames"
@@ -215,6 +216,8 @@ class Report(TypedDict):
     hint: NotRequired[str]
     """Only if the failures look like sampling noise that no repeat has shown."""
     episode: NotRequired[EpisodeParts]
+    versions: NotRequired[dict[str, dict[str, str]]]
+    """Of a demo: the packages as `recorded` and `today`."""
 
 
 def in_words(name: str) -> str:

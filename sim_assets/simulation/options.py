@@ -85,6 +85,7 @@ class Renders(Section):
     enabled: bool = True
     samples: Count = 8
     repeats: Annotated[Whole, Field(le=16)] = 3
+    demos: Whole = 5
     backend: Text | None = None
     profile: Text | None = None
     kinds: list[Kind] = ["rgb", "distance_to_image_plane", "semantic_segmentation"]

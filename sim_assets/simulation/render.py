@@ -16,6 +16,7 @@ from sim_assets.common.publish import require_replaceable, staged_directory
 from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.model import Location
+from sim_assets.qa.demo_facts import STORED
 from sim_assets.simulation.backends.base import CanPreviewScenes, CanRender, Rendering
 from sim_assets.simulation.backends.registry import able_to, all_backends, backend_named
 from sim_assets.simulation.motion import Motion
@@ -41,7 +42,7 @@ from sim_assets.simulation.worker.messages import (
 REPORT = "render_report.json"
 PREVIEW = "preview.mp4"
 FORMAT_VERSION = 1
-_FRAME_FILES = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt")
+_FRAME_FILES = (*(f"*/{kind}/{kind}_*" for kind in KINDS), "*/diff_*.gif", "*/diff_failed_frames.txt", f"{STORED}/*")
 _SAMPLE_FPS = 4
 _SCENE_FPS = 30
 _TALLEST_WHOLE_PREVIEW = 320

@@ -128,6 +128,7 @@ def _comparison(step: Step, rows: _Upstream, choice: Choice) -> Comparison:
     from sim_assets.episodes.formats.source.recording import Recording
     from sim_assets.qa import episodes
     from sim_assets.qa.captures import read_capture
+    from sim_assets.qa.demos import with_stored_pictures
     from sim_assets.qa.frames import Comparison
 
     home = step.home
@@ -140,6 +141,8 @@ def _comparison(step: Step, rows: _Upstream, choice: Choice) -> Comparison:
     capture = read_capture(folder_of(home, render))
     if choice.version:
         return episodes.with_golden(capture, read_capture(choice.version), f"golden set {choice.version.name}")
+    if of_demo := with_stored_pictures(capture):
+        return of_demo
     if not render.details.like_recording:
         return Comparison.alone(capture, choice.why_none)
     return episodes.with_recording(capture, Recording(unchanged_location(step, rows.source).path))

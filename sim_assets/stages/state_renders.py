@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from sim_assets.common.errors import NoSimulator
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import UnreadableText, read_json_object
@@ -14,7 +15,7 @@ from sim_assets.home.layout import Home
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.simulation.options import Rerender
 from sim_assets.stages import source_episodes
-from sim_assets.stages.base import previews
+from sim_assets.stages.base import demo_samples, previews
 from sim_assets.stages.base.checks import Check, rows_that_are
 from sim_assets.stages.base.jobs import CHECK_EPISODES, RENDER_IMAGES
 from sim_assets.stages.base.recordings import Recorded, unchanged_location
@@ -92,7 +93,11 @@ class StateRenders(SimulatingStage[Render]):
             return None
         wanted = source.details.rerender
         if wanted is None:
-            return self.skipped(source, source.details.unrenderable or "To render it, set `rerender` for its source.")
+            try:
+                inputs = demo_samples.sample_inputs(step, source, self.reads[0].manifest(step.home, step.partition))
+            except NoSimulator as error:
+                return self.skipped(source, str(error))
+            return Work(self.planned(source, inputs), partial(self._render_sample_of_demo, step, source))
         if source.outcome != Outcome.ACCEPTED:
             return self.passed_over(source, None)
         options = rerender_options(Rerender(cameras=wanted["cameras"], resolution=wanted["resolution"]))
@@ -100,12 +105,26 @@ class StateRenders(SimulatingStage[Render]):
         return Work(row, partial(self._render, step, source, options), rerender_workers(step.context.simulators))
 
     def _render(self, step: Step, source: Row[Recorded], options: RenderOptions, row: Row[Render]) -> Row[Render]:
-        from sim_assets.episodes.formats.source.reader import FORMAT
-        from sim_assets.qa.renderers import Drawing
         from sim_assets.simulation.render import render_episode
 
         folder = self.folder_for(step, row.key)
         report = render_episode(unchanged_location(step, source), folder, options, step.context.simulators)
+        return self._rendered(step, source, row, report)
+
+    def _render_sample_of_demo(self, step: Step, source: Row[Recorded], row: Row[Render]) -> Row[Render]:
+        from sim_assets.simulation.demo_samples import DemoOptions, render_demo_sample
+
+        is_bgr = source.details.options.get("colour_order") == "bgr"
+        options = DemoOptions(step.settings.renders.samples, source.details.cameras, is_bgr)
+        folder = self.folder_for(step, row.key)
+        report = render_demo_sample(unchanged_location(step, source), folder, options, step.context.simulators)
+        return self._rendered(step, source, row, report)
+
+    def _rendered(self, step: Step, source: Row[Recorded], row: Row[Render], report: RenderReport) -> Row[Render]:
+        from sim_assets.episodes.formats.source.reader import FORMAT
+        from sim_assets.qa.renderers import Drawing
+
+        folder = self.folder_for(step, row.key)
         observations = report["observations"]
         details = Render(
             renderer=report["runtime"]["renderer"],
@@ -119,6 +138,11 @@ class StateRenders(SimulatingStage[Render]):
             repeats=len(list(folder.glob(f"{REPEATS}/*"))),
         )
         return with_outputs(row, step.home, folder, Outcome.RENDERED, details)
+
+    def is_intact(self, step: Step, row: Row[Render]) -> bool:
+        if not super().is_intact(step, row):
+            return False
+        return row.folder is None or demo_samples.has_same_assets(folder_of(step.home, row))
 
     def foresee(self, step: Step, work: Work[Render], earlier: Row[Render] | None, row: Row[Render]) -> Row[Render]:
         source = source_episodes.STAGE.manifest(step.home, step.partition).index[row.key]

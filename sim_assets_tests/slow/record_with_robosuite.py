@@ -2,6 +2,7 @@
 
 Each of `panda` (which lifts a cube twice), `baxter` (two arms) and `omron` (a mobile base) gets robosuite's
 `demo.hdf5`, robomimic's `image.hdf5`, and `truth.npz`: what the simulator says of the last demo's steps.
+`libero` gets a demo that is collected and replayed as LIBERO's scripts do it.
 The last line printed is robosuite's folder.
 """
 
@@ -23,7 +24,7 @@ import robosuite
 from robosuite.controllers import load_composite_controller_config
 from robosuite.scripts.collect_human_demonstrations import gather_demonstrations_as_hdf5
 from robosuite.utils.camera_utils import get_camera_extrinsic_matrix, get_camera_intrinsic_matrix
-from robosuite.wrappers import DataCollectionWrapper
+from robosuite.wrappers import DataCollectionWrapper, VisualizationWrapper
 
 # robomimic imports these to train policies and to run older simulators. Its conversion calls none of them.
 UNUSED = ["mujoco_py", "torch", "torch.nn", "torch.nn.functional", "torch.optim", "robomimic.algo", "tensorboardX"]
@@ -98,6 +99,39 @@ def record(folder, task, robot, act, cameras, size, **settings):
     converted.unlink()
 
 
+def replay_as_libero(collected, folder):
+    """As LIBERO's `scripts/create_dataset.py`: it steps the actions again, and keeps what it sees after each.
+
+    The model is saved with the markers showing that a person steers by, which the pictures lack.
+    """
+    folder.mkdir()
+    with h5py.File(collected) as file:
+        settings = json.loads(file["data"].attrs["env_info"])
+        demo = file["data/demo_1"]
+        model, states, actions = demo.attrs["model_file"], demo["states"][()], demo["actions"][()]
+    environment = robosuite.make(**settings, camera_names=hand_and_table, camera_heights=84, camera_widths=[84, 63])
+    environment.reset_from_xml_string(model)
+    environment.sim.reset()
+    environment.sim.set_state_from_flattened(states[0])
+    environment.sim.forward()
+    seen = [environment.step(action)[0] for action in actions][5:]
+    environment.visualize(VisualizationWrapper(environment)._vis_settings)
+    names = {
+        "agentview_rgb": "agentview_image",
+        "eye_in_hand_rgb": "robot0_eye_in_hand_image",
+        "joint_states": "robot0_joint_pos",
+        "gripper_states": "robot0_gripper_qpos",
+    }
+    with h5py.File(folder / "lift_the_cube_demo.hdf5", "w") as file:
+        demo = file.create_group("data/demo_0")
+        file["data"].attrs["problem_info"] = json.dumps({"language_instruction": "lift the cube"})
+        file["data"].attrs["macros_image_convention"] = robosuite.macros.IMAGE_CONVENTION
+        file["data"].attrs["env_args"] = json.dumps({"type": 1, "env_name": "Lift", "env_kwargs": settings})
+        demo.attrs["model_file"] = environment.sim.model.get_xml()
+        demo.update(states=states[5:], actions=actions[5:])
+        demo.update({f"obs/{ours}": [step[theirs] for step in seen] for ours, theirs in names.items()})
+
+
 sys.modules.update({name: MagicMock() for name in UNUSED})
 sys.modules["egl_probe"] = SimpleNamespace(get_available_devices=list)
 root = Path(sys.argv[1])
@@ -107,4 +141,5 @@ record(
     root / "baxter", "TwoArmLift", "Baxter", move_everything, ["agentview"], (16, 24), env_configuration="single-robot"
 )
 record(root / "omron", "Lift", "PandaOmron", move_everything, hand_and_table, (48, 64), camera_segmentations="instance")
+replay_as_libero(root / "panda/demo.hdf5", root / "libero")
 print(Path(robosuite.__file__).parent)

@@ -1,6 +1,7 @@
 """Demos that robosuite's and robomimic's own scripts wrote: read, and rendered again by the built-in simulator."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 
 from sim_assets.api import ReadOptions, find_episodes, read_episode, trace
 from sim_assets.episodes.rotations import transforms_of_poses
+from sim_assets.qa.loading import through_jpeg
 from sim_assets_tests import readback
 from sim_assets_tests.factories import video_frames
 from sim_assets_tests.slow.processes import checked, environment_python
@@ -159,3 +161,46 @@ def test_a_raw_demo_gets_robosuites_pictures_and_variants_whose_cube_stays_red(r
         for frame, mask, (column, row, _) in zip(variant["frames"][camera][:2], masks, pixels, strict=False):
             assert mask[row, column] == labels["cube_main"]  # later the hand hides its middle
             assert frame[row, column, 0] > 1.3 * frame[row, column, 1:].max()
+
+
+def test_the_simulator_that_recorded_the_demos_still_matches_them(recorded, cli):
+    """LIBERO's are upside down, a row ahead, of two sizes, and lack the markers that its model shows."""
+    folder, _ = recorded
+    options = ("--python", environment_python("robosuite"), "--demos", 1, "--samples", 3, "--json")
+    result = cli("qa-demos", folder, *options)
+    assert result.code == 0 and len(result.json["skipped"]) == 3  # the raw demos
+    reports = {Path(report["output_dir"]).parts[-3]: report for report in result.json["reports"]}
+    assert reports.keys() == {"baxter", "libero", "omron", "panda"}
+    for report in reports.values():
+        assert report["summary"]["warnings"] == []
+        assert max(entry["checks"]["local_difference"] for entry in report["frame_metrics"]) <= 2
+    assert reports["panda"]["versions"] == {
+        "recorded": {"robosuite": "1.5.2"},
+        "today": {"robosuite": "1.5.2", "mujoco": "3.3.7"},
+    }
+
+
+def test_a_floor_that_has_darkened_by_three_percent_is_named_despite_compression(recorded, tmp_path, cli):
+    folder, _ = recorded
+    shutil.copy(folder / "panda/image.hdf5", "lift.hdf5")
+    with h5py.File("lift.hdf5", "r+") as file:
+        for demo in file["data"].values():
+            for camera in CAMERAS:
+                demo[f"obs/{camera}_image"][...] = [through_jpeg(frame, {}) for frame in demo[f"obs/{camera}_image"]]
+        darkened = file["data/demo_2"].attrs
+        darkened["model_file"] = darkened["model_file"].replace(
+            '<material name="floorplane"', '<material name="floorplane" rgba="0.97 0.97 0.97 1"'
+        )
+    (tmp_path / "sim-assets-home").mkdir()
+    settings = {
+        "sources": [{"path": "../lift.hdf5"}],
+        "renders": {"samples": 4},
+        "simulators": {"mujoco": {"python": str(environment_python("robosuite"))}},
+    }
+    (tmp_path / "sim-assets-home/sim_assets.yaml").write_text(json.dumps(settings))
+    result = cli("run")
+    assert result.code == 1 and "`floor` is" in result.out + result.err
+    same, darker = (json.loads(path.read_text()) for path in sorted(tmp_path.glob("*/qa/*/*/*/qa_report.json")))
+    assert (same["verdict"], darker["verdict"]) == ("PASS", "FAIL")
+    assert re.search(r"Today `floor` is \d\.\d levels \([234]%\) darker\.$", darker["causes"][0]["evidence"])
+    assert len(list(tmp_path.glob("*/diff_gifs/*/*/demo_2/agentview_image/rgb/diff_animation.gif"))) == 1

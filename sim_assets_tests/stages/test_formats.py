@@ -34,7 +34,7 @@ def test_a_mixed_nested_folder_gives_datasets_whose_pictures_and_numbers_agree(p
     write_raw(root, 5)
     record_episode(root / "evaluation/0123abcd", mark=6, manifest={"configuration": {"policy": "pi0"}})
     write_demos(root / "isaac.hdf5", {7: (6, True)}, camera=True)
-    platform.configure(sources=[{"path": str(platform.source), "fps": 20}], accept=ANY_OUTCOME)
+    platform.configure(sources=[{"path": str(platform.source), "fps": 20}], accept=ANY_OUTCOME, renders={"demos": 0})
     platform.update()
     assert platform.failed_checks() == set()
     for mark, family in enumerate(["lab run", "mimic.v2", "libero", "teleop", "jars", "evaluation", "isaac"], 1):

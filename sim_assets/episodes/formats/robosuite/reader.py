@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 
 from sim_assets.episodes import hdf5
-from sim_assets.episodes.formats.demos.alignment import Demo
+from sim_assets.episodes.formats.demos.alignment import Demo, Pictures
 from sim_assets.episodes.formats.demos.attributes import json_attribute, plain_attribute
 from sim_assets.episodes.formats.demos.files import DemoFormat, Survey
 from sim_assets.episodes.formats.demos.images import find_images
@@ -19,7 +19,7 @@ from sim_assets.episodes.formats.robosuite.model_file import NoModel, model_of, 
 from sim_assets.episodes.formats.robosuite.outcome import judge
 from sim_assets.episodes.formats.robosuite.skeleton import skeleton_of
 from sim_assets.episodes.formats.robosuite.state import state_of, usual_state
-from sim_assets.episodes.formats.robosuite.timing import find_timings
+from sim_assets.episodes.formats.robosuite.timing import Timings, find_timings
 from sim_assets.episodes.hdf5 import require
 from sim_assets.episodes.model import Episode, Location, ReadOptions, choose_rate
 
@@ -27,6 +27,8 @@ LIBERO = "libero"
 ROBOMIMIC = "robomimic"
 ROBOSUITE = "robosuite"
 SIMULATOR = "robosuite"
+FORMATS = (LIBERO, ROBOMIMIC, ROBOSUITE)
+STATES_FOLLOW_ACTIONS = "It cannot be rendered: its `states` follow each action."
 _MAX_MASK_BYTES = 64 << 20
 _OLD_ACTIONS = ("joint_velocities", "gripper_actuations")
 
@@ -77,19 +79,25 @@ def open_demo(file: h5py.File, location: Location, options: ReadOptions) -> Demo
     return Demo(file, location, options)
 
 
+def timed_pictures(demo: Demo, *, libero: bool) -> tuple[Timings, bool, list[Pictures]]:
+    """When the demo's datasets were taken, whether its pictures are stored upside down, and those pictures."""
+    data = demo.file["data"]
+    # LIBERO observes after each action. The scripts that regenerate it observe before, and write no attributes.
+    is_original_libero = libero and "problem_info" in data.attrs
+    is_known_writer = is_original_libero if libero else "env_args" in data.attrs or "env" in data.attrs
+    timings = find_timings(demo, usually_after=is_original_libero, is_known_writer=is_known_writer)
+    upside_down = libero and _is_upside_down(demo, is_original_libero)
+    return timings, upside_down, find_images(demo, after=timings.observations_after, upside_down=upside_down)
+
+
 def _read(demo: Demo, *, libero: bool) -> Episode:
     data = demo.file["data"]
     demo.require_declared_length()
     settings = environment.settings_of(data)
     outcome = judge(demo, settings, libero=libero)
     demo.success = outcome.success
-    # LIBERO observes after each action. The scripts that regenerate it observe before, and write no attributes.
-    is_original_libero = libero and "problem_info" in data.attrs
-    is_known_writer = is_original_libero if libero else "env_args" in data.attrs or "env" in data.attrs
-    timings = find_timings(demo, usually_after=is_original_libero, is_known_writer=is_known_writer)
+    timings, upside_down, pictures = timed_pictures(demo, libero=libero)
     chosen = demo.options.state or usual_state(demo)
-    upside_down = libero and _is_upside_down(demo, is_original_libero)
-    pictures = find_images(demo, after=timings.observations_after, upside_down=upside_down)
     views = Views(
         cameras=[view.camera for view in pictures],
         steps=demo.steps,
@@ -108,7 +116,7 @@ def _read(demo: Demo, *, libero: bool) -> Episode:
         scene = scene_digest(demo, model)
         states = hdf5.dataset(demo.group, "states")
         skeleton = skeleton_of(model, states.shape[1]) if states.ndim == 2 else None
-        unrenderable = "It cannot be rendered: its `states` follow each action." if timings.states_after else None
+        unrenderable = STATES_FOLLOW_ACTIONS if timings.states_after else None
 
     controller = environment.controller_of(settings)
     episode = demo.episode(

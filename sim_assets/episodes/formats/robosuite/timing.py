@@ -1,5 +1,6 @@
 """When a demo's observations and states were taken, checked against the joints that it holds twice."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import h5py
@@ -22,6 +23,8 @@ _MIN_ROWS = 3
 _LEAST_MOTION = 1e-5
 # As a share of one step's motion. LIBERO's observations come from a replay, which strays from `states`.
 _TOLERANCE = 0.2
+# Even a replay starts nearer than this. Joints that never do, as a mobile robot's, are in another order in `states`.
+_OTHER_JOINTS = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,33 +65,48 @@ def find_timings(demo: Demo, *, usually_after: bool, is_known_writer: bool) -> T
     return timings
 
 
+def strays(demo: Demo, lead: int) -> np.ndarray:
+    """How far the joints in each row of `obs` are from those in `states`, `lead` rows on. 0 if it has none."""
+    for observed, states in _joints_held_twice(demo):
+        distances = _distances(observed, np.roll(states, -lead, axis=0))
+        if distances.min() < _OTHER_JOINTS:
+            return distances
+    return np.zeros(demo.steps)
+
+
+def _joints_held_twice(demo: Demo) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Observed joints, with all of `states` in the same form."""
+    if not _is_table(demo, "states"):
+        return
+    for name, of_positions in _IN_STATES.items():
+        if _is_table(demo, f"obs/{name}"):
+            observed = demo.rows(f"obs/{name}").astype(np.float64)
+            states = of_positions(demo.rows("states", spare=1)[:, 1:].astype(np.float64))
+            if observed.shape[1] <= states.shape[1]:
+                yield observed, states
+
+
 def _lead_over_states(demo: Demo) -> int | None:
     """By how many rows `obs` is ahead: -1, 0 or 1. None if no joints that move are in both."""
-    if not _is_table(demo, "states"):
-        return None
-    for name, of_positions in _IN_STATES.items():
-        if not _is_table(demo, f"obs/{name}"):
-            continue
-        observed = demo.rows(f"obs/{name}").astype(np.float64)
-        states = of_positions(demo.rows("states", spare=1)[:, 1:].astype(np.float64))
+    for observed, states in _joints_held_twice(demo):
         rows = _moving_rows(observed)
-        width = observed.shape[1]
-        if len(rows) < _MIN_ROWS or width > states.shape[1]:
+        if len(rows) < _MIN_ROWS:
             continue
-        misfits = {lead: _misfit(observed[rows], states[rows + lead]) for lead in (-1, 0, 1)}
+        misfits = {lead: float(np.median(_distances(observed[rows], states[rows + lead]))) for lead in (-1, 0, 1)}
         best, second, _ = sorted(misfits, key=misfits.__getitem__)
         if misfits[best] < _TOLERANCE * misfits[second]:
             return best
     return None
 
 
-def _misfit(observed: np.ndarray, states: np.ndarray) -> float:
-    """The usual distance to the run of columns that comes closest."""
+def _distances(observed: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Each row's distance to the run of columns that usually comes closest."""
     runs = states.shape[1] - observed.shape[1] + 1
     distances = np.zeros((len(states), runs))
     for column in range(observed.shape[1]):
         distances += np.abs(states[:, column : column + runs] - observed[:, [column]])
-    return float(np.nan_to_num(np.median(distances, axis=0), nan=np.inf).min())
+    distances[np.isnan(distances)] = np.inf
+    return distances[:, np.median(distances, axis=0).argmin()]
 
 
 def _moving_rows(values: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.textfiles import read_bytes
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.formats import robosuite
@@ -119,7 +118,7 @@ class Mujoco(CanRollOut, CanVary, ReplaysInWorker, CanView, CanShareGeometry, Ca
             try:
                 scene = robosuite_scene(robosuite.model_of(file, location), str(location))
             except robosuite.NoModel as error:
-                raise SimAssetsError(f"{location}: {error}") from None
+                raise robosuite.NoModel(f"{location}: {error}") from None
             rows = demo.rows("states", spare=1)
             rate = robosuite.rate_of(demo, robosuite.settings_of(file["data"]))
         # All of robosuite's arenas have that camera.

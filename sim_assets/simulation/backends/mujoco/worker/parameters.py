@@ -20,12 +20,14 @@ def _choices(model: mujoco.MjModel) -> dict[str, list[int]]:
     """MuJoCo trusts these numbers, so a recording may hold only the values that are listed."""
     materials, textures, bodies = (list(range(-1, count)) for count in (model.nmat, model.ntex, model.nbody))
     modes = [int(mode) for mode in mujoco.mjtCamLight.__members__.values()]
+    # MuJoCo has had these since 3.3.3. LIBERO's users keep 3.3.2, which draws floors as its demos show them.
+    lights = mujoco.mjtLightType.__members__.values() if hasattr(mujoco, "mjtLightType") else []
     return {
         **dict.fromkeys(("geom_matid", "site_matid", "tendon_matid", "skin_matid"), materials),
         **dict.fromkeys(("mat_texid", "light_texid"), textures),
         **dict.fromkeys(("cam_targetbodyid", "light_targetbodyid"), bodies),
         **dict.fromkeys(("cam_mode", "light_mode"), modes),
-        "light_type": [int(kind) for kind in mujoco.mjtLightType.__members__.values()],
+        "light_type": [int(kind) for kind in lights],
         "geom_condim": [1, 3, 4, 6],
     }
 
