@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 WEIGHTS = "weights.pt"
 PREDICTED_STEPS = 8
-EXECUTED_STEPS = 4
+"""All are carried out. It sees no velocity, so asking it more often makes it stall at a pause, or overshoot."""
 _KEYPOINTS = 32
 _HIDDEN = 512
 
@@ -91,4 +91,4 @@ class Policy:
     @torch.inference_mode()
     def act(self, observation: dict[str, Any]) -> np.ndarray:
         pictures = {camera: torch.tensor(picture)[None] / 255 for camera, picture in observation["images"].items()}
-        return self._network(pictures, torch.tensor(observation["state"])[None])[0, :EXECUTED_STEPS].numpy()
+        return self._network(pictures, torch.tensor(observation["state"])[None])[0].numpy()
