@@ -123,7 +123,8 @@ def dataset_named(home: Home, name: str) -> Dataset:
 def items_of(dataset: Dataset, version: Path | None) -> list[Item]:
     """In the order of their names. What was left out is known only of the current version. Do not change the list."""
     is_current = version == dataset.versions.current()
-    return _items(dataset, version, is_current, _manifests_stamp(dataset))
+    state = _manifests_stamp(dataset) + stamp([version / lineage.LINEAGE] if version else [])
+    return _items(dataset, version, is_current, state)
 
 
 def nearest_duplicates(dataset: Dataset) -> dict[str, NearestDuplicate | None]:

@@ -1,8 +1,8 @@
 """What every page needs: its home, its query and its template."""
 
 import json
-from functools import partial
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
