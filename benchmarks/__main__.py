@@ -21,6 +21,7 @@ from benchmarks import (
     partitions,
     path_tracing,
     rendering,
+    reviewing,
     scale,
     small_pictures,
     visual,
@@ -53,6 +54,7 @@ _OF_ANY_SIZE = {
     "idle": partitions.idle,
     "packed": packed.packed,
     "recipe_memory": packed.recipe_memory,
+    "review": reviewing.review,
     "one_more_demo": growing_file.one_more_demo,
 }
 _LEARNING = "learning"

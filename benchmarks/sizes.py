@@ -11,6 +11,7 @@ class Sizes:
     idle_s: int
     watched_episodes: int
     grown_episodes: int
+    reviewed_episodes: int
     graph_episodes: int
     episodes_per_core: int
     dataset_episodes: int
@@ -32,6 +33,7 @@ FULL = Sizes(
     idle_s=300,
     watched_episodes=100_000,
     grown_episodes=10_000,
+    reviewed_episodes=20_000,
     graph_episodes=50,
     episodes_per_core=3,
     dataset_episodes=2000,
@@ -52,6 +54,7 @@ SMALL = Sizes(
     idle_s=45,
     watched_episodes=1000,
     grown_episodes=200,
+    reviewed_episodes=400,
     graph_episodes=3,
     episodes_per_core=1,
     dataset_episodes=200,

@@ -1,12 +1,12 @@
 """A home's datasets, and for each the episodes that are in it or were left out of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache, partial
-from itertools import groupby
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.names import natural_key
@@ -20,7 +20,7 @@ from sim_assets.home.settings import load_settings
 from sim_assets.review.files import output_path
 from sim_assets.review.pages import missing
 from sim_assets.stages import accepted_exports, action_replays, lerobot_datasets, source_episodes
-from sim_assets.stages.graph.status import Standing, Status
+from sim_assets.stages.graph.status import standing_of
 from sim_assets.stages.lerobot_datasets.records import Member
 from sim_assets.stages.lerobot_datasets.scoring import NearestDuplicate, Scores, scores_of
 
@@ -40,6 +40,15 @@ class Fate(StrEnum):
     INCOMPLETE = "incomplete"
     INVALID = "invalid"
     FAILED = "failed"
+
+
+_FATES = {
+    Outcome.ACCEPTED: Fate.WAITING,
+    Outcome.REJECTED: Fate.REJECTED,
+    Outcome.INCOMPLETE: Fate.INCOMPLETE,
+    Outcome.INVALID: Fate.INVALID,
+    Outcome.FAILED: Fate.FAILED,
+}
 
 
 @dataclass(frozen=True)
@@ -70,8 +79,7 @@ class Dataset:
         return found
 
 
-@dataclass(slots=True)
-class Item:
+class Item(NamedTuple):
     """An episode, or one variant of it."""
 
     address: str
@@ -123,13 +131,15 @@ def dataset_named(home: Home, name: str) -> Dataset:
 def items_of(dataset: Dataset, version: Path | None) -> list[Item]:
     """In the order of their names. What was left out is known only of the current version. Do not change the list."""
     is_current = version == dataset.versions.current()
-    state = _manifests_stamp(dataset) + stamp([version / lineage.LINEAGE] if version else [])
-    return _items(dataset, version, is_current, state)
+    files = [lerobot_datasets.STAGE.manifest_path(dataset.home, dataset.partition)]
+    if version:
+        files.append(version / lineage.LINEAGE)
+    return _items(dataset, version, is_current, _tasks_stamp(dataset.home, dataset.tasks) + stamp(files))
 
 
 def nearest_duplicates(dataset: Dataset) -> dict[str, NearestDuplicate | None]:
     """By address. Its cost grows with the square of a family's size, so it is no part of `items_of`."""
-    return _nearest_duplicates(dataset, _manifests_stamp(dataset))
+    return _nearest_duplicates(dataset, _tasks_stamp(dataset.home, dataset.tasks))
 
 
 def count_fates(items: list[Item]) -> dict[Fate, int]:
@@ -138,10 +148,9 @@ def count_fates(items: list[Item]) -> dict[Fate, int]:
     return {fate: counts[fate] for fate in Fate if counts[fate]}
 
 
-def _manifests_stamp(dataset: Dataset) -> str:
-    home = dataset.home
-    paths = [stage.manifest_path(home, task) for stage in _LISTED_FROM for task in dataset.tasks]
-    return stamp([*paths, lerobot_datasets.STAGE.manifest_path(home, dataset.partition)])
+def _tasks_stamp(home: Home, tasks: Iterable[Partition]) -> str:
+    """For the argument `state` below, by which a cache notices a change."""
+    return stamp(stage.manifest_path(home, task) for stage in _LISTED_FROM for task in tasks)
 
 
 @lru_cache(maxsize=2)
@@ -150,42 +159,66 @@ def _nearest_duplicates(dataset: Dataset, state: str) -> dict[str, NearestDuplic
     return {address: own["nearest_duplicate"] for address, own in scores.items()}
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _items(dataset: Dataset, version: Path | None, is_current: bool, state: str) -> list[Item]:
+    home = dataset.home
     entries = defaultdict(list)
     for entry in lineage.read_entries(version) if version else []:
         entries[entry.family, entry.task, entry.name, entry.episode_id].append(entry)
-    members = lerobot_datasets.STAGE.salvaged(dataset.home, dataset.partition).index
+    members = cache(lambda: lerobot_datasets.STAGE.salvaged(home, dataset.partition).index)
     items = []
-    for standing, scores, export in _recorded(dataset):
-        source = standing.source
-        details = source.details
-        task = str(standing.partition)
-        address = f"{task}/{source.key}"
-        name = source.name.encode(errors="backslashreplace").decode()  # as the lineage has it
-        item = partial(Item, address, task, name, details.episode_id, details.success, scores, export)
-        if own := entries.pop((*standing.partition, name, details.episode_id or ""), None):
-            items += [
-                item(Fate.INCLUDED, standing.reason, entry.prompt, entry.length, entry, entry.variant) for entry in own
-            ]
-        elif is_current and dataset.kind != "validation":
-            fate, reason = fate_outside(standing, members.get(address), dataset.name)
-            items.append(item(fate, reason, details.prompt, details.steps))
+    for task in dataset.tasks:
+        for item in _recorded(home, task, _tasks_stamp(home, [task])):
+            if own := entries.pop((*task, item.name, item.episode_id or ""), None):
+                items += [_included(item, entry) for entry in own]
+            elif is_current and dataset.kind != "validation":
+                is_decided = item.fate != Fate.WAITING
+                items.append(item if is_decided else _left_out(item, members().get(item.address), dataset.name))
     for own in entries.values():
-        items += map(_departed, own)
+        items += [_included(_departed(entry), entry) for entry in own]
     return items
 
 
-def _recorded(dataset: Dataset) -> Iterator[tuple[Standing, Scores | None, str | None]]:
-    """Each episode with its scores and its export's folder. It goes task by task, so each manifest is read once."""
-    home = dataset.home
-    status = Status(home, {task.family for task in dataset.tasks}, captures=False)
-    for task, standings in groupby(status.standings(), lambda standing: standing.partition):
-        scores = scores_of(home, [task], nearest=False)
-        folders = {row.key: row.folder for row in accepted_exports.STAGE.salvaged(home, task).rows}
-        for standing in standings:
-            key = standing.source.key
-            yield standing, scores.get(f"{task}/{key}"), folders.get(key)
+@lru_cache(maxsize=2048)
+def _recorded(home: Home, task: Partition, state: str) -> list[Item]:
+    """A task's episodes before any dataset has chosen among them. After an edit, only its task is read again."""
+    exports = accepted_exports.STAGE.salvaged(home, task).index
+    scores = scores_of(home, [task], nearest=False)
+    task_name = str(task)
+    items = []
+    for source in source_episodes.STAGE.salvaged(home, task).rows:
+        export = exports.get(source.key)
+        standing = standing_of(task, source, export, None)
+        address = f"{task_name}/{source.key}"
+        items.append(
+            Item(
+                address=address,
+                task=task_name,
+                name=source.name.encode(errors="backslashreplace").decode(),  # as the lineage has it
+                episode_id=source.details.episode_id,
+                success=source.details.success,
+                scores=scores.get(address),
+                export=export.folder if export else None,
+                fate=Fate.EXCLUDED if source.cause == Cause.EXCLUDED else _FATES[standing.state],
+                reason=standing.reason,
+                prompt=source.details.prompt,
+                length=source.details.steps,
+            )
+        )
+    return items
+
+
+def _included(item: Item, entry: lineage.Entry) -> Item:
+    return item._replace(fate=Fate.INCLUDED, prompt=entry.prompt, length=entry.length, entry=entry, variant=entry.variant)
+
+
+def _left_out(item: Item, member: Row[Member] | None, dataset: str) -> Item:
+    """Of an accepted episode. `member` is its row in the dataset's manifest."""
+    if member is None or (member.outcome == Outcome.INCLUDED and member.details.dataset == dataset):
+        return item._replace(reason=item.reason or "It is accepted, and no version has been built with it yet.")
+    if member.outcome == Outcome.INCLUDED:
+        return item._replace(fate=Fate.HELD_OUT, reason=f"It is in {member.details.dataset}.")
+    return item._replace(fate=_FATES.get(member.outcome, Fate.REJECTED), reason=member.reason)
 
 
 def _departed(entry: lineage.Entry) -> Item:
@@ -201,21 +234,4 @@ def _departed(entry: lineage.Entry) -> Item:
         reason="Its recording has been renamed, replaced or removed since this version was built.",
         prompt=entry.prompt,
         length=entry.length,
-        entry=entry,
-        variant=entry.variant,
     )
-
-
-def fate_outside(standing: Standing, member: Row[Member] | None, dataset: str) -> tuple[Fate, str | None]:
-    """Why an episode is not in that dataset. `member` is its row in the dataset's manifest."""
-    if standing.source.cause == Cause.EXCLUDED:
-        return Fate.EXCLUDED, standing.reason
-    if standing.state != Outcome.ACCEPTED:
-        return Fate(standing.state), standing.reason
-    if member is None:
-        return Fate.WAITING, standing.reason or "It is accepted, and no version has been built with it yet."
-    if member.outcome == Outcome.INCLUDED:
-        if member.details.dataset == dataset:
-            return Fate.WAITING, "The dataset is being built."
-        return Fate.HELD_OUT, f"It is in {member.details.dataset}."
-    return (Fate.INVALID if member.outcome in (Outcome.INVALID, Outcome.FAILED) else Fate.REJECTED), member.reason

@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse
 
 from sim_assets.common.names import counted
 from sim_assets.home.layout import Home
+from sim_assets.qa.outline import value_in_words
 from sim_assets.qa.schema import in_words
 from sim_assets.review import links
 
@@ -33,6 +34,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals["links"] = links
 _TEMPLATES.filters.update(
     as_json=partial(json.dumps, ensure_ascii=False),
+    value_in_words=value_in_words,
     counted=counted,
     in_words=in_words,
     moment=_moment,

@@ -1,7 +1,7 @@
 """The QA page: every report, worst first, and one of them with its frames, its GIFs and its promotion."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
@@ -13,7 +13,9 @@ from sim_assets.home.context import Context
 from sim_assets.home.layout import Home
 from sim_assets.home.partition import Partition
 from sim_assets.home.rows import Outcome, Row
+from sim_assets.qa import schema
 from sim_assets.qa.options import PAGE, REPORT
+from sim_assets.qa.outline import describe_comparison, describe_gaps
 from sim_assets.review import links
 from sim_assets.review.files import output_file
 from sim_assets.review.judged_frames import judged_frames
@@ -128,9 +130,11 @@ def _evidence(home: Home, case: _Case) -> dict[str, Any]:
     row = case.row
     if not row.has_result:
         return {"report": None}
-    report = read_json_object(output_file(home, f"{row.folder}/{REPORT}"))
+    report = cast(schema.Report, read_json_object(output_file(home, f"{row.folder}/{REPORT}")))
     return {
         "report": report,
+        "comparison": describe_comparison(report),
+        "gaps": describe_gaps(report),
         "page": links.output_file(f"{row.folder}/{PAGE}"),
         "frames": judged_frames(output_file(home, f"{row.folder}/{PAGE}")),
         "gifs": _gifs(home, case),

@@ -120,7 +120,7 @@ class Status:
             for partition, manifest in of_family:
                 exports = self.manifest(accepted_exports.STAGE, partition).by_key()
                 for source in manifest.rows:
-                    yield _standing(
+                    yield standing_of(
                         partition, source, exports.get(source.key), members.get(f"{partition}/{source.key}")
                     )
 
@@ -154,7 +154,7 @@ def _count(tally: Tally, stage: Stage[Any], partition: Partition, manifest: Mani
             tally.renderers.add(device)
 
 
-def _standing(
+def standing_of(
     partition: Partition, source: Row[Recorded], export: Row[Any] | None, member: Row[Member] | None
 ) -> Standing:
     """The export and the dataset can each still find a fault in an episode that was accepted."""
