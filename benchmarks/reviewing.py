@@ -53,7 +53,9 @@ def large_home(work: Path, count: int) -> Home:
             episode_id = f"{index:032x}"
             course = base64.b64encode(random.random(64).astype("<f4").tobytes()).decode()
             scores = export.details.scores | {"smoothness": round(random.random(), 4), "course": course}
-            sources.append(replace(recorded, key=name, name=name, details=replace(recorded.details, episode_id=episode_id)))
+            sources.append(
+                replace(recorded, key=name, name=name, details=replace(recorded.details, episode_id=episode_id))
+            )
             exports.append(replace(export, key=name, name=name, details=replace(export.details, scores=scores)))
             members.append(replace(dataset.rows[0], key=f"{task}/{name}", name=name, details=Member(_FAMILY, index)))
             entries.append(replace(entry, episode_index=index, episode_id=episode_id, task=task.task, name=name))

@@ -1,5 +1,6 @@
 """What answers on the UI's port: the review pages, with Dagster's UI beside them."""
 
+import gc
 from asyncio import CancelledError
 from contextlib import suppress
 
@@ -22,13 +23,15 @@ _LAST_ANSWERS_S = 5
 def serve_site(home: Home, dagster: ASGIApp | None, host: str, port: int, log_level: str) -> None:
     """Returns when it is told to stop."""
     app = site(home, dagster)
+    gc.set_threshold(100_000)  # by default, a large dataset's page has it walk all of Dagster again and again
     uvicorn.run(app, host=host, port=port, log_level=log_level, timeout_graceful_shutdown=_LAST_ANSWERS_S)
 
 
 def site(home: Home, dagster: ASGIApp | None = None) -> ASGIApp:
     """Without `dagster`, the root leads to the review pages."""
     entrances = [links.ROOT] if dagster else [links.ROOT, "/"]
-    routes = [*(Route(path, _to_overview) for path in entrances), Mount(links.ROOT, review_app(home))]
+    review = review_app(home, beside_dagster=dagster is not None)
+    routes = [*(Route(path, _to_overview) for path in entrances), Mount(links.ROOT, review)]
     router = Router(routes, redirect_slashes=False, default=dagster)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:

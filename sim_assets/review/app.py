@@ -16,8 +16,8 @@ from sim_assets.review.pages import render
 from sim_assets.review.playable import PlayableCopies
 
 
-def review_app(home: Home) -> Starlette:
-    """The pages of `home`. Whoever serves them refuses unknown `Host` headers."""
+def review_app(home: Home, beside_dagster: bool = True) -> Starlette:
+    """The pages of `home`. Whoever serves them refuses unknown `Host` headers, and may have Dagster at the root."""
     routes = [
         Route("/", overview_page.show),
         Route("/dataset", dataset_page.show),
@@ -38,6 +38,7 @@ def review_app(home: Home) -> Starlette:
         exception_handlers=dict.fromkeys((HTTPException, SimAssetsError, OSError), _explain),
     )
     app.state.home = home
+    app.state.beside_dagster = beside_dagster
     return app
 
 

@@ -209,7 +209,9 @@ def _recorded(home: Home, task: Partition, state: str) -> list[Item]:
 
 
 def _included(item: Item, entry: lineage.Entry) -> Item:
-    return item._replace(fate=Fate.INCLUDED, prompt=entry.prompt, length=entry.length, entry=entry, variant=entry.variant)
+    return item._replace(
+        fate=Fate.INCLUDED, prompt=entry.prompt, length=entry.length, entry=entry, variant=entry.variant
+    )
 
 
 def _left_out(item: Item, member: Row[Member] | None, dataset: str) -> Item:

@@ -16,7 +16,7 @@ from sim_assets.home.edits import load_edits
 from sim_assets.review.catalogue import Dataset, Item, count_fates, dataset_named, items_of, nearest_duplicates
 from sim_assets.review.listing import SCORES, Listing
 from sim_assets.review.pages import home_of, query_of, render
-from sim_assets.stages import lerobot_datasets
+from sim_assets.stages import lerobot_datasets, published_datasets
 from sim_assets.stages.graph.tracing import difference
 from sim_assets.stages.lerobot_datasets.records import Summary
 
@@ -60,6 +60,7 @@ def show(request: Request) -> Response:
         fates=count_fates(items),
         scores=SCORES,
         holds=summary.held + [error for refused in summary.refused for error in refused.errors],
+        publishing=published_datasets.STAGE.salvaged(dataset.home, dataset.partition).rows,
         warnings=[warning for built in summary.datasets if built.path == path for warning in built.warnings],
         **own,
     )

@@ -14,7 +14,7 @@ from sim_assets.home.partition import Partitioning
 from sim_assets.review import links
 from sim_assets.review.catalogue import Dataset, Fate, count_fates, datasets_of, items_of
 from sim_assets.review.pages import home_of, render
-from sim_assets.stages import collected_episodes, qa_reports
+from sim_assets.stages import collected_episodes, diff_gifs, qa_reports
 from sim_assets.stages.base.checks import Check
 from sim_assets.stages.graph.assets import STAGES
 from sim_assets.stages.graph.status import Fault, Status
@@ -66,7 +66,8 @@ def _trouble(fault: Fault) -> _Trouble:
         return _Trouble(f"{name}/{fault.subject}", fault.reason, None)
     if partitioning == Partitioning.TASK:
         episode = f"{name}/{fault.subject.partition('/')[0]}"
-        link = links.episode_report if fault.asset == qa_reports.STAGE.name else links.episode
+        is_of_qa = STAGES[fault.asset] in (qa_reports.STAGE, diff_gifs.STAGE)
+        link = links.episode_report if is_of_qa else links.episode
         return _Trouble(f"{name}/{fault.subject}", fault.reason, link(episode))
     if partitioning == Partitioning.FAMILY:
         if fault.subject.count("/") >= 2:

@@ -72,5 +72,6 @@ def _refusal(what: str, error: ValidationError) -> HTTPException:
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    page = _TEMPLATES.get_template(template).render(home=home_of(request).root, **values)
+    common = {"home": home_of(request).root, "beside_dagster": request.app.state.beside_dagster}
+    page = _TEMPLATES.get_template(template).render(**common, **values)
     return HTMLResponse(page.encode(errors="backslashreplace"), status)  # a file's name need not be UTF-8

@@ -82,6 +82,7 @@ def _depth_as_grey(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     for frame in frames:
         levels = np.frombuffer(memoryview(frame.planes[0]), "<u2").reshape(frame.height, -1)[:, : frame.width]
         if limits is None:
-            limits = np.percentile(levels, [1, 90]) + np.array([0, 1])
+            seen = levels[levels < levels.max()]  # the farthest is often the sky
+            limits = np.percentile(seen if seen.size else levels, [1, 95]) + np.array([0, 1])
         grey = np.interp(levels, limits, [255, 0]).astype(np.uint8)
         yield av.VideoFrame.from_ndarray(np.dstack([grey] * 3), "rgb24")

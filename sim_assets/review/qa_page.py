@@ -21,6 +21,7 @@ from sim_assets.review.files import output_file
 from sim_assets.review.judged_frames import judged_frames
 from sim_assets.review.pages import body_of, home_of, missing, query_of, render
 from sim_assets.stages import capture_diff_gifs, capture_qa_reports, captures, diff_gifs, qa_reports
+from sim_assets.stages.base.animations import Animations
 from sim_assets.stages.base.reports import Report, ReportStage
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.graph.promoting import promote_judged
@@ -137,16 +138,14 @@ def _evidence(home: Home, case: _Case) -> dict[str, Any]:
         "gaps": describe_gaps(report),
         "page": links.output_file(f"{row.folder}/{PAGE}"),
         "frames": judged_frames(output_file(home, f"{row.folder}/{PAGE}")),
-        "gifs": _gifs(home, case),
+        "animated": _animated(home, case),
     }
 
 
-def _gifs(home: Home, case: _Case) -> dict[str, str]:
-    """Their addresses, by name. Those of an earlier report are not shown for this one."""
+def _animated(home: Home, case: _Case) -> Row[Animations] | None:
+    """The row of its GIFs. Those of an earlier report are not shown for this one."""
     stage = _GIFS[case.kind]
     manifest = stage.salvaged(home, case.partition)
     made = manifest.index.get(case.row.key)
     wanted = {work.row.fingerprint for work in stage.plan(Step(Context(home), case.partition), manifest)}
-    if made is None or not made.has_result or made.fingerprint not in wanted:
-        return {}
-    return {name: links.output_file(f"{made.folder}/{name}") for name in made.files if name.endswith(".gif")}
+    return made if made and made.fingerprint in wanted else None

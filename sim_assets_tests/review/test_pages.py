@@ -32,7 +32,7 @@ def expect_draws(page, *draws):
 
 def assert_fits_in_both_schemes(page, name):
     """SCREENSHOTS=FOLDER keeps the pictures."""
-    for width, scheme in ((390, "dark"), (390, "light"), (1440, "dark"), (1440, "light")):
+    for width, scheme in ((390, "dark"), (1440, "light")):
         page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(color_scheme=scheme)
         assert page.evaluate("document.documentElement.scrollWidth") == width

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sim_assets.home.edits import load_edits
+from sim_assets.media import joining
 from sim_assets.review import links
 from sim_assets_tests import lerobot_sources, readback
 from sim_assets_tests.factories import action_at, read_code, state_at
@@ -89,6 +90,27 @@ def test_the_screen_itself_shows_the_row_that_was_dragged_to(layouts, visit):
     page.mouse.up()
     codes_at(page, 30)
     assert [read_code(pixels_of(canvas))[:3] for canvas in page.locator("canvas").all()] == [(2, 30, 0), (2, 30, 1)]
+
+
+def test_seven_cameras_at_the_far_end_of_a_full_packed_file(platform, visit):
+    """A browser has six connections. The dataset is made to say that its episode is the last of 50,000 frames."""
+    platform.configure(recipes={"packed": {"families": "jars"}})
+    record(platform, 1, steps=200, cameras=[f"camera_{number}" for number in range(7)])
+    record(platform, 2, steps=11, cameras=[f"camera_{number}" for number in range(7)])
+    platform.update()
+    long, short = sorted(platform.home.root.glob("exports/jars/*/*/camera_0.mp4"))
+    joined = platform.home.root / "joined.mp4"
+    joining.join([(long, 200)] * 250 + [(short, 11)], 30, joining.read_header(long, 30).delay, joined)
+    assert joined.stat().st_size > 2**21
+    (table,) = platform.dataset("packed").glob("meta/episodes/*/*")
+    for video in platform.dataset("packed").glob("videos/*/*/*"):
+        shutil.copyfile(joined, video)
+        lerobot_sources.edit_column(table, f"videos/{video.parts[-3]}/from_timestamp", lambda _: [0, 50_000 / 30])
+    page = visit(platform.home, links.episode(jar(2), "packed"))
+    for row in range(11):
+        assert codes_at(page, row) == [(2, row, 0)] * 7
+        page.keyboard.press("ArrowRight")
+    assert "copy" not in page.inner_text(".cameras")
 
 
 def test_videos_that_were_copied_from_a_lerobot_source_and_one_that_is_damaged(platform, visit):

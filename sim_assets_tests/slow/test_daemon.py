@@ -27,7 +27,7 @@ def configure(**settings):
     return home.root
 
 
-def test_an_episode_that_is_dropped_in_reaches_the_dataset():
+def test_an_episode_that_is_dropped_in_and_an_edit_in_the_browser_reach_the_dataset():
     Path("in").mkdir()
     dataset = configure(sources=[{"path": "../in"}], automation=BRISK) / "datasets/jars"
     with serving(SIM_ASSETS, "ui") as address:
@@ -37,6 +37,20 @@ def test_an_episode_that_is_dropped_in_reaches_the_dataset():
         wait_for(lambda: readback.marks(dataset) == [1, 2])
         exports = [run["partition"] for run in runs(address) if run["jobName"] == "export_episodes"]
         assert sorted(exports) == ["jars|task_0000", "jars|task_0001"]
+
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.set_default_timeout(180_000)
+            page.goto(f"{address}/review/")
+            page.get_by_role("link", name="jars").click()
+            page.get_by_role("link", name="attempt_000002_g0").click()
+            page.wait_for_load_state()
+            page.locator("#instruction-text").fill("Raise the jar.")
+            page.get_by_role("button", name="Save the instruction").click()
+            page.get_by_role("link", name="Show it").click()
+            expect(page.locator("#prompt")).to_have_text("Raise the jar.", timeout=60_000)
+        prompts = [set(episode["prompts"]) for episode in readback.episodes(dataset)]
+        assert prompts == [{"Lift the cube."}, {"Raise the jar."}]
 
 
 def test_after_a_cancel_and_a_kill_of_everything_the_next_start_finishes_the_job():

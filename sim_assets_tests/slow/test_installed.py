@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from urllib.request import urlopen
 
 import pytest
 
@@ -50,6 +51,8 @@ def test_from_a_wheel(tmp_path):
     demo_and_run(command, tmp_path)
     with serving(command, "ui") as address:
         assert wait_for(lambda: asset_names(address)) == ASSETS
+        assert b"cube_stack_varied" in urlopen(f"{address}/review/").read()
+        assert b"class Player" in urlopen(f"{address}/review/static/player.js").read()
 
 
 def test_from_a_git_url(tmp_path):
