@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks import fault_scenes
 from benchmarks.fault_runs import LABELLED, RASTERISED, shots
 from benchmarks.measuring import Figure
+from benchmarks.repeats_cost import repeats_cost
 from sim_assets.api import qa
 from sim_assets.simulation.simulators import Simulators
 
@@ -95,3 +96,4 @@ def causes(recordings: Path, work: Path) -> Iterator[Figure]:
         with closing(Simulators({})) as simulators:
             runs = [run for shot in shots(scene, count, recordings, simulators) for run in judged(shot, work)]
         yield from figures(scene.__name__, runs, has_targets=scene is _HELD_OUT[0])
+    yield from repeats_cost(recordings, work)

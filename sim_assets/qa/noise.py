@@ -123,10 +123,10 @@ def holds_more_than_noise(original: Sample, repeats: Sequence[Sample]) -> list[b
     if len(repeats) < 2:
         return unlike
     pairs = [*((original, repeat) for repeat in repeats), *pairwise(repeats)]
-    for size in (1, _PLAIN_WINDOW):
+    for size, rule in enumerate(_RULES[: _PLAIN_WINDOW + 1]):
         shifts = [largest_channel(cv2.absdiff(first.means[size], second.means[size])) for first, second in pairs]
         quietest = np.minimum.reduce([_smoothed_deviation(shift * shift) for shift in shifts])
-        allowed = np.maximum(14 * quietest, 12 / size)
+        allowed = np.maximum(rule.deviations * quietest, rule.least_shift * Limits().max_local_difference)
         for index in range(len(repeats)):
             unlike[index] |= bool((shifts[index] > allowed).any())
     return unlike
@@ -137,12 +137,14 @@ def _does_not_cancel(original: Sample, repeat: Sample) -> bool:
     middling, large = (
         largest_channel(cv2.absdiff(original.means[size], repeat.means[size])) for size in (_PLAIN_WINDOW, -1)
     )
-    usual = float(np.percentile(middling[::2, ::2], 80))
-    if middling.max() <= max(15, 6 * usual) and large.max() <= 3:
+    outstanding = max(15, 6 * float(np.percentile(middling[::2, ::2], 80)))
+    if middling.max() <= outstanding and large.max() <= 3 and middling.mean() <= 2:
         return False
     scatters = _scatters([(original, repeat)])
-    in_one_place = middling > np.maximum(max(15, 6 * usual), 0.5 * scatters[_PLAIN_WINDOW])
-    return bool(in_one_place.any() or (large > np.maximum(3, 0.7 * scatters[-1])).any())
+    in_one_place = (middling > np.maximum(outstanding, 0.5 * scatters[_PLAIN_WINDOW])).any()
+    in_a_large_part = (large > np.maximum(3, 0.7 * scatters[-1])).any()
+    all_over = middling.mean() > max(2, 0.5 * scatters[_PLAIN_WINDOW].mean())
+    return bool(in_one_place or in_a_large_part or all_over)
 
 
 def _lost_detail(lone: Sample, samples: Sequence[Sample], level: float) -> float:

@@ -114,6 +114,8 @@ def value_in_words(value: object) -> str:
     """A recorded setting's value, which may be any JSON, as people read it."""
     if isinstance(value, dict):
         return ", ".join(f"{key} {value_in_words(item)}" for key, item in value.items()) or "none"
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        return "; ".join(map(value_in_words, value)) or "none"
     if isinstance(value, list):
         return f"({', '.join(map(value_in_words, value))})"
     if isinstance(value, bool):

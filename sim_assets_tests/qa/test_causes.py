@@ -1,8 +1,14 @@
 import json
 
+import cv2
+import numpy as np
+import pytest
+
 from benchmarks.faults import FAULTS, plant
 from sim_assets.api import qa
-from sim_assets_tests.qa.pictures import capture, patched, scene
+from sim_assets.qa.outline import outline
+from sim_assets_tests.qa.noisy import levels, smooth, traced, workbench
+from sim_assets_tests.qa.pictures import capture, patched, save, scene
 
 
 def test_each_fault_planted_in_the_simulator_is_found_and_explained(tmp_path):
@@ -38,3 +44,71 @@ def test_patterns_across_frames_and_the_settings_that_differ(tmp_path):
     assert qa("new", golden="golden")["settings_that_differ"] == [
         {"setting": "gpu", "golden": "L40", "captured": "RTX 4090"}
     ]
+
+
+SPOILT = [
+    ("channels_swapped", "red and blue swapped", lambda large: smooth(large)[..., ::-1]),
+    ("channels_swapped", "order green, blue, red", lambda large: smooth(large)[..., [1, 2, 0]]),
+    ("flipped", "upside down", lambda large: smooth(large)[::-1]),
+    ("flipped", "left to right", lambda large: smooth(large)[:, ::-1]),
+    ("flipped", "180°", lambda large: smooth(large)[::-1, ::-1]),
+    ("colour_range", "squeezed", lambda large: 16 + smooth(large) * 219 / 255),
+    ("colour_range", "stretched", lambda large: (smooth(large) - 16) * 255 / 219),
+    ("brightness_shift", "darker", lambda large: smooth(large) * 0.93),
+    ("detail_lost", "less fine detail", lambda large: cv2.GaussianBlur(smooth(large), (0, 0), 1.5)),
+    ("aliasing", "harder", lambda large: smooth(cv2.resize(large[2::4, 2::4], None, fx=4, fy=4, interpolation=0))),
+]
+
+
+@pytest.mark.parametrize("is_noisy", [False, True])
+@pytest.mark.parametrize(("name", "words", "spoil"), SPOILT, ids=[words for _, words, _ in SPOILT])
+def test_what_went_wrong_with_a_picture_is_named(tmp_path, name, words, spoil, is_noisy):
+    def run(seed, picture):
+        noisy = picture + (traced(np.full_like(picture, 128), seed) - 128.0) / 4
+        return capture(tmp_path / str(seed), {0: levels(noisy if is_noisy else picture)})
+
+    golden, *repeats = (run(seed, smooth(workbench())) for seed in range(3))
+    cause = qa(run(9, spoil(workbench())), golden=golden, repeats=repeats)["causes"][0]
+    assert cause["name"] == name and words in cause["evidence"]
+
+
+def test_swapped_cameras_name_each_other(tmp_path):
+    for root, order in (("golden", (0, 1, 2)), ("new", (2, 1, 0))):
+        for camera, view in zip("abc", order, strict=True):
+            capture(tmp_path / root, {0: levels(smooth(workbench(view)))}, camera)
+    causes = [entry["cause"] for entry in qa("new", golden="golden")["frame_metrics"]]
+    assert [cause and (cause["name"], cause["better_camera"]) for cause in causes] == [
+        *[("cameras_swapped", "c"), None, ("cameras_swapped", "a")]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [((30, 250), (34, 250), "has changed"), ((30, 250), (30, 0), "has changed"), ((30, 0), None, "is gone")]
+    + [(None, (30, 0), "is new")],
+)
+def test_a_local_change_names_its_object_whatever_ids_the_classes_have(tmp_path, before, after, words):
+    for root, mug, ids in (("golden", before, (1, 2, 3)), ("new", after, (7, 5, 6))):
+        picture = scene()
+        classes = np.full(picture.shape[:2], ids[0], np.uint8)
+        classes[20:32, 10:28] = ids[1]
+        if mug:
+            left, level = mug
+            picture[20:32, left : left + 12] = level
+            classes[20:32, left : left + 12] = ids[2]
+        folder = capture(tmp_path / root, {0: picture}) / "front"
+        save(folder / "semantic_segmentation_0.png", classes)
+        labels = {code: {"class": name} for code, name in zip(ids, ("table", "plate", "mug"), strict=True)}
+        (folder / "semantic_segmentation_labels_0.json").write_text(json.dumps(labels))
+    cause = qa("new", golden="golden")["causes"][0]
+    assert cause["object"] == "mug" and f"`mug` {words}." in cause["evidence"]
+
+
+def test_a_setting_that_is_a_list_is_put_in_words(tmp_path):
+    moved = {"light": "key", "original": [1.2, -0.9, 2.0], "replacement": [0, 1, 2]}
+    for root, picture, changes in (("golden", scene(), []), ("new", patched(scene()), [moved])):
+        capture(tmp_path / root, {0: picture})
+        (tmp_path / root / "render_report.json").write_text(json.dumps({"profile": {"a": 1}, "changes": changes}))
+    words = "light key, original (1.2, -0.9, 2.0), replacement (0, 1, 2)"
+    assert outline(qa("new", golden="golden")).reason.endswith(f"changes is {words}, and was none for the golden.")
+    assert f"<td>{words}</td>" in (tmp_path / "new/qa_report.html").read_text()

@@ -1,6 +1,7 @@
 """The report page in a real browser."""
 
 import io
+import json
 import shutil
 
 import numpy as np
@@ -18,7 +19,10 @@ NAME = "<img src=x onerror=alert(1)> {{7*7}} &amp;"
 def test_the_page_needs_nothing_else_and_its_slider_works(tmp_path):
     golden = capture(tmp_path / "golden", dict.fromkeys(range(4), scene()), [NAME])
     frames = {0: scene(), 1: patched(scene(), by=20), 2: patched(scene(), by=70), 3: scene()}
-    qa(capture(tmp_path / "new", frames, [NAME]), golden=golden)
+    for folder, changes in ((golden, None), (capture(tmp_path / "new", frames, [NAME]), [{"original": [1.25] * 30}])):
+        recorded = {"runtime": {"render_settings": {"a_setting_with_a_very_long_name_indeed": changes}}, "gpu": "L40"}
+        (folder / "capture_info.json").write_text(json.dumps(recorded))
+    qa(tmp_path / "new", golden=golden)
     alone = shutil.move(tmp_path / "new/qa_report.html", tmp_path / "alone.html")
     shutil.rmtree(tmp_path / "new")
     with sync_playwright() as playwright:
@@ -37,4 +41,6 @@ def test_the_page_needs_nothing_else_and_its_slider_works(tmp_path):
             shot = Image.open(io.BytesIO(page.locator(".stack").first.screenshot())).convert("RGB").resize((96, 72))
             levels.append(np.mean(shot.getpixel((42, 20))))
         assert levels[0] - levels[1] == pytest.approx(70, abs=5)
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
         assert events == [alone.as_uri()]
