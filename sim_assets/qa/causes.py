@@ -53,7 +53,8 @@ def _of_whole_picture(seen: Symptoms, learned: Learned) -> Cause | None:
             evidence=f"{seen.shaded:.0%} of the frame is {way}, by {abs(seen.brighter_by):.1f} levels on average. "
             "Its edges are in place: check lights and exposure.",
         )
-    if seen.gathered > 0.7 or (seen.gathered > 0.42 and seen.shaded < 0.25 and seen.detail > 0.6):
+    is_in_one_place = seen.gathered > 0.7 or (seen.gathered > 0.42 and seen.shaded < 0.25)
+    if is_in_one_place and (seen.detail > 0.6 or seen.lasting > 0.35):  # a blur of raw noise stands out only in places
         return None
     if seen.lasting < 0.5 and (cause := _of_fine_detail(seen, learned)):
         return cause
@@ -78,13 +79,13 @@ def _of_fine_detail(seen: Symptoms, learned: Learned) -> Cause | None:
     if explained > 0.6 and pixels < 1.5:
         evidence = f"A shift of about {pixels:.1f} pixels explains {min(explained, 1):.0%} of the difference."
         return Cause(name=Finding.EDGES_ONLY, evidence=f"{evidence} Check the camera's pose and intrinsics.")
-    if seen.sharpening < -0.35 and seen.detail < 0.97:
+    if seen.sharpening < -0.35 and seen.detail < 0.97 and (seen.softer_everywhere > 0.5 or seen.on_edges < 2):
         return Cause(
             name=Finding.DETAIL_LOST,
             evidence=f"Its colours are kept, but it has {1 - seen.detail:.0%} less fine detail. "
             "Check textures, the resolution and the denoiser.",
         )
-    if seen.lasting > 0.25:
+    if seen.lasting > 0.32:
         return None
     if seen.on_edges > 8 and seen.sharpening > 0.3:
         return Cause(
@@ -92,7 +93,7 @@ def _of_fine_detail(seen: Symptoms, learned: Learned) -> Cause | None:
             evidence=f"Its edges are in place but harder, and it has {seen.detail - 1:.0%} more fine detail. "
             "Check anti-aliasing and the number of samples.",
         )
-    if seen.on_edges > 12:
+    if seen.on_edges > 15:
         evidence = "The difference lies along the edges, and cancels out. Something has moved by about a pixel or less."
         return Cause(name=Finding.EDGES_ONLY, evidence=evidence)
     if seen.typical < 0.5:

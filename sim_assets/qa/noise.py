@@ -7,37 +7,47 @@ a blur. Tune the constants only on the scenes that `benchmarks/causes.py` sets a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 import cv2
 import numpy as np
 
-from sim_assets.qa.grids import halved, largest_channel
+from sim_assets.qa.grids import halved
 from sim_assets.qa.options import Limits
 
 
 @dataclass(frozen=True)
 class _Rule:
-    """What a window of one size is allowed. The levels are multiples of `max_local_difference`."""
+    """What a window of one size is allowed. Each `extra` is a multiple of `max_local_difference`."""
 
     deviations: float
-    least_shift: float
+    extra_shift: float
     scatter_ratio: float
     extra_scatter: float
+
+    def allowed_shift(self, deviation: np.ndarray, limits: Limits) -> np.ndarray:
+        return self.deviations * deviation + (self.extra_shift * limits.max_local_difference + _TINY)
+
+    def allowed_scatter(self, usual: np.ndarray, limits: Limits) -> np.ndarray:
+        return self.scatter_ratio * usual + (self.extra_scatter * limits.max_local_difference + _TINY)
 
 
 # For windows of 4, 8, 16, 32 and 64 pixels. The fewer pixels, the more a firefly or a denoiser's slip counts.
 _RULES = (
-    _Rule(14, 2.5, 8, 2.5),
-    _Rule(11, 1.5, 4, 1.2),
-    _Rule(10, 1, 2.5, 0.7),
-    _Rule(10, 0.6, 1.8, 0.5),
-    _Rule(10, 0.4, 1.4, 0.35),
+    _Rule(12, 2.2, 8, 2.5),
+    _Rule(8, 1.2, 4, 1.2),
+    _Rule(7, 0.7, 2.5, 0.7),
+    _Rule(7, 0.45, 1.8, 0.5),
+    _Rule(7, 0.3, 1.4, 0.35),
 )
-_FRAME_SCATTER_RATIO = 1.15
+_FRAME_SCATTER_RATIO = 1.1
 _TINY = 1e-3
+_USUAL = Limits()
+"""What a repeat is held to, however strict the limits on a capture are."""
 _PLAIN_WINDOW = 2
 """The place among the rules of the windows of 16 pixels."""
+_Planes = Sequence[np.ndarray]
 
 
 class Sample:
@@ -45,7 +55,10 @@ class Sample:
 
     def __init__(self, picture: np.ndarray) -> None:
         self.picture = picture
-        self.means = _window_means(halved(picture).astype(np.float32))
+        self.planes = cv2.split(picture)
+        """Its channels apart, on which OpenCV is several times faster."""
+        self.means = list(zip(*(_window_means(halved(plane).astype(np.float32)) for plane in self.planes), strict=True))
+        """By window size and channel."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +83,11 @@ class Excess:
         self._ratios = []
         for size, rule in enumerate(_RULES):
             mean, deviation = _mean_and_deviation([sample.means[size] for sample in samples])
-            shift = largest_channel(cv2.absdiff(lone.means[size], mean))
+            shift = _shift(lone.means[size], mean)
             usual = cv2.max(usual_scatters[size], cv2.blur(usual_scatters[size], (3, 3)))
             self._windows.append(_Windows(shift, deviation, scatters[size], usual))
-            level = limits.max_local_difference + _TINY
-            allowed_shift = np.maximum(rule.deviations * deviation, rule.least_shift * level)
-            allowed_scatter = rule.scatter_ratio * usual + rule.extra_scatter * level
-            self._ratios.append(cv2.max(shift / allowed_shift, scatters[size] / allowed_scatter))
+            shift_ratios = shift / rule.allowed_shift(deviation, limits)
+            self._ratios.append(cv2.max(shift_ratios, scatters[size] / rule.allowed_scatter(usual, limits)))
 
         self.local_ratio = max(float(ratios.max()) for ratios in self._ratios)
         """Of the worst window, as a multiple of what it is allowed."""
@@ -111,8 +122,8 @@ def beyond_no_noise(lone: Sample, original: Sample, limits: Limits) -> tuple[flo
     """For a renderer whose repeats are identical: the ratio and centre of the worst window under 16 pixels."""
     worst = []
     for size, rule in enumerate(_RULES[:_PLAIN_WINDOW]):
-        shift = largest_channel(cv2.absdiff(lone.means[size], original.means[size]))
-        allowed = rule.least_shift * (limits.max_local_difference + _TINY)
+        shift = _shift(lone.means[size], original.means[size])
+        allowed = rule.extra_shift * limits.max_local_difference + _TINY
         worst.append((float(shift.max()) / allowed, _centre_of_largest(shift, size)))
     return max(worst)
 
@@ -124,9 +135,11 @@ def holds_more_than_noise(original: Sample, repeats: Sequence[Sample]) -> list[b
         return unlike
     pairs = [*((original, repeat) for repeat in repeats), *pairwise(repeats)]
     for size, rule in enumerate(_RULES[: _PLAIN_WINDOW + 1]):
-        shifts = [largest_channel(cv2.absdiff(first.means[size], second.means[size])) for first, second in pairs]
-        quietest = np.minimum.reduce([_smoothed_deviation(shift * shift) for shift in shifts])
-        allowed = np.maximum(rule.deviations * quietest, rule.least_shift * Limits().max_local_difference)
+        shifts = [_shift(first.means[size], second.means[size]) for first, second in pairs]
+        if all(shift.max() <= rule.extra_shift * _USUAL.max_local_difference for shift in shifts[: len(repeats)]):
+            continue
+        quietest = reduce(cv2.min, (_smoothed_deviation(shift * shift) for shift in shifts))
+        allowed = rule.allowed_shift(quietest, _USUAL)
         for index in range(len(repeats)):
             unlike[index] |= bool((shifts[index] > allowed).any())
     return unlike
@@ -134,9 +147,7 @@ def holds_more_than_noise(original: Sample, repeats: Sequence[Sample]) -> list[b
 
 def _does_not_cancel(original: Sample, repeat: Sample) -> bool:
     """Noise averages out, and is spread over the picture. That can be tested with no other repeat."""
-    middling, large = (
-        largest_channel(cv2.absdiff(original.means[size], repeat.means[size])) for size in (_PLAIN_WINDOW, -1)
-    )
+    middling, large = (_shift(original.means[size], repeat.means[size]) for size in (_PLAIN_WINDOW, -1))
     outstanding = max(15, 6 * float(np.percentile(middling[::2, ::2], 80)))
     if middling.max() <= outstanding and large.max() <= 3 and middling.mean() <= 2:
         return False
@@ -152,8 +163,10 @@ def _lost_detail(lone: Sample, samples: Sequence[Sample], level: float) -> float
 
     A blur takes away noise too, so that it can leave a raw render closer to the samples than they are to each other.
     """
+    rows = slice(None, None, 1 + len(lone.picture) // 256)
     ours, first, second = (
-        cv2.Laplacian(cv2.cvtColor(sample.picture, cv2.COLOR_RGB2GRAY), cv2.CV_32F) for sample in (lone, *samples[:2])
+        cv2.Laplacian(cv2.cvtColor(sample.picture, cv2.COLOR_RGB2GRAY), cv2.CV_16S)[rows].astype(np.float32)
+        for sample in (lone, *samples[:2])
     )
     lost = cv2.multiply(second - ours, first)
     shared = max(float(np.vdot(first, second)), 0)
@@ -179,26 +192,35 @@ def _doubled(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.copyMakeBorder(doubled[1:, 1:], 0, 1, 0, 1, cv2.BORDER_REPLICATE)[: shape[0], : shape[1]]
 
 
+def _shift(first: _Planes, second: _Planes) -> np.ndarray:
+    """Of whichever channel differs most."""
+    return reduce(cv2.max, map(cv2.absdiff, first, second))
+
+
 def _scatters(pairs: Sequence[tuple[Sample, Sample]]) -> list[np.ndarray]:
     """By window size, averaged over the pairs."""
-    gaps = [largest_channel(halved(cv2.absdiff(first.picture, second.picture))) for first, second in pairs]
-    return _window_means(np.array(gaps).mean(axis=0, dtype=np.float32))
+    total = np.zeros_like(pairs[0][0].means[0][0])
+    for first, second in pairs:
+        cv2.accumulate(reduce(cv2.max, map(halved, map(cv2.absdiff, first.planes, second.planes))), total)
+    return _window_means(total / len(pairs))
 
 
-def _mean_and_deviation(means: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The samples' mean, and how far from it one more sample is expected to lie."""
-    count = len(means)
-    mean = means[0].copy()
-    for number, values in enumerate(means[1:], 2):
-        cv2.accumulateWeighted(values, mean, 1 / number)
-    squares = np.zeros_like(mean)
-    for values in means:
-        cv2.accumulateSquare(cv2.absdiff(values, mean), squares)
-    return mean, _smoothed_deviation(largest_channel(squares) * ((1 + 1 / count) / (count - 1)))
+def _mean_and_deviation(samples: Sequence[_Planes]) -> tuple[_Planes, np.ndarray]:
+    """The samples' mean, and how far from it one more sample is expected to lie in the noisiest channel."""
+    count = len(samples)
+    means = []
+    squares = []
+    for planes in zip(*samples, strict=True):
+        means.append(reduce(cv2.add, planes) / count)
+        squares.append(np.zeros_like(planes[0]))
+        for plane in planes:
+            cv2.accumulateSquare(cv2.absdiff(plane, means[-1]), squares[-1])
+    return means, _smoothed_deviation(reduce(cv2.max, squares) * ((1 + 1 / count) / (count - 1)))
 
 
 def _smoothed_deviation(variance: np.ndarray) -> np.ndarray:
     """A few samples say little of one window, so it borrows from its neighbours, and has at least the median."""
     smoothed = cv2.blur(variance, (5, 5))
     stride = 1 + len(smoothed) // 40
-    return cv2.sqrt(np.maximum(smoothed, max(float(np.median(smoothed[::stride, ::stride])), 0)))
+    some = np.sort(smoothed[::stride, ::stride], axis=None)
+    return cv2.sqrt(np.maximum(smoothed, max(some[len(some) // 2], 0), out=smoothed))

@@ -51,6 +51,8 @@ class _Card:
     """The addresses of `captured`, `golden` and `difference`, as far as they can be drawn."""
     beyond_noise: bool = False
     """Whether `difference` shows only what the repeats do not explain."""
+    gif_frame: gif.Frame | None = None
+    """`difference` again, for the animation."""
 
 
 def report_page(
@@ -61,7 +63,11 @@ def report_page(
     failed = [entry for entry in ranked if not entry["passed"]]
     worst_failed = _with_pictures(failed, pairs)
     pictured = worst_failed[:_PICTURED_FAILURES] if failed else _with_pictures(ranked, pairs)[:_PICTURED_IF_PASSED]
-    animated = _worst_series([pair for _, pair in worst_failed if pair.golden])
+    animated = _worst_series([(entry, pair) for entry, pair in worst_failed if pair.golden])
+    drawn = {(pair.camera, pair.frame): (entry, pair) for entry, pair in [*pictured, *animated]}
+    made = ordered_map(lambda frame: _card(*frame, tolerances, options), drawn.values())
+    cards = dict(zip(drawn, made, strict=True))
+    gif_frames = [frame for _, pair in animated if (frame := cards[pair.camera, pair.frame].gif_frame)]
     entries = report["frame_metrics"]
     plotted = next((measure for measure in _PLOTTED if any(measure in entry["checks"] for entry in entries)), None)
 
@@ -74,10 +80,10 @@ def report_page(
         report=report,
         comparison=describe_comparison(report),
         gaps=describe_gaps(report),
-        cards=list(ordered_map(lambda frame: _card(*frame, tolerances, options.amplify), pictured)),
+        cards=[cards[pair.camera, pair.frame] for _, pair in pictured],
         failed=failed[:_LISTED_FAILURES],
-        gif=_animation(animated, tolerances, options),
-        animated=animated,
+        gif=_address(gif.gif_bytes(gif_frames), "gif") if gif_frames else None,
+        animated=[pair for _, pair in animated],
         plot=_plot(entries, plotted) if plotted else None,
         plotted=_PLOTTED[plotted] if plotted else None,
         amplify=options.amplify,
@@ -102,10 +108,11 @@ def _with_pictures(entries: Sequence[FrameEntry], pairs: Sequence[Pair]) -> list
     return found
 
 
-def _worst_series(ranked: Sequence[Pair]) -> list[Pair]:
-    """The first few pairs that have the first one's camera and kind, in the order of time."""
-    series = [pair for pair in ranked if (pair.camera, pair.kind) == (ranked[0].camera, ranked[0].kind)]
-    return sorted(series[:_GIF_FRAMES], key=lambda pair: pair.frame)
+def _worst_series(ranked: Sequence[tuple[FrameEntry, Pair]]) -> list[tuple[FrameEntry, Pair]]:
+    """The first few that have the first one's camera and kind, in the order of time."""
+    keys = [(pair.camera, pair.kind) for _, pair in ranked]
+    series = [frame for frame, key in zip(ranked, keys, strict=True) if key == keys[0]]
+    return sorted(series[:_GIF_FRAMES], key=lambda frame: frame[1].frame)
 
 
 def _address(data: bytes, image_type: str) -> str:
@@ -118,19 +125,21 @@ def _embedded(image: Image.Image) -> str:
     return _address(buffer.getvalue(), "jpeg")
 
 
-def _card(entry: FrameEntry, pair: Pair, tolerances: Tolerances, amplify: float) -> _Card:
+def _card(entry: FrameEntry, pair: Pair, tolerances: Tolerances, options: Gifs) -> _Card:
     beyond_noise = False
+    gif_frame = None
     try:
         captured, golden = pair.load()
     except NotComparable:
         images = _captured_image(pair)
     else:
         images = {"captured": shown(pair.family, captured, golden), "golden": shown(pair.family, golden, golden)}
-        images["difference"], beyond_noise = _difference(pair, captured, golden, tolerances, amplify)
+        images["difference"], beyond_noise = _difference(pair, captured, golden, tolerances, options.amplify)
+        gif_frame = gif.encode_frame(fitted(images["difference"], _PICTURE_WIDTH), options.fps)
     if not images:
         return _Card(entry, pair.kind)
     pictures = {name: _embedded(image) for name, image in images.items()}
-    return _Card(entry, pair.kind, images["captured"].size, pictures, beyond_noise)
+    return _Card(entry, pair.kind, images["captured"].size, pictures, beyond_noise, gif_frame)
 
 
 def _difference(
@@ -152,19 +161,6 @@ def _captured_image(pair: Pair) -> dict[str, Image.Image]:
     except NotComparable:
         return {}
     return {"captured": shown(pair.family, captured, captured)}
-
-
-def _animation(pairs: Sequence[Pair], tolerances: Tolerances, options: Gifs) -> str | None:
-    def encode(pair: Pair) -> gif.Frame | None:
-        try:
-            captured, golden = pair.load()
-        except NotComparable:
-            return None
-        image, _ = _difference(pair, captured, golden, tolerances, options.amplify)
-        return gif.encode_frame(fitted(image, _PICTURE_WIDTH), options.fps)
-
-    frames = [frame for frame in ordered_map(encode, pairs) if frame]
-    return _address(gif.gif_bytes(frames), "gif") if frames else None
 
 
 def _plot(entries: Sequence[FrameEntry], measure: _Measure) -> str:

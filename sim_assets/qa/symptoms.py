@@ -123,8 +123,19 @@ class Symptoms:
     @cached_property
     def detail(self) -> float:
         """The capture's finest detail, as a multiple of the golden's."""
-        ours, theirs = (float(np.square(cv2.Laplacian(grey, -1)).sum()) for grey in self._greys[:2])
+        ours, theirs = (float(cells.sum()) for cells in self._details)
         return math.sqrt((ours + _TINY) / (theirs + _TINY))
+
+    @cached_property
+    def softer_everywhere(self) -> float:
+        """1 if every cell has lost fine detail, and 0 if as much was gained. A denoiser slips in both directions."""
+        ours, theirs = map(np.sqrt, self._details)
+        return float((theirs - ours).sum() / max(np.abs(theirs - ours).sum(), _TINY))
+
+    @cached_property
+    def _details(self) -> list[np.ndarray]:
+        """The energy of the finest detail in each cell, of the capture and of the golden."""
+        return [shrunk(np.square(cv2.Laplacian(grey, -1)), CELL) for grey in self._greys[:2]]
 
     @cached_property
     def _soft(self) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,6 @@ from sim_assets_tests.qa.noisy import SIDE, levels, render, smooth, traced, work
 from sim_assets_tests.qa.pictures import capture, save, with_alpha
 
 
-
 def repeats_in(folder, count=3, **options):
     """Also makes `golden`."""
     render(folder / "golden", 0, **options)
