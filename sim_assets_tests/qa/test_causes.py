@@ -84,8 +84,12 @@ def test_swapped_cameras_name_each_other(tmp_path):
 
 @pytest.mark.parametrize(
     ("before", "after", "words"),
-    [((30, 250), (34, 250), "has changed"), ((30, 250), (30, 0), "has changed"), ((30, 0), None, "is gone")]
-    + [(None, (30, 0), "is new")],
+    [
+        ((30, 250), (34, 250), "has changed"),
+        ((30, 250), (30, 0), "has changed"),
+        ((30, 0), None, "is gone"),
+        (None, (30, 0), "is new"),
+    ],
 )
 def test_a_local_change_names_its_object_whatever_ids_the_classes_have(tmp_path, before, after, words):
     for root, mug, ids in (("golden", before, (1, 2, 3)), ("new", after, (7, 5, 6))):
