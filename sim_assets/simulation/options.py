@@ -44,6 +44,11 @@ class Gripper(Section):
     open_command: float = 1
     close_command: float = -1
 
+    @property
+    def unstated_commands(self) -> set[str]:
+        """The keys that were left out, for which a replay takes the recorder's own values."""
+        return {"open_command", "close_command"} - self.model_fields_set
+
 
 class Stage(Section):
     """A USD stage, and what a recording's names are in it."""

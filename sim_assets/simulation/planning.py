@@ -127,7 +127,9 @@ def plan_replay(
         env_config=settings.env_config, tolerances=settings.tolerances, controller=controller, stage=episode.stage
     )
     controller_digest = controller["digest"] if controller else None
-    choices = [replay.VERSION, settings.env_config, settings.tolerances, controller_digest]
+    choices: list[object] = [replay.VERSION, settings.env_config, settings.tolerances, controller_digest]
+    if episode.stage and (gripper := episode.stage.stage.gripper):
+        choices.append(sorted(gripper.unstated_commands))
     return Plan(options, digest(inputs, choices, episode.env_config))
 
 

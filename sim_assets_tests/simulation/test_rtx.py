@@ -123,7 +123,7 @@ def record_for_maniguard(count):
     [
         ("changed", ("rendered", "failed"), "local change"),
         ("silent", ("failed", "skipped"), "no complete preview.json. It exited with status 0"),
-        ("early", ("failed", "skipped"), "no complete preview.json"),
+        pytest.param("early", ("failed", "skipped"), "no complete preview.json", marks=pytest.mark.slow),
         ("short", ("failed", "skipped"), "has 1 frames"),
     ],
 )

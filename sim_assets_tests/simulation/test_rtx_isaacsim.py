@@ -10,11 +10,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sim_assets.api import validate
+from sim_assets.api import SimAssetsError, validate
 from sim_assets.deployment.instance import open_instance
 from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.home.layout import Home
+from sim_assets.simulation.recorded import one_episode
+from sim_assets.simulation.replay.gripper import require_stated_gripper
 from sim_assets.simulation.rtx.profile import RtxProfile
+from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets_tests.factories import state_at
 from sim_assets_tests.recordings import write_teleop
 from sim_assets_tests.simulation.cell import write_cell, write_lab_recording
@@ -31,6 +34,13 @@ def stage(tmp_path):
 
 def describe(stage, **changes):
     Path("cell.yaml").write_text(json.dumps(stage | changes))
+
+
+def write_robolab_recording():
+    """Its gripper opens, and then closes."""
+    write_lab_recording("run/Bowl/run_0.hdf5", gripper=(0, 1), fingers=(0.04, 0))
+    with h5py.File("run/Bowl/run_0.hdf5", "r+") as file:
+        file["data"].attrs["recorded_at"] = "2026-01-01T00:00:00+00:00"  # only RoboLab writes this
 
 
 def robot_x(path):
@@ -103,12 +113,13 @@ def test_a_step_that_physx_would_round_is_refused(configure, cli, stage):
 
 def test_a_gripper_opens_as_its_recorder_has_it(configure, cli, stage):
     configure("isaacsim")
-    write_lab_recording("run/Bowl/run_0.hdf5", gripper=(0, 1), fingers=(0.04, 0))
-    with h5py.File("run/Bowl/run_0.hdf5", "r+") as file:
-        file["data"].attrs["recorded_at"] = "2026-01-01T00:00:00+00:00"  # only RoboLab writes this
+    write_robolab_recording()
     report = cli(*REPLAY, "run/Bowl/run_0.hdf5", "--output", "replay").json
     assert report["passed"], report["failures"]
     assert cli("replay", "replay", "--validate-states", "--output", "again").code == 0
+
+    with pytest.raises(SimAssetsError, match="opens at 0 and closes at 1"):  # as `collect` asks
+        require_stated_gripper(OwnStage.load(Path("cell.yaml")), one_episode("run"), np.ones((2, 8)))
 
     write_lab_recording("lab.hdf5", gripper=(0, 1), fingers=(0.04, 0))
     assert "it is not known which opens" in cli(*REPLAY, "lab.hdf5").err
@@ -116,6 +127,19 @@ def test_a_gripper_opens_as_its_recorder_has_it(configure, cli, stage):
     assert cli(*REPLAY, "lab.hdf5").json["passed"]
     describe(stage, gripper=stage["gripper"] | {"open": 0})
     assert "`open` and `closed` are both 0" in cli(*REPLAY, "lab.hdf5").err
+
+
+@pytest.mark.slow
+def test_the_graph_takes_robolabs_gripper_commands_until_others_are_stated(configure, cli, stage):
+    def replayed(**commands):
+        source = {"path": "../run", "fps": 20, "stage": stage | {"gripper": stage["gripper"] | commands}}
+        configure("isaacsim", {"sources": [source], "renders": {"enabled": False}})
+        (episode,) = cli("run", "--json").json["episodes"]
+        return episode["replay"]["outcome"]
+
+    write_robolab_recording()
+    assert replayed() == "tracked"
+    assert replayed(open_command=1, close_command=-1) == "diverged"
 
 
 def test_a_pose_that_does_not_reach_the_stage_is_never_rendered(configure, cli, stage, monkeypatch):
@@ -149,6 +173,7 @@ def test_the_built_in_demo_is_rendered_through_usd(configure, cli, episode):
     assert class_at("out", 320, 620) == "table"
 
 
+@pytest.mark.slow
 def test_a_command_stream_is_recorded_then_rendered_and_replayed(configure, cli, stage):
     configure("isaacsim")
     write_teleop("teleop.hdf5", 0, steps=3)

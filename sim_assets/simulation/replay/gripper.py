@@ -21,7 +21,7 @@ def with_gripper_commands(scene: OwnStage, location: Location, actions: np.ndarr
     if gripper is None:
         return scene
     usual = dict(zip(_KEYS, format_named(location.format).gripper_commands, strict=True))
-    guessed = {key: value for key, value in usual.items() if key not in gripper.model_fields_set}
+    guessed = {key: value for key, value in usual.items() if key in gripper.unstated_commands}
     gripper = gripper.model_copy(update=guessed)
     for opening, closing in (("open", "closed"), _KEYS):
         if getattr(gripper, opening) == getattr(gripper, closing):

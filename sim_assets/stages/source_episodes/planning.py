@@ -74,12 +74,13 @@ def _of_source(step: Step, source: Source) -> Recorded:
     rerender = None
     if source.rerender:
         rerender = rerender_inputs(source.rerender, step.context.simulators, settings.simulators)
+    unstated = source.stage.gripper.unstated_commands if source.stage and source.stage.gripper else set()
     return Recorded(
         source=source.path,
         options=read_options(settings, source),
         keep_failed=settings.keep_failed if source.keep_failed is None else source.keep_failed,
         rerender=rerender,
-        stage=source.stage.model_dump() if source.stage else None,
+        stage=source.stage.model_dump(exclude={"gripper": unstated}) if source.stage else None,
     )
 
 

@@ -8,8 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from sim_assets_tests.conftest import CHECKOUT
-
+_CHECKOUT = Path(__file__).parents[3]
 ISAAC_SIM = {"5.0": "5.0.0-rc.45", "5.1": "5.1.0-rc.19", "6.0": "6.0.1-rc.7", "6.2": "6.2.0-rc.14"}
 """Each release's file VERSION."""
 CARDS = ("Stand-in RTX", "NVIDIA H100", "Second stand-in RTX")
@@ -55,7 +54,7 @@ def install(folder, monkeypatch, release="6.2", archive=False):
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
-    path = f"{folder}:{folder}/RoboLab:{CHECKOUT}"
+    path = f"{folder}:{folder}/RoboLab:{_CHECKOUT}"
     package = f"from {__name__}.isaac.application import *\n"
     version = f"{ISAAC_SIM[release]}+release.1.gl"
     if archive:

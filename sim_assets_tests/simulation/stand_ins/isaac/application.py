@@ -29,7 +29,7 @@ class SimulationApp:
         "renderer": "RealTimePathTracing" if IS_6 else "RaytracedLighting",
         "enable_crashreporter": True,
         "extra_args": [],
-        **({"active_cuda_gpus": None} if VERSION >= "6.2" else {}),
+        **({"active_cuda_gpus": None} if VERSION >= "6.1" else {}),
     }
 
     def __init__(self, launch_config):
@@ -83,7 +83,10 @@ def _open_stage(path):
 
 
 def _loading_status():
-    """standalone_examples/api/isaacsim.simulation_app/load_stage.py: loading starts two updates after the opening."""
+    """standalone_examples/api/isaacsim.simulation_app/load_stage.py: loading starts two updates after the opening.
+
+    Assumed: nothing is drawn until it is over.
+    """
     return "", 0, kit.updates_until_loaded if kit.updates_until_loaded <= 2 else 0
 
 
@@ -126,6 +129,7 @@ def _modules():
             "AnnotatorRegistry": SimpleNamespace(get_annotator=replicator.Annotator),
         },
         "isaacsim.simulation_app": {"SimulationApp": SimulationApp},
+        "isaacsim.core.api": {"PhysicsContext": physics.PhysicsContext},
         "isaacsim.core.version": {"get_version": lambda: (VERSION, *[""] * 7)},
         "isaacsim.core.simulation_manager": {"SimulationManager": physics.Manager6 if IS_6 else physics.Manager5},
         "isaacsim.core.experimental.prims": {"Articulation": physics.Articulation, "RigidPrim": physics.RigidPrim},

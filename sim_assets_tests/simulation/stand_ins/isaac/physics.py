@@ -89,24 +89,22 @@ class _Manager:
 
 class Manager5(_Manager):
     @staticmethod
-    def set_default_physics_scene(physics_scene_prim_path):
-        if not kit.stage.GetPrimAtPath(physics_scene_prim_path):
-            raise Exception("That physics scene does not exist")
-        world.scene_hz = world.scene_hz or 60
-
-    @staticmethod
     def set_physics_sim_device(val):
         assert val == "cpu"
 
-    @staticmethod
-    def set_physics_dt(dt):
-        """It sets only the scenes that it knows, and rounds their rate down."""
-        if world.scene_hz:
-            world.scene_hz = int(1 / dt)
+    def set_physics_dt(cls, dt=1 / 60):
+        """Upstream forgot `@classmethod`, so the first argument is lost."""
+        world.scene_hz = int(1 / dt)
 
     @staticmethod
     def step(render=False):
         simulate(_Manager.get_physics_dt())
+
+
+def PhysicsContext(physics_dt=None, set_defaults=True):
+    """physics_context.py makes a scene if there is none, and rounds its rate down."""
+    assert not set_defaults, "That would replace the stage's gravity and solver"
+    world.scene_hz = int(1 / physics_dt)
 
 
 class Manager6(_Manager):

@@ -24,7 +24,6 @@ class Bodies:
 
     def __init__(self, release: Release, stage: Any, scene: StageMessage) -> None:
         self._release = release
-        self._stage = stage
         self._where = scene["where"]
         self._step_s: float | None = None
         self.set_step(1 / scene["physics_hz"])
@@ -43,8 +42,8 @@ class Bodies:
             return
         self._step_s = step_s
         # Its rate is rounded down, and 1 / (1 / 93) is just under 93.
-        self._release.set_up_physics(self._stage, math.nextafter(step_s, 0))
-        actual = SimulationManager.get_physics_dt()
+        self._release.set_up_physics(math.nextafter(step_s, 0))
+        actual = float(SimulationManager.get_physics_dt())
         if not math.isclose(actual, step_s, rel_tol=1e-4):
             raise SimAssetsError(
                 f"{self._where}: Isaac Sim steps by {actual:g} s where {step_s:g} s was asked for. "

@@ -11,7 +11,7 @@ class Release(Protocol):
     def add_label(self, prim: Any, label: str) -> None:
         """Gives the prim that `class`."""
 
-    def set_up_physics(self, stage: Any, step_s: float) -> None:
+    def set_up_physics(self, step_s: float) -> None:
         """Puts physics on the CPU, with that step. It may be called again once physics has started."""
 
     def start_physics(self) -> None: ...

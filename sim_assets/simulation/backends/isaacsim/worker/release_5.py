@@ -3,9 +3,9 @@
 from typing import Any
 
 import omni.timeline
+from isaacsim.core.api import PhysicsContext
 from isaacsim.core.simulation_manager import SimulationManager
 from isaacsim.core.utils.semantics import add_labels
-from pxr import UsdPhysics
 
 _ENABLED = (
     *("translucency", "reflections", "shadows", "indirectDiffuse", "ambientOcclusion", "reflections/denoiser"),
@@ -25,13 +25,10 @@ def add_label(prim: Any, label: str) -> None:
     add_labels(prim, labels=[label], instance_name="class")
 
 
-def set_up_physics(stage: Any, step_s: float) -> None:
-    # With no physics scene, the step would silently stay at 1/60 s.
-    scenes = [prim for prim in stage.Traverse() if prim.IsA(UsdPhysics.Scene)]
-    scene = scenes[0] if scenes else UsdPhysics.Scene.Define(stage, "/PhysicsScene").GetPrim()
-    SimulationManager.set_default_physics_scene(str(scene.GetPath()))
+def set_up_physics(step_s: float) -> None:
     SimulationManager.set_physics_sim_device("cpu")
-    SimulationManager.set_physics_dt(step_s)
+    # The manager's own `set_physics_dt` is no class method here, and would silently set 1/60 s.
+    PhysicsContext(physics_dt=step_s, set_defaults=False)
 
 
 def start_physics() -> None:

@@ -13,7 +13,7 @@ def add_label(prim: Any, label: str) -> None:
     add_labels(prim, labels=label, taxonomy="class")
 
 
-def set_up_physics(stage: Any, step_s: float) -> None:
+def set_up_physics(step_s: float) -> None:
     SimulationManager.setup_simulation(dt=step_s, device="cpu")
 
 
