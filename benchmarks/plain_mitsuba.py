@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
-from sim_assets.simulation.backends.mitsuba.worker.from_mujoco import MujocoScene
+from sim_assets.simulation.backends.mujoco.worker.describing.scene import MujocoScene
 from sim_assets.simulation.backends.mujoco.worker.world import World
 from sim_assets.simulation.recorded import one_episode, states_of
 from sim_assets.simulation.simulators import Simulators

@@ -1,6 +1,7 @@
 """The path tracer's worker. It needs what MuJoCo's does, and `mitsuba` and `mitsuba-oidn`.
 
-`from_mujoco` turns the world into a `description`, which is all that `tracer` and the kernels behind it know of.
+MuJoCo's `describing` turns a world into a `Description`, and `usd` does so with a stage. That is all that `tracer` and
+the kernels behind it know of.
 """
 
 from sim_assets.simulation.backends.mitsuba.worker.device import choose_device

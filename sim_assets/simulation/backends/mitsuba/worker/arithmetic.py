@@ -9,7 +9,7 @@ from typing import Any
 import drjit as dr
 import mitsuba as mi
 
-GAMMA = 2.2
+from sim_assets.simulation.worker.description import GAMMA
 
 
 def lesser(first: Any, second: Any) -> Any:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.description import CAMERA, Description
-from sim_assets.simulation.backends.mitsuba.worker.from_mujoco import MujocoScene
 from sim_assets.simulation.backends.mitsuba.worker.tracer import Tracer
+from sim_assets.simulation.backends.mitsuba.worker.views import TracedSight
+from sim_assets.simulation.backends.mujoco.worker.describing.scene import MujocoScene
+from sim_assets.simulation.backends.mujoco.worker.gbuffer import geoms_of
 from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.world import World
+from sim_assets.simulation.worker.description import Description
 from sim_assets.simulation.worker.messages import Document
 
 
@@ -46,11 +48,13 @@ class TracedCameras(Lenses):
         parts, depths = self._tracer.parts_and_depth()
         return dict(zip(self.indices, zip(geom_of_part.take(parts, mode="wrap"), depths, strict=True), strict=True))
 
-    def attributes(self, camera: str) -> dict[str, np.ndarray]:
-        """What `probes.attributes` finds at each pixel."""
-        self._show()
-        at = list(self.indices).index(camera)
-        return {name: values[at] for name, values in self._tracer.attributes().items()}
+    def sight(self, world: World, camera: str) -> TracedSight:
+        row = self.row(camera)
+        description, geom_of_part = self._source.describe(self.scene, row[None])
+        self._tracer.show(description, self._profile)
+        model = world.model
+        materials = [model.material(material).name if material >= 0 else "" for material in model.geom_matid]
+        return TracedSight(self._tracer, geom_of_part, geoms_of(world), materials, row)
 
     def close(self) -> None:
         """The tracer outlives a scene."""
@@ -67,15 +71,4 @@ class TracedCameras(Lenses):
         return geom_of_part
 
     def _describe(self) -> tuple[Description, np.ndarray]:
-        cameras = np.zeros(len(self.indices), CAMERA)
-        for row, (name, index) in zip(cameras, self.indices.items(), strict=True):
-            matrix = self.intrinsics(name)  # which also brings `scene` up to date
-            view = self.scene.camera[0]
-            row["x_axis"], row["y_axis"], row["z_axis"] = self._data.cam_xmat[index].reshape(3, 3).T
-            row["origin"] = self._data.cam_xpos[index]
-            row["focal_px"] = matrix.diagonal()[:2]
-            row["centre_px"] = matrix[:2, 2]
-            row["near"] = view.frustum_near
-            row["far"] = view.frustum_far
-            row["orthographic"] = view.orthographic
-        return self._source.describe(self.scene, cameras)
+        return self._source.describe(self.scene, self.rows())

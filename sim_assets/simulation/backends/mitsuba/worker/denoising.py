@@ -6,7 +6,8 @@ from functools import lru_cache, partial
 import drjit as dr
 import mitsuba as mi
 
-from sim_assets.simulation.backends.mitsuba.worker.arithmetic import GAMMA, lesser, power
+from sim_assets.simulation.backends.mitsuba.worker.arithmetic import lesser, power
+from sim_assets.simulation.worker.description import GAMMA
 
 _IS_ON_CARD = dr.backend_v(mi.Float) == dr.JitBackend.CUDA
 DENOISER = "optix" if _IS_ON_CARD else "oidn"

@@ -2,6 +2,7 @@
 
 Levels add up as a display shows them, as they do in a rasteriser, and only the sums are made linear. So a surface
 that nothing shades is as bright as the rasteriser makes it, and so is one in full shadow, before any light bounces.
+A description with `linear_light` has levels that are linear from the start.
 """
 
 from types import SimpleNamespace
@@ -12,15 +13,14 @@ import mitsuba as mi
 from sim_assets.simulation.backends.mitsuba.worker.arithmetic import (
     greater,
     lesser,
-    linear,
     mean,
     positive,
     power,
     unit,
 )
-from sim_assets.simulation.backends.mitsuba.worker.description import LIGHT
 from sim_assets.simulation.backends.mitsuba.worker.surfaces import MOST_CROSSINGS, Pixel, part_hit, ray
 from sim_assets.simulation.backends.mitsuba.worker.tables import Tables, read
+from sim_assets.simulation.worker.description import LIGHT
 
 
 def _smooth_step(share: mi.Float) -> mi.Float:
@@ -63,6 +63,9 @@ class Illumination:
     ) -> None:
         settings = pixel.settings
 
+        def linear(level: mi.Vector3f) -> mi.Vector3f:
+            return power(level, settings.light_gamma)
+
         def add(
             index: mi.UInt32, total: mi.Vector3f, shadowless: mi.Vector3f, chosen: mi.UInt32, random: mi.Float
         ) -> tuple:
@@ -83,7 +86,7 @@ class Illumination:
         headlight = settings.headlight * positive(dr.dot(normal, pixel.camera.z_axis))
         fill = settings.ambient + headlight
         # OpenGL clips a lit colour at white before the texture darkens it, and adds the lights with shadows after.
-        most = dr.select(part.texture >= 0, 1 / (part.colour + 1e-6), dr.inf)
+        most = dr.select((part.texture >= 0) & (settings.light_gamma > 1), 1 / (part.colour + 1e-6), dr.inf)
         filled = linear(lesser(fill, most))
         lit = linear(lesser(fill + shadowless, most) + direct - shadowless)
 

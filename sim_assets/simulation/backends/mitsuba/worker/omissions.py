@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.mujoco_materials import is_drawable
+from sim_assets.simulation.backends.mujoco.worker.describing.materials import is_drawable
 
 _ROLES = mujoco.mjtTextureRole
 _IGNORED_ROLES = ("occlusion", "roughness", "metallic", "normal", "opacity", "emissive", "rgba", "orm")

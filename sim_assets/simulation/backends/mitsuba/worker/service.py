@@ -20,6 +20,8 @@ class MitsubaService(MujocoService):
     static_views = views.STATIC_VIEWS
     lacks_view = "MuJoCo's meshes have one set of texture coordinates."
 
+    _cameras: TracedCameras
+
     def __init__(self, renderer: Renderer) -> None:
         mujoco.set_mju_user_warning(print)  # instead of a log file in the working folder
         packages = {name: metadata.version(name) for name in ("mitsuba", "drjit")}
@@ -37,5 +39,5 @@ class MitsubaService(MujocoService):
         }
         return cameras
 
-    def _gbuffer(self, camera: str) -> views.TracedGBuffer:
-        return views.TracedGBuffer(self._world, self._cameras, camera)
+    def _gbuffer(self, camera: str) -> views.TracedSight:
+        return self._cameras.sight(self._world, camera)

@@ -7,8 +7,8 @@ import mitsuba as mi
 
 from sim_assets.simulation.backends.mitsuba.worker import textures
 from sim_assets.simulation.backends.mitsuba.worker.arithmetic import greater, positive, unit
-from sim_assets.simulation.backends.mitsuba.worker.description import CAMERA, CORNER, PART, Mapping
 from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Tables, read, turned
+from sim_assets.simulation.worker.description import CAMERA, CORNER, PART, Mapping
 
 MOST_CROSSINGS = 32
 """How many surfaces a ray may pass through."""

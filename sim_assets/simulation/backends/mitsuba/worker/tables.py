@@ -7,7 +7,7 @@ import drjit as dr
 import mitsuba as mi
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.description import record
+from sim_assets.simulation.worker.description import record
 
 _ALIGNMENT = 64
 
@@ -24,6 +24,7 @@ SETTINGS = record(
     surroundings_colour=3,
     ambient=3,
     headlight=3,
+    light_gamma=1,
 )
 
 

@@ -7,8 +7,8 @@ import drjit as dr
 import mitsuba as mi
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.description import Texture
 from sim_assets.simulation.backends.mitsuba.worker.tables import Tables, upload_integers
+from sim_assets.simulation.worker.description import Texture
 
 _LEVELS = 16
 

@@ -9,11 +9,10 @@ import mitsuba as mi
 import numpy as np
 
 from sim_assets.simulation.backends.mitsuba.worker import denoising, paths, probes, textures
-from sim_assets.simulation.backends.mitsuba.worker.description import CORNER, PART, Description, Shape, Texture
 from sim_assets.simulation.backends.mitsuba.worker.tables import SETTINGS, Tables, read, turned, upload, upload_integers
+from sim_assets.simulation.worker.description import CORNER, GAMMA, PART, PLACEMENT, Description, Shape, Texture
 from sim_assets.simulation.worker.messages import Document
 
-_PLACEMENT = ("x_axis", "y_axis", "z_axis", "origin")
 _TILE = (4, 8)
 _SPARE_TRIANGLES = np.zeros(6, CORNER)
 """They have no area, and keep the mesh of an empty scene from being empty."""
@@ -129,7 +128,7 @@ class Tracer:
     def _move(self, description: Description) -> None:
         tables = self._tables
         parameters = self._mesh_parameters
-        placement = b"".join(description.parts[name].tobytes() for name in _PLACEMENT)
+        placement = b"".join(description.parts[name].tobytes() for name in PLACEMENT)
         if self._shapes != description.shapes:
             self._shapes = description.shapes
             corners = [*(shape.corners for shape in description.shapes), _SPARE_TRIANGLES]
@@ -159,6 +158,7 @@ def _settings(description: Description, profile: Document) -> np.ndarray:
     settings["bounces"] = profile["bounces"]
     settings["fill_reach"] = profile["fill_reach_m"]
     settings["tinted_shadows"] = profile["glass_shadows"] == "native"
+    settings["light_gamma"] = 1 if description.linear_light else GAMMA
     settings["light_count"] = len(description.lights)
     for name in ("sky", "surroundings", "surroundings_colour", "ambient", "headlight"):
         settings[name] = getattr(description, name)

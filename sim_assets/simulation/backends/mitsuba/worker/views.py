@@ -1,13 +1,13 @@
-"""The debug views that need more than each pixel's geom and depth."""
+"""The debug views that need more than each pixel's thing and depth."""
 
-import zlib
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.cameras import TracedCameras
+from sim_assets.simulation.backends.mitsuba.worker.tracer import Tracer
 from sim_assets.simulation.backends.mujoco.worker import gbuffer
-from sim_assets.simulation.backends.mujoco.worker.gbuffer import GBuffer, as_bytes, code_colours
+from sim_assets.simulation.worker.sight import Sight, Things, as_bytes
 
 _DIRECTIONS = {"normal": "normal", "triangleNormal": "flat_normal", "tangentu": "tangent_u", "tangentv": "tangent_v"}
 _OTHERS = ("barycentrics", "texcoord0", "nonVisualMaterialId", "anyHitCountHeatMap")
@@ -17,18 +17,24 @@ _HEAT = np.array(
 )
 
 
-class TracedGBuffer(GBuffer):
-    _cameras: TracedCameras
+class TracedSight(Sight):
+    """Of the only camera that the tracer is showing. `materials` has a name for each thing."""
+
+    def __init__(
+        self, tracer: Tracer, thing_of_part: np.ndarray, things: Things, materials: list[str], camera: Any
+    ) -> None:
+        (parts,), (depth,) = tracer.parts_and_depth()
+        super().__init__(np.append(thing_of_part, -1).take(parts, mode="wrap"), depth, things, camera)
+        self._tracer = tracer
+        self._materials = materials
 
     @cached_property
     def _found(self) -> dict[str, np.ndarray]:
-        return self._cameras.attributes(self._camera)
+        return {name: values[0] for name, values in self._tracer.attributes().items()}
 
     def _drawn(self, view: str) -> tuple[np.ndarray, str]:
         if view == "nonVisualMaterialId":
-            model = self._world.model
-            names = [model.material(material).name if material >= 0 else "" for material in model.geom_matid]
-            return code_colours([zlib.crc32(name.encode()) for name in names])[self.geoms], "a colour per material name"
+            return self._by_name(self._materials), "a colour per material name"
         found = self._found
         if view in _DIRECTIONS:
             return self._where_hit(0.5 + found[_DIRECTIONS[view]] / 2), "world x y z, from -1 to 1"

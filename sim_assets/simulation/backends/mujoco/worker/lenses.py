@@ -10,6 +10,7 @@ import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.backends.mujoco.worker.world import World, xyzw
+from sim_assets.simulation.worker.description import CAMERA
 from sim_assets.simulation.worker.messages import Document
 
 
@@ -71,6 +72,24 @@ class Lenses(ABC):
         y_px = height / (top - bottom)
         centre = width / 2 - view.frustum_center * x_px, top * y_px
         return np.array([[x_px * distance, 0, centre[0]], [0, y_px * distance, centre[1]], [0, 0, 1]])
+
+    def row(self, camera: str) -> Any:
+        """It as a description has it. This also brings `scene` up to date."""
+        matrix = self.intrinsics(camera)
+        index = self.indices[camera]
+        view = self.scene.camera[0]
+        row = np.zeros((), CAMERA)
+        row["x_axis"], row["y_axis"], row["z_axis"] = self._data.cam_xmat[index].reshape(3, 3).T
+        row["origin"] = self._data.cam_xpos[index]
+        row["focal_px"] = matrix.diagonal()[:2]
+        row["centre_px"] = matrix[:2, 2]
+        row["near"] = view.frustum_near
+        row["far"] = view.frustum_far
+        row["orthographic"] = view.orthographic
+        return row
+
+    def rows(self) -> np.ndarray:
+        return np.stack([self.row(camera) for camera in self.indices])
 
     def calibration(self) -> Document:
         described = {}

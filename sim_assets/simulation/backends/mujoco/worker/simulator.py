@@ -53,6 +53,7 @@ from sim_assets.simulation.worker.messages import (
     ViewPicture,
 )
 from sim_assets.simulation.worker.runtime import describe_runtime
+from sim_assets.simulation.worker.sight import Sight, view_pictures
 
 
 class MujocoService:
@@ -228,18 +229,13 @@ class MujocoService:
 
     def debug_views(self, snapshots: list[Snapshot], views: list[str]) -> Generator[ViewPicture, None, Viewed]:
         camera = next(iter(self._cameras.indices))
-        static = [view for view in views if view in self.static_views]
-        moving = [view for view in views if view in MOTION_VIEWS]
-        earlier = None
-        for frame, snapshot in enumerate(snapshots if moving else snapshots[:1]):
+
+        def sight_of(snapshot: Snapshot) -> Sight:
             self._world.restore(snapshot)
-            seen = self._gbuffer(camera)
-            made = {view: seen.static(view) for view in static} if frame == 0 else {}
-            made |= {view: seen.motion(view, earlier or seen) for view in moving}
-            for view, (picture, legend) in made.items():
-                yield ViewPicture(view=view, frame=frame, picture=picture, legend=legend)
-            earlier = seen
-        lacking = [view for view in views if view not in (*static, *moving)]
+            return self._gbuffer(camera)
+
+        lacking = [view for view in views if view not in (*self.static_views, *MOTION_VIEWS)]
+        yield from view_pictures(snapshots, [view for view in views if view not in lacking], sight_of)
         return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
 
     def _set_up(self, scene: MjcfMessage | None, profile: Document, script: Script) -> tuple[Driver, MjcfMessage]:
@@ -256,7 +252,7 @@ class MujocoService:
         """Another renderer of MuJoCo's scenes replaces this and `_gbuffer`."""
         return Cameras(world, profile)
 
-    def _gbuffer(self, camera: str) -> GBuffer:
+    def _gbuffer(self, camera: str) -> Sight:
         return GBuffer(self._world, self._cameras, camera)
 
     def _depth_and_segmentation(self) -> Frames:

@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.description import Shape, flat_normals, shape_of
+from sim_assets.simulation.worker.description import Shape, flat_normals, shape_of
 
 # Small triangles near the middle of an endless plane keep hits there precise.
 _ENDLESS_STEPS = np.array([-1, -1 / 4, -1 / 16, -1 / 64, -1 / 256, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1])

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker import mujoco_shapes as shapes
-from sim_assets.simulation.backends.mitsuba.worker.description import LIGHT, PART, Description, Shape
-from sim_assets.simulation.backends.mitsuba.worker.mujoco_materials import Materials
+from sim_assets.simulation.backends.mujoco.worker.describing import shapes
+from sim_assets.simulation.backends.mujoco.worker.describing.materials import Materials
+from sim_assets.simulation.worker.description import LIGHT, PART, Description, Shape
 
 _KINDS = mujoco.mjtGeom
 _LIGHTS = mujoco.mjtLightType

@@ -6,10 +6,14 @@ comes out mid-grey. Parts, lights and cameras are rows of floats, which go to th
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 NO_TEXTURE = -1
+PLACEMENT = ("x_axis", "y_axis", "z_axis", "origin")
+GAMMA = 2.2
+"""A display colour to this power is linear."""
 
 
 def record(**widths: int) -> np.dtype:
@@ -114,6 +118,24 @@ class Description:
     surroundings: int
     """A cube texture, laid as the sky is, that lights the scene."""
     surroundings_colour: np.ndarray
+    linear_light: bool = False
+    """Whether light levels are linear, and add up as real light does. Colours are still as a display shows them."""
+
+
+def rotation_of_row(rows: Any) -> np.ndarray:
+    """The matrix whose columns are the axes of a part or a camera, or one for each of several."""
+    return np.stack([rows["x_axis"], rows["y_axis"], rows["z_axis"]], axis=-1).astype(float)
+
+
+def place(rows: Any, matrices: np.ndarray) -> None:
+    """Gives parts or cameras the axes and origins of 4 × 4 matrices."""
+    for column, name in enumerate(PLACEMENT):
+        rows[name] = matrices[..., :3, column]
+
+
+def intrinsics_of(camera: Any) -> np.ndarray:
+    (fx, fy), (cx, cy) = camera["focal_px"], camera["centre_px"]
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], float)
 
 
 def shape_of(positions: np.ndarray, normals: np.ndarray | None = None, uv: np.ndarray | None = None) -> Shape:

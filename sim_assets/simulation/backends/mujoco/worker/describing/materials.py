@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from sim_assets.simulation.backends.mitsuba.worker.description import NO_TEXTURE, Mapping, Texture
+from sim_assets.simulation.worker.description import NO_TEXTURE, Mapping, Texture
 
 _KINDS = mujoco.mjtGeom
 _FLAT = int(mujoco.mjtTexture.mjTEXTURE_2D)

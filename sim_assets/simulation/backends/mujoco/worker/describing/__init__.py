@@ -1,0 +1,1 @@
+"""A world as a `Description`, for the path tracer and for USD."""
