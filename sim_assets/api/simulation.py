@@ -161,7 +161,7 @@ def render(
     """Renders an episode's recorded states again, with physics frozen, or previews a scene.
 
     Args:
-        episode: An attempt's folder, a file of demos, or an MJCF scene.
+        episode: An attempt's folder, a file of demos, an MJCF scene or a USD stage.
         output: The folder for `<camera>/rgb/rgb_0000.png` and its siblings. An earlier render there is replaced.
         observations: Those to render. By default all.
         profile: A render profile's name, or its YAML file. By default the recorded one.
@@ -321,6 +321,7 @@ def debug_views(
     format: str | None = None,
     backend: str | None = None,
     profile: Path | str | None = None,
+    stage: Path | str | None = None,
     simulator: Mapping[str, Any] | None = None,
 ) -> ViewsResult:
     """Renders G-buffer and motion views of an episode from one camera, and writes the files that are named.
@@ -336,6 +337,7 @@ def debug_views(
         format: The file's format, if it does not show that.
         backend: The renderer. By default the simulator that recorded the episode.
         profile: A render profile's name, or its YAML file. By default the recorded one.
+        stage: The description of the USD stage that an Isaac Lab demo was recorded in.
         simulator: Keys of `simulators.<backend>`, such as `python`. They win over the default home's settings.
 
     Returns:
@@ -354,7 +356,14 @@ def debug_views(
             raise SimAssetsError(f"{path}: is a folder. Give --png and --rrd a file name.")
     if rrd_path:
         require_rerun()
-    options = ViewOptions(views=views, camera=camera, observation=observation, backend=backend, profile=profile)
+    options = ViewOptions(
+        views=views,
+        camera=camera,
+        observation=observation,
+        backend=backend,
+        profile=profile,
+        stage=OwnStage.load(Path(stage)) if stage else None,
+    )
     with open_simulators(simulator, backend) as simulators:
         made = view_episode(location, options, simulators)
     if png_path:

@@ -132,3 +132,5 @@ def to_usd(
         print_json(written)
     else:
         say(f"{written['path']}: {counted(written['frames'], 'frame')}")
+        if written["not_written"]:
+            say(f"Not written: {'; '.join(written['not_written'])}.")

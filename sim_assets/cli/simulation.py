@@ -92,7 +92,7 @@ def collect(
 
 
 def render(
-    episode: Annotated[Path, typer.Argument(help="An attempt's folder, a robosuite demo file, or an MJCF scene.")],
+    episode: Annotated[Path, typer.Argument(help="An attempt's folder, a demo file, an MJCF scene or a stage.")],
     output: Annotated[Path, typer.Argument(help="Gets <camera>/rgb/rgb_0000.png and its siblings.")],
     observations: Annotated[list[int] | None, typer.Option(metavar="ID...", help="Default: all.")] = None,
     profile: Profile = None,
@@ -249,7 +249,7 @@ def _cell(value: object) -> object:
 
 
 def debug_views(
-    episode: Annotated[Path, typer.Argument(help="An attempt's folder.")],
+    episode: Annotated[Path, typer.Argument(help="An attempt's folder, or a demo file.")],
     png: Annotated[Path | None, typer.Option(metavar="FILE", help="A contact sheet. Default: debug_views.png.")] = None,
     rrd: Annotated[Path | None, typer.Option(metavar="FILE", help="A Rerun recording.")] = None,
     views: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="ovrtx's selectors. Default: all.")] = None,
@@ -261,6 +261,7 @@ def debug_views(
     number: Demo = None,
     format: FormatName = None,
     profile: Profile = None,
+    stage: Stage = None,
     asset_dirs: AssetDirs = None,
     python: Python = None,
     timeout_s: Timeout = None,

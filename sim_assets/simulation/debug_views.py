@@ -75,7 +75,7 @@ class Views:
 
 def view_episode(location: Location, options: ViewOptions, simulators: Simulators) -> Views:
     """Renders the views from one camera, and writes nothing. Refuses if the back end can give none of them."""
-    states = states_of(location, simulators, options.stage)
+    states = states_of(location, simulators, options.stage, options.backend)
     views = list(dict.fromkeys(options.views or VIEWS))
     for view in views:
         if view not in VIEWS:
@@ -92,9 +92,12 @@ def view_episode(location: Location, options: ViewOptions, simulators: Simulator
     snapshots = list(states.snapshots(observations))
     with worker.stream(ViewService.render, snapshots[:1], [RGB]) as frames:
         (ordinary,) = frames
-    with worker.stream(ViewService.debug_views, snapshots, views) as stream:
-        pictures = list(stream)
-        unavailable = stream.result()["unavailable"]
+    unavailable = {view: why for view, why in states.scene.views_without_input().items() if view in views}
+    pictures = []
+    if possible := [view for view in views if view not in unavailable]:
+        with worker.stream(ViewService.debug_views, snapshots, possible) as stream:
+            pictures = list(stream)
+            unavailable |= stream.result()["unavailable"]
     if not pictures:
         raise SimAssetsError(
             f"The back end `{backend.name}` cannot give {', '.join(unavailable)}. Choose other --views."

@@ -4,9 +4,20 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool
 
-from sim_assets.common.sections import Amount, CameraNames, Count, FolderName, LocalPath, Section, Text, Whole
+from sim_assets.common.sections import (
+    Amount,
+    CameraNames,
+    Count,
+    FolderName,
+    LocalPath,
+    Section,
+    Sparse,
+    Text,
+    Whole,
+    distinct,
+)
 from sim_assets.episodes.options import DEFAULT_MAX_BYTES
 
 DEFAULT_BACKEND = "mujoco"
@@ -50,14 +61,17 @@ class Gripper(Section):
         return {"open_command", "close_command"} - self.model_fields_set
 
 
-class Stage(Section):
+class Stage(Sparse, Section):
     """A USD stage, and what a recording's names are in it."""
+
+    sparse = ("joint_order",)
 
     usd: Text
     cameras: Annotated[dict[FolderName, Text], Field(min_length=1)]
     articulations: dict[Text, Text] = {}
     objects: dict[Text, Text] = {}
     joints: list[Text] = []
+    joint_order: dict[Text, Annotated[list[Text], AfterValidator(distinct)]] | None = None
     gripper: Gripper | None = None
     targets: Text = "actions"
     physics_hz: Count = 120

@@ -145,7 +145,7 @@ def _choose_backend(
 ) -> tuple[str, list[Any]]:
     """Returns the back end's name, and what every fingerprint covers.
 
-    The `preferred` one takes the episodes whose own back end can hand them over.
+    The `preferred` one takes the episodes whose own back end can hand them over, and the demos that it stands in for.
     """
     if episode.is_rendered_only_for_dataset:
         raise NoSimulator("The graph does this for source episodes and Isaac Lab's recordings only.")
@@ -155,12 +155,15 @@ def _choose_backend(
     simulator = episode.simulator
     if episode.stage is not None and format.stage_simulator:
         simulator = format.stage_simulator
-    own = simulators.for_recorder(simulator)
+    if preferred and simulator in backend_named(preferred).stands_in_for:
+        own = backend_named(preferred)
+    else:
+        own = simulators.for_recorder(simulator)
     if episode.stage is None and simulator == format.stage_simulator:
         raise NoSimulator(NEEDS_STAGE)
     chosen = backend_named(preferred) if preferred and isinstance(own, CanShareGeometry) else own
     able_to(ability, chosen)
-    stage_digest = episode.stage.digest if episode.stage else None
+    stage_digest = episode.stage.whole_digest if episode.stage else None
     return chosen.name, [
         episode.content,
         [simulators.version(own), simulators.version(chosen), chosen.name, stage_digest],

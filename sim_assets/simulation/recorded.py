@@ -14,13 +14,15 @@ from sim_assets.episodes.formats.source.recording import Recording
 from sim_assets.episodes.formats.source.validation import check_structure
 from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import Backend
+from sim_assets.simulation.backends.registry import all_backends, backend_named
 from sim_assets.simulation.scenes.base import Scene
 from sim_assets.simulation.scenes.stage import OwnStage
+from sim_assets.simulation.scenes.traced_stage import with_recorded_joints
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
 from sim_assets.simulation.worker.messages import ASSETS_AS_IN, Snapshot
 
-NEEDS_STAGE = "Isaac Sim needs the stage that it was recorded in. Describe that with `stage` for its source (--stage)."
+NEEDS_STAGE = "It needs the stage that it was recorded in. Describe that with `stage` for its source (--stage)."
 _DEFAULT_FPS = 30
 
 
@@ -50,8 +52,16 @@ def restorer_of(location: Location, simulators: Simulators) -> Backend:
     return simulators.for_recorder(simulator, location.path)
 
 
-def states_of(location: Location, simulators: Simulators, stage: OwnStage | None = None) -> States:
-    return restorer_of(location, simulators).states_of(location, stage)
+def states_of(
+    location: Location, simulators: Simulators, stage: OwnStage | None = None, renderer: str | None = None
+) -> States:
+    """The recorder's simulator need not be configured if the back end `renderer` stands in for it."""
+    simulator = format_named(location.format).restoring_simulator(location)
+    if renderer is None or simulator not in backend_named(renderer).stands_in_for:
+        return restorer_of(location, simulators).states_of(location, stage)
+    if stage:
+        stage = with_recorded_joints(stage, location)
+    return next(backend for backend in all_backends() if simulator in backend.recorders).states_of(location, stage)
 
 
 def source_episode_states(location: Location, backend: Backend, scene_of: Callable[[Recording], Scene]) -> States:

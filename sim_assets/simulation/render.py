@@ -128,7 +128,7 @@ def render_episode(
     """Replaces the folder `output` by the episode's frames, a preview video and the report that it returns."""
     if options.mode != "frozen":
         raise SimAssetsError("--mode idle_step previews a scene. Name an MJCF file, or use `replay`.")
-    states = states_of(location, simulators, options.stage)
+    states = states_of(location, simulators, options.stage, options.backend)
     renderer = _renderer(states, options)
     profile = states.choose_profile(options.profile, options.cameras, options.resolution, renderer)
     return _render(states, renderer, profile, output, options, {"mode": "recorded_states"}, simulators, progress)
@@ -148,10 +148,14 @@ def render_scene(
     if options.mode not in ("frozen", "idle_step") or options.frames < fewest_frames:
         raise SimAssetsError("A scene's preview needs --mode frozen with a frame, or idle_step with at least 2.")
     states = previewer.states_of_scene(path, _SCENE_FPS)
-    if options.profile:
+    if states.ids and is_idle:
+        raise SimAssetsError(f"{path}: --mode idle_step runs MuJoCo's physics. Name an MJCF file.")
+    if options.profile and not states.ids:
         states = replace(states, cameras=None)  # the profile names its own
     renderer = _renderer(states, options)
     profile = states.choose_profile(options.profile, options.cameras, options.resolution, renderer)
+    if states.ids:
+        return _render(states, renderer, profile, output, options, {"mode": "time_samples"}, simulators, progress)
 
     seconds_per_frame = 1 / _SCENE_FPS if is_idle else 0.0
     snapshots, settled = previewer.settle(states, profile.camera_keys, options.frames, seconds_per_frame, simulators)

@@ -75,9 +75,12 @@ class Simulators:
                 continue
             if self.is_configured(backend):
                 return backend
+            remedy = _installing(backend) if backend.extra else f"Set `simulators.{backend.name}.python`."
+            for other in all_backends():
+                if simulator in other.stands_in_for:
+                    remedy += f" For pictures alone, you can choose the back end `{other.name}`, with a `stage`."
             raise NoSimulator(
-                f"{needs} {backend.recorders[simulator]}, which recorded it and is not configured. "
-                + (_installing(backend) if backend.extra else f"Set `simulators.{backend.name}.python`.")
+                f"{needs} {backend.recorders[simulator]}, which recorded it and is not configured. {remedy}"
             )
         raise NoSimulator(f"{needs} {simulator}, which recorded it and is not configured.")
 

@@ -14,6 +14,7 @@ from sim_assets.common.textfiles import UnreadableText, read_json_object
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.simulation.options import Rerender
+from sim_assets.simulation.scenes.stage_files import files_of
 from sim_assets.stages import source_episodes
 from sim_assets.stages.base import demo_samples, previews
 from sim_assets.stages.base.checks import Check, rows_that_are
@@ -151,7 +152,8 @@ class StateRenders(SimulatingStage[Render]):
 
     def named_files(self, context: Context) -> object:
         settings = context.settings
-        named = [settings.renders.profile, *(source.stage.usd for source in settings.sources if source.stage)]
+        stages = (str(context.home.resolve(source.stage.usd)) for source in settings.sources if source.stage)
+        named = [settings.renders.profile, *(file for stage in stages for file in files_of(stage))]
         return stamp(context.home.resolve(name) for name in named if name)
 
     def nightly_rows(self, manifest: Manifest[Render]) -> list[Row[Render]]:

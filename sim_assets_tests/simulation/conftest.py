@@ -1,10 +1,12 @@
 import json
 import re
+from contextlib import closing
 
 import pytest
 
 from sim_assets.api import collect
 from sim_assets.home.layout import Home
+from sim_assets.simulation.simulators import Simulators
 from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.simulation import stand_ins
@@ -24,6 +26,13 @@ def profile(tmp_path_factory):
 @pytest.fixture(scope="session")
 def episode(tmp_path_factory, profile):
     return collect(tmp_path_factory.mktemp("collection"), family="tray_shift", attempts=1, profile=profile)[0].path
+
+
+@pytest.fixture(scope="module")
+def tracing():
+    """Keeps the workers, since the path tracer takes longer to start than to draw."""
+    with closing(Simulators({})) as simulators:
+        yield simulators
 
 
 @pytest.fixture

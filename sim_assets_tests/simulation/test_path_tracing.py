@@ -3,13 +3,11 @@
 import json
 import subprocess
 import sys
-from contextlib import closing
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.worker.messages import DEPTH, KINDS, RGB
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE
@@ -57,9 +55,8 @@ def scene(world, assets="", visual="", more=""):
 
 
 @pytest.fixture(scope="module")
-def studio(tmp_path_factory):
-    with closing(Simulators({})) as simulators:
-        yield Studio(simulators, tmp_path_factory.mktemp("studio"))
+def studio(tracing, tmp_path_factory):
+    return Studio(tracing, tmp_path_factory.mktemp("studio"))
 
 
 @pytest.mark.parametrize("kind", GEOMS)

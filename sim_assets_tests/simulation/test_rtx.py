@@ -81,7 +81,7 @@ def test_ovrtx_shows_motion_in_both_views_and_colour_without_noise(configure, cl
     Path("small.yaml").write_text("renderer: RealTimePathTracing\nresolution: [160, 160]")
     small = ("--backend", "ovrtx", "--source-profile", "small.yaml", "--json")
     report = cli("debug-views", episode, *small).json
-    assert len(report["views"]) + len(report["unavailable"]) == 16
+    assert len(report["views"]) == 14 and list(report["unavailable"]) == ["texcoord1", "nonVisualMaterialId"]
     for view in ("targetMotion", "targetMotionArrows"):
         assert 0 < max(report["views"][view]["changed_pixels"]) < 160 * 160 / 2
 

@@ -68,6 +68,8 @@ class Backend:
     """How many workers share a card, unless the settings say otherwise or there are too few cores."""
     card_variables: ClassVar[tuple[str, ...]] = ()
     """The variables by which it takes a card's number, where it does not follow CUDA_VISIBLE_DEVICES."""
+    stands_in_for: ClassVar[tuple[str, ...]] = ()
+    """The simulators whose recordings it renders without them, if the user chooses it."""
     note: ClassVar[str | None] = None
     """What `doctor` says beside its status."""
 
@@ -170,7 +172,7 @@ class CanRender(Ability):
 
 
 class CanVary(CanRender):
-    """It renders MuJoCo's scenes with a look and with new cameras. The worker serves `LookService`.
+    """It renders scenes with a look and with new cameras. The worker serves `LookService`.
 
     Both methods are for the scene that `render` has opened.
     """
@@ -255,7 +257,7 @@ class CanPreviewScenes(Ability):
 
     @abstractmethod
     def states_of_scene(self, path: Path, fps: float) -> States:
-        """Returns the scene, with no states yet."""
+        """Returns the scene, with no states yet unless the file holds its own."""
 
     @abstractmethod
     def settle(

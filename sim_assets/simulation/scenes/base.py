@@ -21,6 +21,10 @@ class Scene(ABC):
         """Returns the cameras that the user has listed for it, if its kind of scene has such a list."""
         return None
 
+    def views_without_input(self) -> dict[str, str]:
+        """Returns the debug views that would come out empty, with the reasons. By default the worker knows those."""
+        return {}
+
 
 class StoredScene(Scene):
     """A scene that an episode can be recorded in."""

@@ -3,17 +3,18 @@
 import importlib.util
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from sim_assets.common.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
-from sim_assets.common.fingerprint import digest, file_sha256, stamp
+from sim_assets.common.fingerprint import digest
 from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.simulation.options import Stage
 from sim_assets.simulation.scenes.base import Scene, StoredScene
+from sim_assets.simulation.scenes.stage_files import dependency_hashes, present_sha256
 from sim_assets.simulation.worker.messages import StageMessage
+from sim_assets.simulation.worker.usd_marks import COORDINATE_VIEWS, NO_COORDINATES, ONE_SET_OF_COORDINATES
 
 
 def require_usd() -> None:
@@ -53,6 +54,12 @@ class OwnStage(StoredScene):
     def digest(self) -> str:
         return digest(self.stage.model_dump(exclude={"usd"}), self._present_sha256())
 
+    @property
+    def whole_digest(self) -> str:
+        """Also covers the layers and textures that the root file refers to."""
+        hashes = dependency_hashes(self.stage.usd)
+        return digest(self.digest, hashes) if hashes else self.digest
+
     def stored(self) -> dict[str, Any]:
         return {"stage": self.stage.model_dump(), "stage_sha256": self.sha256 or self._present_sha256()}
 
@@ -61,6 +68,10 @@ class OwnStage(StoredScene):
         from sim_assets.simulation.scenes.stage_checks import check_stage
 
         check_stage(Path(self.stage.usd), self.stage, self.where)
+        return self.message()
+
+    def message(self) -> StageMessage:
+        """Refuses if the root file is not the one that an episode was recorded in."""
         if self.sha256 not in (None, self._present_sha256()):
             raise SimulationFailed(f"{self.stage.usd}: has changed since {self.where} was recorded in it. Restore it.")
         labels = {path: name for name, path in (self.stage.articulations | self.stage.objects).items()}
@@ -96,13 +107,7 @@ class OwnStage(StoredScene):
                 raise SimAssetsError(f"{self.where}: the recording has `{name}`. Add its prim to `{key}`.")
 
     def _present_sha256(self) -> str | None:
-        return _sha256(self.stage.usd, stamp([self.stage.usd]))
-
-
-@lru_cache(maxsize=64)
-def _sha256(path: str, version: str) -> str | None:
-    """A stage can be gigabytes, and every episode's fingerprint covers it."""
-    return file_sha256(Path(path)) if Path(path).is_file() else None
+        return present_sha256(self.stage.usd)
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,15 @@ class WrittenStage(Scene):
     described: StageMessage
     folder: TemporaryDirectory[str]
     """Holds the file for as long as this lives."""
+    has_coordinates: bool
+    """Whether any mesh has texture coordinates."""
 
     def located(self, asset_dirs: Sequence[Path] = ()) -> StageMessage:
         return self.described
+
+    def views_without_input(self) -> dict[str, str]:
+        lacking = {
+            "texcoord1": ONE_SET_OF_COORDINATES,
+            "nonVisualMaterialId": "The stage has no materials for other sensors than cameras.",
+        }
+        return lacking if self.has_coordinates else lacking | dict.fromkeys(COORDINATE_VIEWS, NO_COORDINATES)

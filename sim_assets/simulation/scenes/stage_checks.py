@@ -1,38 +1,104 @@
 """Checking the names in a stage description against the stage, before a simulator spends a minute starting."""
 
 import difflib
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pxr import Sdf, Tf, Usd, UsdGeom, UsdPhysics
+from pxr import Pcp, Sdf, Tf, Usd, UsdGeom, UsdPhysics, UsdUtils
 
 from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.common.lfs import pointer_message
 from sim_assets.simulation.options import Stage
 
+_ASSET = re.compile("@([^@]+)@")
+_REMOTE = re.compile(r"^(\w{2,}):/+")
+"""USD drops one of the two slashes."""
 
-def check_stage(path: Path, described: Stage, where: str) -> None:
-    """Refuses a stage that is not whole or not in metres, and a prim or joint that is not what it is described as."""
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """USD prints one for each file that it cannot find. We name those ourselves."""
+    collector = UsdUtils.CoalescingDiagnosticDelegate()
     try:
-        stage = Usd.Stage.Open(str(path))
-    except Tf.ErrorException:
-        damage = f"{path}: is missing, or is not a USD stage. Restore it, or correct `usd`."
+        yield
+    finally:
+        del collector
+
+
+def open_stage(path: Path) -> Any:
+    """Refuses a root file that cannot be read, and a layer that Git LFS has not fetched."""
+    try:
+        with without_warnings():
+            stage = Usd.Stage.Open(str(path))
+    except Tf.ErrorException as error:
+        cause = " ".join(error.args[0].commentary.split())
+        damage = f"{path}: is missing, or is not a USD stage ({cause}). Restore it, or correct `usd`."
         raise SimulationFailed(pointer_message(path) or damage) from None
-    if errors := stage.GetCompositionErrors():
+    if stage.GetCompositionErrors():
         for layer in stage.GetUsedLayers():
             for named in layer.GetCompositionAssetDependencies():
                 if pointer := pointer_message(layer.ComputeAbsolutePath(named)):
                     raise SimulationFailed(pointer)
-        cause = " ".join(str(errors[0]).split())
+    return stage
+
+
+def check_stage(path: Path, described: Stage, where: str) -> None:
+    """Refuses a stage that is not whole or not in metres, and a prim or joint that is not what it is described as."""
+    stage = open_stage(path)
+    if errors := stage.GetCompositionErrors():
         raise SimulationFailed(
-            f"{path}: refers to something that is missing ({cause}). Restore it, or flatten the stage."
+            f"{path}: refers to something that is missing ({_in_words(errors[0])}). Restore it, or flatten the stage."
         )
     if UsdGeom.GetStageMetersPerUnit(stage) != 1:
         raise SimAssetsError(
             f"{path}: its unit is not the metre, which recorded poses are in. Set `metersPerUnit` to 1."
         )
+    _check_names(stage, path, described, where)
 
+
+def check_for_tracing(path: Path, described: Stage, where: str) -> list[list[str]]:
+    """As `check_stage`, in any unit. Returns what it refers to in vain, unless a recorded body needs that file."""
+    stage = open_stage(path)
+    bodies = [*described.articulations.values(), *described.objects.values()]
+    needed = [Sdf.Path(named) for named in bodies if _is_path(named)]
+    unresolved = []
+    for error in stage.GetCompositionErrors():
+        site = error.rootSite.path
+        named = _ASSET.search(str(error))
+        if error.errorType not in (Pcp.ErrorType_InvalidAssetPath, Pcp.ErrorType_InvalidSublayerPath) or not named:
+            unresolved.append(["references that do not resolve", str(site)])
+            continue
+        asset, is_remote = _REMOTE.subn(r"\1://", named[1])
+        for body in needed:
+            if site.HasPrefix(body) or (body.HasPrefix(site) and not stage.GetPrimAtPath(body)):
+                fault = "remote, and never fetched" if is_remote else "missing or damaged"
+                raise SimulationFailed(
+                    f"{path}: {body} needs {asset}, which is {fault}. Refer to a copy on this machine, such as "
+                    "Isaac Sim's Collect Asset makes."
+                )
+        unresolved.append(["remote layers, which are never fetched" if is_remote else "missing layers", asset])
+    for name in (described.joint_order or {}).keys() - described.articulations.keys():
+        raise SimAssetsError(
+            f"{where}: `joint_order` has `{name}`, which `articulations` lacks. Use a name from there."
+        )
+    for key in ("metersPerUnit", "upAxis"):
+        if bodies and not stage.HasAuthoredMetadata(key):
+            raise SimAssetsError(
+                f"{path}: states no `{key}`, so recorded poses cannot be placed in it. State it in that file: "
+                'Isaac Lab has `metersPerUnit = 1` and `upAxis = "Z"`.'
+            )
+    _check_names(stage, path, described, where)
+    return unresolved
+
+
+def _in_words(error: Any) -> str:
+    return " ".join(str(error).split())
+
+
+def _check_names(stage: Any, path: Path, described: Stage, where: str) -> None:
     def check_prims(key: str, prims: Mapping[str, str], noun: str, fits: Callable[[Any], bool]) -> None:
         for name, named in prims.items():
             prim = _prim_at(stage, named)
@@ -60,10 +126,12 @@ def check_stage(path: Path, described: Stage, where: str) -> None:
             )
 
 
+def _is_path(named: str) -> bool:
+    return named.startswith("/") and bool(Sdf.Path.IsValidPathString(named))
+
+
 def _prim_at(stage: Any, named: str) -> Any:
-    if not named.startswith("/") or not Sdf.Path.IsValidPathString(named):
-        return None
-    return stage.GetPrimAtPath(named)
+    return stage.GetPrimAtPath(named) if _is_path(named) else None
 
 
 def _under(prim: Any) -> list[Any]:

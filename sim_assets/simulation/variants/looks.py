@@ -1,4 +1,4 @@
-"""One draw from the ranges of `Looks`, for any MuJoCo scene. The worker works out the values for the scene's parts."""
+"""One draw from the ranges of `Looks`, for any scene. The worker works out the values for the scene's parts."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 from sim_assets.common.fingerprint import digest
 from sim_assets.recipes.render_options import Aspect, Looks
 from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.scenes.traced_stage import TracedStage
 from sim_assets.simulation.variants.textures import Textures
 from sim_assets.simulation.worker.messages import Document, LookRequest, Snapshot
 from sim_assets.simulation.worker.words import words_of
@@ -62,7 +63,7 @@ class LookDraw:
         return getattr(self.ranges, aspect).model_dump(exclude={"textures"}) if aspect in self.ranges.vary else None
 
 
-def told_colours(instructions: Iterable[str], scene: MjcfScene) -> tuple[str, ...]:
+def told_colours(instructions: Iterable[str], scene: MjcfScene | TracedStage) -> tuple[str, ...]:
     """Words for those of the scene's fixed parts whose colour an instruction tells, as `mat` in "on the blue mat".
 
     What can move keeps its colour in any case, so most changes of an instruction change nothing here.
@@ -70,6 +71,9 @@ def told_colours(instructions: Iterable[str], scene: MjcfScene) -> tuple[str, ..
     told = {word for text in instructions for following in _TOLD.findall(text) for word in words_of(following)}
     if not told:
         return ()
+    if isinstance(scene, TracedStage):  # its prims' names are not known without opening it
+        recorded = [*scene.own.stage.articulations, *scene.own.stage.objects]
+        return tuple(sorted(told - words_of(" ".join(recorded))))
     fixed = {"sky"}
     for world in ElementTree.fromstring(scene.text).iter("worldbody"):
         fixed |= _words_of_fixed_parts(world)

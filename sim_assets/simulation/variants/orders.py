@@ -18,8 +18,10 @@ from sim_assets.recipes.shaping import Shaping, shape_episode
 from sim_assets.simulation.backends.base import Backend, CanVary
 from sim_assets.simulation.backends.registry import able_to, all_backends, backend_named, default_backend
 from sim_assets.simulation.profiles import Profile, recorded_profile, resolve_profile
-from sim_assets.simulation.recorded import restorer_of
+from sim_assets.simulation.recorded import NEEDS_STAGE, restorer_of, states_of
 from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.scenes.stage import OwnStage
+from sim_assets.simulation.scenes.traced_stage import TracedStage
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
 from sim_assets.simulation.variants.looks import LookDraw, seed_of, told_colours
@@ -88,6 +90,8 @@ class Order:
     def address(self, content: str, simulators: Simulators) -> str:
         """Two orders with one address give the same files. `content` is the recording's digest."""
         episode = self.episode
+        if isinstance(self.states.scene, TracedStage):
+            content = digest(content, self.states.scene.own.whole_digest)
         return digest(
             [VERSION, writer.VERSION, self.backend.name, simulators.version(self.backend)],
             self.profile.model_dump(exclude={"name", "resolution", "camera_keys", "rgb_encoding"}),
@@ -105,11 +109,15 @@ def order_of(
     variant: int,
     export: Export,
     simulators: Simulators,
+    stage: OwnStage | None = None,
 ) -> Order:
     """Variant 0 is the scene as it is. Raises `DoesNotFit` for an episode that the recipe cannot have rendered."""
     shape = renders.shape
-    states = _restorable_states(recorded, simulators)
-    assert isinstance(states.scene, MjcfScene)
+    if format_named(recorded.location.format).stage_simulator:
+        states = _states_in_stage(recorded, stage, renders, simulators)
+    else:
+        states = _restorable_states(recorded, simulators)
+    assert isinstance(states.scene, MjcfScene | TracedStage)
     backend, profile = _renderer_and_profile(states, renders)
     render = shape.recipe.render or Render()
     new_cameras = [_new_camera(camera) for camera in render.cameras or () if camera.position]
@@ -164,6 +172,19 @@ def shaping_with(
         return shape_episode(recorded, edit, shape, export)
     export = export_under(shape.recipe.render or Render(), export)
     return shape_episode(with_promised_views(recorded, promised), edit, shape, export)
+
+
+def _states_in_stage(
+    recorded: Episode, stage: OwnStage | None, renders: RecipeRenders, simulators: Simulators
+) -> States:
+    """Of an Isaac Lab or RoboLab demo. Another renderer than its own draws it only if the recipe names that."""
+    backend = renders.backend
+    if stage is None:
+        raise DoesNotFit(NEEDS_STAGE)
+    if backend is None or format_named(recorded.location.format).stage_simulator not in backend.stands_in_for:
+        raise DoesNotFit(f"To have its stage path traced, set {renders.shape.setting('render.backend')} to `mitsuba`.")
+    states = states_of(recorded.location, simulators, stage, backend.name)
+    return states.for_backend(backend, backend.profile(), simulators)
 
 
 def _restorable_states(recorded: Episode, simulators: Simulators) -> States:

@@ -23,6 +23,7 @@ from sim_assets.recipes.depth import encode_depth
 from sim_assets.recipes.extras import at_size
 from sim_assets.recipes.features import resizing_of
 from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.scenes.traced_stage import TracedStage
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.variants import folders
 from sim_assets.simulation.variants.folders import RenderRecord
@@ -36,7 +37,7 @@ _BACKGROUND = "BACKGROUND"
 
 def render_order(order: Order, folder: Path, simulators: Simulators) -> RenderRecord:
     """Fills the empty `folder`. Callers stage it and publish it by rename."""
-    assert isinstance(order.states.scene, MjcfScene)
+    assert isinstance(order.states.scene, MjcfScene | TracedStage)
     look = order.look.request(next(order.states.snapshots([0]))) if order.look else None
     states = replace(order.states, scene=replace(order.states.scene, look=look, new_cameras=order.new_cameras))
     writer = _Writer(order, folder)

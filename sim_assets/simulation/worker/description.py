@@ -4,7 +4,7 @@ Lengths are metres. Colours and light levels are as a display shows them: a whit
 comes out mid-grey. Parts, lights and cameras are rows of floats, which go to the device as they are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -12,6 +12,8 @@ import numpy as np
 
 NO_TEXTURE = -1
 PLACEMENT = ("x_axis", "y_axis", "z_axis", "origin")
+LIGHT_RADIUS_M = 0.12
+"""Of a light that states no size."""
 GAMMA = 2.2
 """A display colour to this power is linear."""
 
@@ -122,9 +124,34 @@ class Description:
     """Whether light levels are linear, and add up as real light does. Colours are still as a display shows them."""
 
 
+def packed(description: Description) -> dict[str, Any]:
+    """As a message: with plain arrays."""
+    return vars(description) | {
+        "shapes": [shape.corners.view(np.float32) for shape in description.shapes],
+        "textures": [texture.faces for texture in description.textures],
+        **{name: getattr(description, name).view(np.float32) for name in ("parts", "lights", "cameras")},
+    }
+
+
+def unpacked(message: dict[str, Any]) -> Description:
+    return replace(
+        Description(**message),
+        shapes=[Shape(corners.view(CORNER)) for corners in message["shapes"]],
+        textures=[Texture(faces) for faces in message["textures"]],
+        parts=message["parts"].view(PART),
+        lights=message["lights"].view(LIGHT),
+        cameras=message["cameras"].view(CAMERA),
+    )
+
+
 def rotation_of_row(rows: Any) -> np.ndarray:
     """The matrix whose columns are the axes of a part or a camera, or one for each of several."""
     return np.stack([rows["x_axis"], rows["y_axis"], rows["z_axis"]], axis=-1).astype(float)
+
+
+def scales_of(parts: Any) -> np.ndarray:
+    """The lengths of their axes, of which none is 0."""
+    return np.maximum(np.linalg.norm(rotation_of_row(parts), axis=-2), 1e-9)
 
 
 def place(rows: Any, matrices: np.ndarray) -> None:

@@ -122,7 +122,7 @@ class MjcfMessage(_Restyled):
     hidden_groups: list[int]
 
 
-class StageMessage(TypedDict, total=False):
+class StageMessage(_Restyled, total=False):
     """The keys of a stage description that a worker reads, and what has been added to them."""
 
     usd: str
@@ -137,6 +137,9 @@ class StageMessage(TypedDict, total=False):
     """The class of each prim."""
     moving: list[str]
     """The prims that a snapshot's `transforms` are for."""
+    joint_order: dict[str, list[str]]
+    unresolved: list[list[str]]
+    """For each thing that the stage refers to in vain, its kind in words and its name."""
 
 
 class Renderer(TypedDict, total=False):
@@ -196,26 +199,16 @@ class Settled(TypedDict):
 # A scene for another renderer.
 
 
-class Mesh(TypedDict):
-    points: np.ndarray
-    triangles: np.ndarray
-    rgba: list[float]
-    label: str
-
-
-class Light(TypedDict):
-    colour: list[float]
-    directional: bool
-    cone_deg: float
-
-
 class Geometry(TypedDict):
-    meshes: list[Mesh]
-    lights: list[Light]
-    ambient: list[float]
-    cameras: dict[str, Document]
-    """Each camera's calibration, as a source episode records it."""
-    clipping_m: list[float]
+    description: Document
+    """As `description.packed` gives it."""
+    labels: list[str]
+    """The class of each part."""
+    cameras: list[str]
+    resolution: list[int]
+    centre_m: list[float]
+    left_out: list[str]
+    """What the scene has and the description lacks."""
 
 
 # Collecting.

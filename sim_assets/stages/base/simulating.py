@@ -16,6 +16,7 @@ from sim_assets.stages.base.work import Work
 
 if TYPE_CHECKING:
     from sim_assets.simulation.planning import KnownEpisode, Plan
+    from sim_assets.simulation.scenes.stage import OwnStage
 
 Options = TypeVar("Options")
 
@@ -74,17 +75,25 @@ class SimulatingStage(EpisodeStage[Details]):
         return None
 
 
+def stage_of(step: Step, source: Row[Recorded]) -> OwnStage | None:
+    """The USD stage that the episode's source describes."""
+    from sim_assets.simulation.planning import source_stage
+
+    details = source.details
+    assert details.fps is not None
+    return source_stage(Stage(**details.stage) if details.stage else None, details.fps, step.home.settings_path)
+
+
 def _known_episode(step: Step, source: Row[Recorded]) -> KnownEpisode:
     from sim_assets.simulation import planning
 
     details = source.details
     assert details.content is not None and details.fps is not None
-    described = Stage(**details.stage) if details.stage else None
     return planning.KnownEpisode(
         path=f"{step.partition}/{source.name}",
         format=details.format,
         simulator=details.simulator,
         content=details.content,
         env_config=details.env_config,
-        stage=planning.source_stage(described, details.fps, step.home.settings_path),
+        stage=stage_of(step, source),
     )

@@ -25,6 +25,7 @@ from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.recordings import Recorded
 from sim_assets.stages.base.rendered import Rendered
+from sim_assets.stages.base.simulating import stage_of
 from sim_assets.stages.base.stage import Preview
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import Work, folder_of
@@ -114,7 +115,7 @@ class VariantRenders(EpisodeStage[Variant]):
                 yield Work(row, partial(_refuse, prepared))
                 continue
             row.details.of = wish_of(step, prepared.renders.shape, source, variant)
-            row.fingerprint = row.trigger = digest(row.details.of, prepared.mark, _recorder_version(step, source))
+            row.fingerprint = row.trigger = digest(row.details.of, prepared.mark, _recorder_mark(step, source))
             before = earlier.index.get(row.key)
             making = Making(step, self.outputs(step.home), source, prepared.renders, variant, before, turns)
             yield Work(row, making, prepared.workers)
@@ -199,7 +200,13 @@ def _turns(context: Context) -> defaultdict[str, Lock]:
     return defaultdict(Lock)
 
 
-def _recorder_version(step: Step, source: Row[Recorded]) -> str | None:
+def _recorder_mark(step: Step, source: Row[Recorded]) -> str | None:
+    """The version of its simulator or, for a demo in a USD stage, that stage's digest."""
+    from sim_assets.episodes.formats import format_named
+
+    stage = stage_of(step, source)
+    if stage and format_named(source.details.format).stage_simulator:
+        return stage.whole_digest
     simulators = step.context.simulators
     try:
         return simulators.version(simulators.for_recorder(source.details.simulator))

@@ -23,6 +23,7 @@ from sim_assets.simulation.variants.orders import Order, RecipeRenders, order_of
 from sim_assets.simulation.variants.rendering import render_order
 from sim_assets.simulation.worker.messages import SKY
 from sim_assets.stages.base.recordings import Recorded, reopen
+from sim_assets.stages.base.simulating import stage_of
 from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import with_outputs
 from sim_assets.stages.variant_renders.records import Variant
@@ -56,7 +57,9 @@ class Making:
         try:
             if reason := self._turned_down(edited(episode, edit)):
                 return self._with_earlier_files(replace(row, outcome=Outcome.SKIPPED, reason=reason))
-            order = order_of(episode, edit, self.renders, self.variant, step.settings.export, simulators)
+            order = order_of(
+                episode, edit, self.renders, self.variant, step.settings.export, simulators, stage_of(step, self.source)
+            )
             address = order.address(content, simulators)
             promised = None if order.promised is None else [asdict(camera) for camera in order.promised]
             details = replace(

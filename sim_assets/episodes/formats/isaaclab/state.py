@@ -1,5 +1,6 @@
 """The robot's state in an Isaac Lab demo. What of the robot it leaves out is named in a warning."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +46,7 @@ def read_state(demo: Demo, schedule: Schedule) -> State:
         part = _numbers(demo, _joints_of(robot), schedule)
         prefix = f"{robot}_" if len(robots) > 1 else ""
         names = [f"{prefix}joint_{index}" for index in range(len(part.names))]
-        recorded = [f"{prefix}{name}" for name in _joint_names(demo, _joints_of(robot), len(names))]
+        recorded = [f"{prefix}{name}" for name in recorded_joint_names(demo.group, robot)]
         parts.append(replace(part, names=names, recorded_names=recorded))
     return State(parts, meaning="joint_position", source="joint_position")
 
@@ -54,12 +55,14 @@ def _joints_of(articulation: str) -> str:
     return f"states/articulation/{articulation}/joint_position"
 
 
-def _joint_names(demo: Demo, dataset: str, width: int) -> list[str]:
+def recorded_joint_names(demo: h5py.Group, articulation: str) -> list[str]:
     """Isaac Lab records none, but teams add a `joint_names` attribute, at any level. The nearest that fits counts."""
-    node = hdf5.dataset(demo.group, dataset)
-    for holder in (node, node.parent, demo.group, demo.group.parent):
+    node = hdf5.find(demo, _joints_of(articulation))
+    if not isinstance(node, h5py.Dataset):
+        return []
+    for holder in (node, node.parent, demo, demo.parent):
         names = names_attribute(holder, "joint_names")
-        if len(names) == width:
+        if len(names) == math.prod(node.shape[1:]):
             return names
     return []
 

@@ -1,1 +1,1 @@
-"""Path tracing of MuJoCo's scenes, with Mitsuba 3."""
+"""Path tracing of MuJoCo's scenes and of USD stages, with Mitsuba 3."""

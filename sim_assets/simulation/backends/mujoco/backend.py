@@ -68,7 +68,7 @@ class Mujoco(CanRollOut, CanVary, ReplaysInWorker, CanView, CanShareGeometry, Ca
 
     def adopt(self, states: States, profile: Profile, simulators: Simulators) -> States:
         """Back ends that differ only in their renderer restore each other's states."""
-        if isinstance(states.backend, Mujoco):
+        if isinstance(states.scene, MjcfScene):
             return replace(states, backend=self)
         return super().adopt(states, profile, simulators)
 

@@ -1,128 +1,106 @@
-"""A scene's shapes, lights and cameras as plain meshes and matrices, for another renderer."""
+"""A scene for another renderer: its description in one state, and for any state the matrices that move that."""
 
-from itertools import product
+from collections import Counter
 
 import mujoco
 import numpy as np
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.simulation.backends.mujoco.worker.describing.omissions import not_drawn
+from sim_assets.simulation.backends.mujoco.worker.describing.scene import MujocoScene
 from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.world import World
-from sim_assets.simulation.worker.messages import Geometry, Light, Mesh
+from sim_assets.simulation.worker.description import (
+    LIGHT_RADIUS_M,
+    NO_TEXTURE,
+    PART,
+    PLACEMENT,
+    Description,
+    Shape,
+    packed,
+    rotation_of_row,
+    scales_of,
+)
+from sim_assets.simulation.worker.messages import Geometry, Snapshot
 
-_SLICES = 48
-_STACKS = 24
-_ENDLESS_M = 100
-_DRAWN_GROUPS = 3
-
-Surface = tuple[np.ndarray, np.ndarray]
-"""Points, and triangles that wind anticlockwise from outside."""
-
-
-def _turned(outline: list[tuple[float, float]]) -> Surface:
-    """The surface of (radius, height) points, from the bottom up, turned about z."""
-    angles = np.arange(_SLICES) * 2 * np.pi / _SLICES
-    points = [
-        (radius * np.cos(angle), radius * np.sin(angle), height) for radius, height in outline for angle in angles
-    ]
-    here = np.arange((len(outline) - 1) * _SLICES)
-    beside = here - here % _SLICES + (here + 1) % _SLICES
-    return np.array(points), np.concatenate(
-        [np.stack([here, beside, beside + _SLICES], 1), np.stack([here, beside + _SLICES, here + _SLICES], 1)]
-    )
+_VANISHED = 1e-6
+"""The scale of a part that a later state does not draw."""
+_FINISH = [name for name in PART.names or () if name not in (*PLACEMENT, "texture_scale")]
 
 
-def _rounded(radius: float, half_length: float) -> Surface:
-    quarter = np.linspace(0, np.pi / 2, _STACKS // 2 + 1)
-    top = [(radius * np.cos(angle), half_length + radius * np.sin(angle)) for angle in quarter]
-    return _turned([(across, -height) for across, height in reversed(top)] + top[0 if half_length else 1 :])
+class SharedScene:
+    """Refuses a scene with a flex or a skin."""
+
+    def __init__(self, world: World, cameras: Lenses) -> None:
+        if world.model.nflex or world.model.nskin:
+            raise SimAssetsError(f"{world.where}: has a flex or a skin, which cannot be written as USD.")
+        self._world = world
+        self._cameras = cameras
+        self._source = MujocoScene(world.model, world.data, LIGHT_RADIUS_M)
+        self._first, self._keys = self._describe()
+        self._assets_revision = world.assets.revision
+
+    def geometry(self, classes: list[str]) -> Geometry:
+        model = self._world.model
+        left_out = not_drawn(model, self._cameras.indices.values())
+        if self._first.surroundings != NO_TEXTURE or self._first.surroundings_colour.any():
+            left_out.append("the image light")
+        return Geometry(
+            description=packed(self._first),
+            labels=[classes[geom] if geom >= 0 else "UNLABELLED" for geom, _, _ in self._keys],
+            cameras=list(self._cameras.indices),
+            resolution=self._cameras.size,
+            centre_m=model.stat.center.tolist(),
+            left_out=left_out,
+        )
+
+    def pose(self) -> Snapshot:
+        """`transforms` are those of the parts, the lights and the cameras, with the translation in the last row.
+
+        A part's is for its shape at the size that it first had. `restyled` says whether more than these has changed.
+        """
+        first = self._first
+        now, keys = self._describe()
+        numbers = {key: number for number, key in enumerate(keys)}
+        found = np.array([numbers.get(key, -1) for key in self._keys], int)
+        is_drawn = found >= 0
+        parts = first.parts.copy()
+        parts[is_drawn] = now.parts[found[is_drawn]]
+        axes = (
+            rotation_of_row(parts) / scales_of(first.parts)[:, None] * np.where(is_drawn, 1, _VANISHED)[:, None, None]
+        )
+        lights = now.lights if len(now.lights) == len(first.lights) else first.lights
+        aims = np.array([_aimed(direction) for direction in lights["direction"]]).reshape(-1, 3, 3)
+
+        rotations = np.concatenate([axes, aims, rotation_of_row(now.cameras)])
+        matrices = np.tile(np.eye(4), (len(rotations), 1, 1))
+        matrices[:, :3, :3] = rotations.transpose(0, 2, 1)
+        matrices[:, 3, :3] = np.concatenate([parts["origin"], lights["position"], now.cameras["origin"]])
+        is_same = (
+            len(keys) == is_drawn.sum()
+            and np.array_equal(parts[_FINISH], first.parts[_FINISH])
+            and np.array_equal(now.lights["colour"], first.lights["colour"])
+            and np.array_equal(now.cameras["focal_px"], first.cameras["focal_px"])
+            and self._world.assets.revision == self._assets_revision
+        )
+        return {"transforms": matrices, "restyled": not is_same}
+
+    def _describe(self) -> tuple[Description, list[tuple[int, Shape, int]]]:
+        """Also what tells each part from the others in any state: its geom, its shape, and a count of equals."""
+        cameras = self._cameras.rows()
+        description, geoms = self._source.describe(self._cameras.scene, cameras)
+        counts: Counter[tuple[int, Shape]] = Counter()
+        keys = []
+        for geom, shape in zip(geoms.tolist(), description.shapes, strict=True):
+            keys.append((geom, shape, counts[geom, shape]))
+            counts[geom, shape] += 1
+        return description, keys
 
 
-def _surface(world: World, geom: int) -> Surface:
-    model = world.model
-    kinds = mujoco.mjtGeom
-    kind = kinds(model.geom_type[geom])
-    x, y, z = model.geom_size[geom]
-    if kind == kinds.mjGEOM_PLANE:
-        corners = np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)]) * [x or _ENDLESS_M, y or _ENDLESS_M, 0]
-        return corners, np.array([(0, 1, 2), (0, 2, 3)])
-    if kind == kinds.mjGEOM_BOX:
-        sides = np.array([(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)])
-        return np.array(list(product((-x, x), (-y, y), (-z, z)))), np.concatenate([sides[:, :3], sides[:, [0, 2, 3]]])
-    if kind in (kinds.mjGEOM_SPHERE, kinds.mjGEOM_CAPSULE):
-        return _rounded(x, y if kind == kinds.mjGEOM_CAPSULE else 0)
-    if kind == kinds.mjGEOM_ELLIPSOID:
-        points, triangles = _rounded(1, 0)
-        return points * [x, y, z], triangles
-    if kind == kinds.mjGEOM_CYLINDER:
-        return _turned([(0, -y), (x, -y), (x, y), (0, y)])
-    if kind != kinds.mjGEOM_MESH:
-        raise SimAssetsError(f"{world.where}: geom {geom} is a height field or an SDF, which cannot be written as USD.")
-    mesh = model.geom_dataid[geom]
-    points = model.mesh_vert[model.mesh_vertadr[mesh] :]
-    triangles = model.mesh_face[model.mesh_faceadr[mesh] :]
-    return points[: model.mesh_vertnum[mesh]].copy(), triangles[: model.mesh_facenum[mesh]].copy()
-
-
-def _colour(model: mujoco.MjModel, geom: int) -> list[float]:
-    """A texture counts as its mean colour."""
-    rgba = model.geom_rgba[geom].copy()
-    material = model.geom_matid[geom]
-    if material < 0:
-        return rgba.tolist()
-    if np.array_equal(rgba, [0.5, 0.5, 0.5, 1]):
-        rgba = model.mat_rgba[material].copy()
-    texture = model.mat_texid[material, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]
-    if texture >= 0:
-        channels = model.tex_nchannel[texture]
-        size = model.tex_width[texture] * model.tex_height[texture] * channels
-        texels = model.tex_data[model.tex_adr[texture] :][:size]
-        rgba[:3] *= texels.reshape(-1, channels).mean(axis=0)[:3] / 255
-    return rgba.tolist()
-
-
-def _drawn(world: World) -> list[int]:
-    groups = world.model.geom_group
-    return np.flatnonzero((groups < _DRAWN_GROUPS) & ~np.isin(groups, world.hidden_groups)).tolist()
-
-
-def _mesh(world: World, geom: int, label: str) -> Mesh:
-    points, triangles = _surface(world, geom)
-    return Mesh(points=points, triangles=triangles, rgba=_colour(world.model, geom), label=label)
-
-
-def _light(model: mujoco.MjModel, index: int) -> Light:
-    light = model.light(index)
-    directional = int(light.type[0]) == int(mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
-    return Light(colour=light.diffuse.tolist(), directional=directional, cone_deg=float(light.cutoff[0]))
-
-
-def describe_geometry(world: World, cameras: Lenses, classes: list[str]) -> Geometry:
-    """Refuses a scene with a flex, a skin, a height field or an SDF."""
-    model = world.model
-    if model.nflex or model.nskin:
-        raise SimAssetsError(f"{world.where}: has a flex or a skin, which cannot be written as USD.")
-    return Geometry(
-        meshes=[_mesh(world, geom, classes[geom]) for geom in _drawn(world)],
-        lights=[_light(model, index) for index in range(model.nlight)],
-        ambient=(model.vis.headlight.ambient + model.vis.headlight.diffuse / 2).tolist(),
-        cameras=cameras.calibration(),
-        clipping_m=[model.stat.extent * model.vis.map.znear, model.stat.extent * model.vis.map.zfar],
-    )
-
-
-def transforms(world: World, cameras: Lenses) -> np.ndarray:
-    """Of the meshes, the lights and the cameras, as USD has them: the translation is the last row."""
-    data = world.data
-    geoms = _drawn(world)
-    views = list(cameras.indices.values())
-    lights = np.zeros((world.model.nlight, 9))
-    for rotation, direction in zip(lights, data.light_xdir, strict=True):
-        quaternion = np.empty(4)
-        mujoco.mju_quatZ2Vec(quaternion, -direction)
-        mujoco.mju_quat2Mat(rotation, quaternion)
-    rotations = np.concatenate([data.geom_xmat[geoms], lights, data.cam_xmat[views]]).reshape(-1, 3, 3)
-    matrices = np.tile(np.eye(4), (len(rotations), 1, 1))
-    matrices[:, :3, :3] = rotations.transpose(0, 2, 1)
-    matrices[:, 3, :3] = np.concatenate([data.geom_xpos[geoms], data.light_xpos, data.cam_xpos[views]])
-    return matrices
+def _aimed(direction: np.ndarray) -> np.ndarray:
+    """USD's lights shine along -z."""
+    quaternion = np.empty(4)
+    rotation = np.empty((3, 3))
+    mujoco.mju_quatZ2Vec(quaternion, -direction.astype(float))
+    mujoco.mju_quat2Mat(rotation.ravel(), quaternion)
+    return rotation

@@ -16,7 +16,7 @@ from sim_assets.simulation.backends.mujoco.worker.cameras import Cameras
 from sim_assets.simulation.backends.mujoco.worker.configuration import configure, describe
 from sim_assets.simulation.backends.mujoco.worker.driver import Driver, make_controller
 from sim_assets.simulation.backends.mujoco.worker.gbuffer import STATIC_VIEWS, GBuffer
-from sim_assets.simulation.backends.mujoco.worker.geometry import describe_geometry, transforms
+from sim_assets.simulation.backends.mujoco.worker.geometry import SharedScene
 from sim_assets.simulation.backends.mujoco.worker.hulls import hide_hulls
 from sim_assets.simulation.backends.mujoco.worker.lenses import Lenses
 from sim_assets.simulation.backends.mujoco.worker.opengl import describe_context
@@ -65,6 +65,7 @@ class MujocoService:
     _cameras: Lenses
     _driver: Driver
     _rollout: Rollout
+    _shared: SharedScene
 
     def __init__(self, context: Any) -> None:
         self._context = context
@@ -163,12 +164,13 @@ class MujocoService:
 
     def geometry(self, snapshot: Snapshot) -> Geometry:
         self._world.restore(snapshot)
-        return describe_geometry(self._world, self._cameras, self._classes)
+        self._shared = SharedScene(self._world, self._cameras)
+        return self._shared.geometry(self._classes)
 
     def poses(self, snapshots: list[Snapshot]) -> Generator[Snapshot, None, None]:
         for snapshot in snapshots:
             self._world.restore(snapshot)
-            yield {"transforms": transforms(self._world, self._cameras)}
+            yield self._shared.pose()
 
     def settle(self, frames: int, seconds_per_frame: float) -> Generator[Snapshot, None, Settled]:
         world = self._world

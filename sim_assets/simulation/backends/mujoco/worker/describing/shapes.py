@@ -26,7 +26,7 @@ def _joined(*shapes: Shape) -> Shape:
     return Shape(np.concatenate([shape.corners for shape in shapes]))
 
 
-def _turned(radii: np.ndarray, heights: np.ndarray, slopes: np.ndarray, v: np.ndarray, slices: int) -> Shape:
+def turned(radii: np.ndarray, heights: np.ndarray, slopes: np.ndarray, v: np.ndarray, slices: int) -> Shape:
     """An outline, from the bottom up, turned about z. `slopes` are the normals' angles above the horizontal."""
     u = np.linspace(0, 1, slices + 1)
     x = np.cos(2 * np.pi * (u % 1))
@@ -39,7 +39,7 @@ def _turned(radii: np.ndarray, heights: np.ndarray, slopes: np.ndarray, v: np.nd
 
 def _zone(lowest: float, highest: float, slices: int, stacks: int) -> Shape:
     angles = np.linspace(lowest, highest, stacks + 1)
-    return _turned(np.cos(angles).round(12), np.sin(angles), angles, np.linspace(1, 0, stacks + 1), slices)
+    return turned(np.cos(angles).round(12), np.sin(angles), angles, np.linspace(1, 0, stacks + 1), slices)
 
 
 @cache
@@ -57,14 +57,14 @@ def dome(side: int, slices: int, stacks: int) -> Shape:
 
 @cache
 def tube(slices: int) -> Shape:
-    return _turned(np.ones(2), np.array([-1, 1]), np.zeros(2), np.array([1, 0]), slices)
+    return turned(np.ones(2), np.array([-1, 1]), np.zeros(2), np.array([1, 0]), slices)
 
 
 @cache
 def cylinder(slices: int) -> Shape:
     ends = []
     for side, radii in ((-1, [0, 1]), (1, [1, 0])):
-        end = _turned(np.array(radii), np.full(2, side), np.full(2, side * np.pi / 2), np.zeros(2), slices)
+        end = turned(np.array(radii), np.full(2, side), np.full(2, side * np.pi / 2), np.zeros(2), slices)
         end.corners["uv"] = 0.5 + 0.5 * end.corners["position"][:, :2]
         ends.append(end)
     return _joined(tube(slices), *ends)

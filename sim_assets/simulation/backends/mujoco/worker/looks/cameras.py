@@ -38,10 +38,10 @@ def mount(model: mujoco.MjModel, cameras: Sequence[NewCamera], where: str) -> No
         model.cam_bodyid[index] = body
         model.cam_mode[index] = int(mujoco.mjtCamLight.mjCAMLIGHT_FIXED)
         model.cam_pos[index] = camera["position"]
-        mujoco.mju_mat2Quat(model.cam_quat[index], _aim(camera).ravel())
+        mujoco.mju_mat2Quat(model.cam_quat[index], aim(camera).ravel())
 
 
-def _aim(camera: NewCamera) -> np.ndarray:
+def aim(camera: NewCamera) -> np.ndarray:
     """MuJoCo's cameras look along -z, with y up. One that looks along `up` has the x axis to its right."""
     back = np.subtract(camera["position"], camera["look_at"], dtype=float)
     back /= np.linalg.norm(back)
@@ -61,12 +61,7 @@ def vary(model: mujoco.MjModel, data: mujoco.MjData, seed: int, ranges: Document
         if not name:
             continue
         is_carried = not is_fixed(model, model.cam_bodyid[camera])
-        chance = Chance(seed, "camera", name)
-        values: Document = {
-            "shift_m": chance.in_ball(ranges["carried_position_m" if is_carried else "position_m"]),
-            "turn_deg": chance.in_ball(ranges["rotation_deg"]),
-            "zoom": chance.between(*ranges["zoom"]),
-        }
+        values = draw(seed, name, ranges, is_carried)
         if model.cam_mode[camera] in _AIMED:
             if is_carried or not is_fixed(model, model.cam_targetbodyid[camera]):
                 values["turn_deg"] = [0, 0, 0]  # it has to go on following its target
@@ -76,6 +71,15 @@ def vary(model: mujoco.MjModel, data: mujoco.MjData, seed: int, ranges: Document
         _move(model, data, camera, values)
         _zoom(model, camera, values["zoom"])
     return drawn
+
+
+def draw(seed: int, name: str, ranges: Document, is_carried: bool) -> Document:
+    chance = Chance(seed, "camera", name)
+    return {
+        "shift_m": chance.in_ball(ranges["carried_position_m" if is_carried else "position_m"]),
+        "turn_deg": chance.in_ball(ranges["rotation_deg"]),
+        "zoom": chance.between(*ranges["zoom"]),
+    }
 
 
 def _move(model: mujoco.MjModel, data: mujoco.MjData, camera: int, values: Document) -> None:

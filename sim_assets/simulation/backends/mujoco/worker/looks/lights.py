@@ -11,28 +11,35 @@ HEADLIGHT = "(headlight)"
 
 def vary(model: mujoco.MjModel, data: mujoco.MjData, seed: int, ranges: Document) -> dict[str, Document]:
     """Returns what was drawn, by light. The headlight stands for the ambient light."""
-    chance = Chance(seed, "light", HEADLIGHT)
-    drawn = {HEADLIGHT: {"brightness": chance.between(*ranges["ambient"]), "colour": chance.colour(ranges["tint"], 1)}}
+    drawn = {HEADLIGHT: draw_ambient(seed, ranges)}
     headlight = model.vis.headlight
     for colour in (headlight.ambient, headlight.diffuse, headlight.specular):
-        colour *= _gain(drawn[HEADLIGHT])
+        colour *= gain(drawn[HEADLIGHT])
 
     for light in range(model.nlight):
         name = model.light(light).name or f"light_{light}"
-        chance = Chance(seed, "light", name)
-        values: Document = {
-            "brightness": chance.between(*ranges["brightness"]),
-            "colour": chance.colour(ranges["tint"], 1),
-            "turn_deg": chance.in_ball(ranges["direction_deg"]),
-        }
-        drawn[name] = values
+        values = drawn[name] = draw(seed, name, ranges)
         for colours in (model.light_ambient, model.light_diffuse, model.light_specular):
-            colours[light] *= _gain(values)
+            colours[light] *= gain(values)
         _orbit(model, data, light, rotation_of(values["turn_deg"]))
     return drawn
 
 
-def _gain(values: Document) -> np.ndarray:
+def draw_ambient(seed: int, ranges: Document) -> Document:
+    chance = Chance(seed, "light", HEADLIGHT)
+    return {"brightness": chance.between(*ranges["ambient"]), "colour": chance.colour(ranges["tint"], 1)}
+
+
+def draw(seed: int, name: str, ranges: Document) -> Document:
+    chance = Chance(seed, "light", name)
+    return {
+        "brightness": chance.between(*ranges["brightness"]),
+        "colour": chance.colour(ranges["tint"], 1),
+        "turn_deg": chance.in_ball(ranges["direction_deg"]),
+    }
+
+
+def gain(values: Document) -> np.ndarray:
     """The colour by itself makes the light no darker."""
     colour = np.array(values["colour"])
     return values["brightness"] * colour / colour.mean()

@@ -55,7 +55,7 @@ def vary(
     for geom in changeable_geoms(model, ranges["recolour"], ranges["keep"], request["coloured"], hidden):
         surface = _surface_of(model, geom)
         if surface not in drawn:
-            drawn[surface] = _draw(Chance(request["seed"], "material", surface), ranges, sorted(request["textures"]))
+            drawn[surface] = draw(request["seed"], surface, ranges, sorted(request["textures"]))
         values = drawn[surface]
         rgba = _rgba_of(model, geom)
         key = surface, tuple(rgba), _takes_flat_pictures(model, geom), _is_plane(model, geom)
@@ -69,16 +69,15 @@ def vary(
                 material.rgba = [1, 1, 1, rgba[3]]
                 _lay_picture(spec, model, geom, material, values["texture"], request["textures"][values["texture"]])
         coats[geom] = made[key]
-    if _SKY in model.tex_type and "sky" not in request["coloured"] and not any_matches(["sky"], ranges["keep"]):
-        colour = Chance(request["seed"], "material", SKY).colour(_SATURATION, _LEAST_VALUE)
-        drawn[SKY] = {"colour": colour, "tint": ranges["tint"]}
+    if _SKY in model.tex_type and (sky := draw_sky(request)):
+        drawn[SKY] = sky
     return drawn, Coats(model, coats)
 
 
 def tint_sky(model: mujoco.MjModel, drawn: Document) -> None:
     for texture in np.flatnonzero(model.tex_type == _SKY).tolist() if SKY in drawn else ():
         texels = _texels(model, texture)
-        texels[...] = texels * _mixed(np.ones(3), drawn[SKY])[: texels.shape[1]].astype(np.float32)
+        texels[...] = texels * mixed(np.ones(3), drawn[SKY])[: texels.shape[1]].astype(np.float32)
 
 
 def _texels(model: mujoco.MjModel, texture: int) -> np.ndarray:
@@ -89,17 +88,33 @@ def _texels(model: mujoco.MjModel, texture: int) -> np.ndarray:
 
 
 def _tinted(model: mujoco.MjModel, geom: int, rgb: np.ndarray, values: Document) -> np.ndarray:
-    """A texture is multiplied by this, so it is their product that the colour is mixed into."""
     material = model.geom_matid[geom]
     texture = model.mat_texid[material, _COLOUR_ROLE] if material >= 0 else -1
     if texture < 0:
-        return _mixed(rgb, values)
-    mean = np.maximum(_texels(model, texture)[::7].mean(axis=0), 1) / 255
-    factors = _mixed(rgb * mean, values) / mean
+        return mixed(rgb, values)
+    return tinted(rgb, _texels(model, texture)[::7].mean(axis=0), values)
+
+
+def tinted(rgb: np.ndarray, mean_texel: np.ndarray | float, values: Document) -> np.ndarray:
+    """A texture is multiplied by this, so it is their product that the colour is mixed into."""
+    mean = np.maximum(mean_texel, 1) / 255
+    factors = mixed(rgb * mean, values) / mean
     return factors / max(1, factors.max())
 
 
-def _draw(chance: Chance, ranges: Document, textures: Sequence[str]) -> Document:
+def draw_sky(request: LookRequest) -> Document | None:
+    """None if it is to keep its colour."""
+    ranges = request["materials"]
+    if not ranges or "sky" in request["coloured"] or any_matches(["sky"], ranges["keep"]):
+        return None
+    return {
+        "colour": Chance(request["seed"], "material", SKY).colour(_SATURATION, _LEAST_VALUE),
+        "tint": ranges["tint"],
+    }
+
+
+def draw(seed: int, surface: str, ranges: Document, textures: Sequence[str]) -> Document:
+    chance = Chance(seed, "material", surface)
     colour = chance.colour(_SATURATION, _LEAST_VALUE)
     gloss = chance.between(*ranges["gloss"])
     if textures and chance.between(0, 0.9999) < ranges["textured"]:
@@ -107,7 +122,7 @@ def _draw(chance: Chance, ranges: Document, textures: Sequence[str]) -> Document
     return {"texture": None, "colour": colour, "tint": ranges["tint"], "gloss": gloss}
 
 
-def _mixed(rgb: np.ndarray, values: Document) -> np.ndarray:
+def mixed(rgb: np.ndarray, values: Document) -> np.ndarray:
     return (1 - values["tint"]) * rgb + values["tint"] * np.array(values["colour"])
 
 

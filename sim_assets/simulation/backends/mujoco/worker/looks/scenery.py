@@ -8,9 +8,9 @@ import numpy as np
 
 from sim_assets.simulation.worker.words import SCENERY, words_of
 
-_NAMED_LENGTH_M = 0.3
+NAMED_LENGTH_M = 0.3
 """Anything shorter is no scenery, whatever its name: a `table_marker`, say."""
-_LARGE_M = 0.6
+LARGE_M = 0.6
 _DRAWN_GROUPS = 3
 
 
@@ -77,6 +77,6 @@ def _is_scenery(model: mujoco.MjModel, geom: int, jointed_roots: set[int]) -> bo
         half_sides = model.geom_aabb[geom, 3:]
     _, width, length = 2 * np.sort(half_sides)
     name = next(filter(None, _own_names(model, geom)), "")
-    if words_of(name) & SCENERY and length >= _NAMED_LENGTH_M:
+    if words_of(name) & SCENERY and length >= NAMED_LENGTH_M:
         return True
-    return width >= _LARGE_M and model.body_rootid[body] not in jointed_roots
+    return width >= LARGE_M and model.body_rootid[body] not in jointed_roots

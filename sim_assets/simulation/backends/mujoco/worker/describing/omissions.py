@@ -1,4 +1,4 @@
-"""Naming what a MuJoCo scene has that the path tracer does not draw."""
+"""Naming what a MuJoCo scene has that its description lacks."""
 
 from collections.abc import Iterable
 from typing import Any
