@@ -9,6 +9,7 @@ from typing import Any
 
 import av
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 _CAMERA_PREFIX = "observation.images."
@@ -35,11 +36,16 @@ def read_rows(root: Path) -> Rows:
     with ThreadPoolExecutor() as threads:
         pictures = threads.map(lambda key: _read_camera(root, info, episodes, key), videos)
     return Rows(
-        states=np.array(table["observation.state"].to_pylist(), np.float32),
-        actions=np.array(table["action"].to_pylist(), np.float32),
+        states=_vectors(table, "observation.state"),
+        actions=_vectors(table, "action"),
         pictures={key.removeprefix(_CAMERA_PREFIX): frames for key, frames in zip(videos, pictures, strict=True)},
         last_rows=np.concatenate([[episode["dataset_to_index"] - 1] * episode["length"] for episode in episodes]),
     )
+
+
+def _vectors(table: pa.Table, column: str) -> np.ndarray:
+    """LeRobot stores a vector of one value as a plain number."""
+    return np.array(table[column].to_pylist(), np.float32).reshape(len(table), -1)
 
 
 def _read_camera(root: Path, info: dict[str, Any], episodes: list[dict[str, Any]], key: str) -> np.ndarray:

@@ -21,7 +21,7 @@ from sim_assets.simulation.worker.messages import Document, RolloutStart
 
 _NAME_IT = "With --dataset, name the version that it was trained on."
 _STATISTICS = "meta/stats.json"
-_SAME_SCENE = "Use the scene and the controller that the dataset was collected with."
+_SAME_SCENE = "Use a scene and a controller like those that the dataset was recorded with."
 
 
 def versions_named_by(checkpoint: Checkpoint) -> list[Path]:
@@ -125,10 +125,21 @@ def fitted_to(checkpoint: Checkpoint, training: Training) -> Training:
     return replace(training, interface=replace(interface, views=views))
 
 
+def at_rate_of(training: Training, setting: Setting, start: RolloutStart) -> Setting:
+    """Slows the controller, which `start` has at its own rate, to that of a dataset that was recorded elsewhere."""
+    action_hz = start["manifest"]["action_hz"]
+    if action_hz % training.fps:
+        raise SimAssetsError(
+            f"{training.root}: has {training.fps} rows a second, and the controller acts {action_hz:g} times. "
+            "Set its `action_hz` to the rate of the recordings."
+        )
+    return replace(setting, interface=replace(setting.interface, rate_factor=int(action_hz // training.fps)))
+
+
 def require_same_robot(training: Training, start: RolloutStart) -> None:
     """Refuses a scene or a controller whose values mean something else than the recording's."""
     interface = training.interface
-    recorded = _terms(training.recording.manifest)
+    recorded = _terms(training.recording.manifest) if training.recording else {}
     present = _terms(start["manifest"])
     present["rate in Hz"] *= interface.rate_factor
     robot = start["observed"]["robot"]
@@ -147,6 +158,12 @@ def require_same_robot(training: Training, start: RolloutStart) -> None:
 
 def cautions(training: Training, setting: Setting) -> list[str]:
     """Returns warnings of what may be meant, but changes what a result says."""
+    if training.recording is None:
+        height, width = setting.first.profile.size
+        return [
+            "The dataset was recorded elsewhere, so check that its states and actions mean the same in this scene, "
+            f"and that its pictures had the shape of {height} × {width} before any resize (--resolution)."
+        ]
     found = []
     draw = setting.first
     seed = draw.collection.seed

@@ -45,7 +45,7 @@ def evaluate_policy(
     Raises `SimAssetsError` before the first rollout if the policy cannot be given what it was trained on.
     """
     policy = find_policy(options.policy, root)
-    require_compatible(options, has_dataset=options.dataset is not None or isinstance(policy, Checkpoint))
+    require_compatible(options)
     refuse_inside(output, policy.path)
     require_replaceable(output, RESULT, OWN_FILES)
     named = None
@@ -65,12 +65,14 @@ def evaluate_policy(
         if isinstance(policy, Checkpoint):
             training = _training_of(policy, loaded, named, versions, options, warnings)
         elif loaded["trained_on"]:
-            require_compatible(options, has_dataset=True)
             trained_on = resolve(loaded["trained_on"])
             training = matching.training_of_class(policy.path, trained_on, named, family_named_by(options), warnings)
         setting = Setting.of(options, training, root)
         contestant = Contestant(policy, f"evaluation of {record.digest}", training.state_feature if training else None)
         start = setting.begin(setting.first, contestant.name, simulators)
+        if training and training.recording is None:
+            setting = matching.at_rate_of(training, setting, start)
+            start = setting.begin(setting.first, contestant.name, simulators)
         if training:
             refuse_inside(output, training.root)
             matching.require_same_robot(training, start)

@@ -1,13 +1,14 @@
 """The scene, the renderer and the looks that an evaluation's options and a policy's dataset come to."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.textfiles import validate
 from sim_assets.evaluation.interface import Interface
 from sim_assets.evaluation.options import EvaluationOptions
-from sim_assets.evaluation.training import Training
+from sim_assets.evaluation.training import BY_HAND, Training
 from sim_assets.simulation.backends.base import Backend, CanRollOut
 from sim_assets.simulation.backends.registry import able_to, all_backends, backend_named, default_backend
 from sim_assets.simulation.draws import Draw, draws
@@ -17,6 +18,7 @@ from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.variants.looks import LookDraw, seed_of, told_colours
 from sim_assets.simulation.variants.textures import Textures
+from sim_assets.simulation.variants.views import scene_camera
 from sim_assets.simulation.worker.messages import LookRequest, RolloutRules, RolloutStart
 from sim_assets.simulation.worker.protocol import RolloutService
 
@@ -33,6 +35,8 @@ class Setting:
     @classmethod
     def of(cls, options: EvaluationOptions, training: Training | None, root: Path) -> "Setting":
         """Refuses options that conflict, and files that cannot be read. Paths start at `root`."""
+        if training:
+            _require_no_pictures_chosen(options, training)
         backend = choose_backend(options, training, root)
         stated = options.model_dump(include={"scene", "controller", "seed", "profile", "cameras", "resolution"})
         family = training.family if training else family_named_by(options)
@@ -46,9 +50,11 @@ class Setting:
         if training is None:
             interface = Interface.as_recorded(first.profile.camera_keys, first.profile.size)
             return cls(options, first, interface, None, textures)
+        if training.recording is None:
+            training = _in_scene(training, first)
         profile = _profile_like(training, first.profile, is_stated=options.profile is not None)
         first = replace(first, profile=profile, overrides=overrides(first.profile.model_dump(), profile))
-        workcell = None if options.scene else training.recording.workcell()
+        workcell = training.recording.workcell() if training.recording and not options.scene else None
         return cls(options, first, training.interface, workcell, textures)
 
     def draw(self, number: int) -> Draw:
@@ -94,7 +100,7 @@ def family_named_by(options: EvaluationOptions) -> str | None:
 def choose_backend(options: EvaluationOptions, training: Training | None, root: Path) -> CanRollOut:
     """The one that is named, or else the one for the profile that is named, or else the dataset's."""
     backend: Backend = default_backend()
-    if training:
+    if training and training.profile:
         backend = _renderer_for(training.profile)
     if options.backend:
         backend = backend_named(options.backend)
@@ -107,19 +113,46 @@ def _renderer_for(profile: Profile) -> Backend:
     return next(backend for backend in all_backends() if isinstance(profile, backend.profile))
 
 
+def _in_scene(training: Training, draw: Draw) -> Training:
+    """For a dataset that was recorded elsewhere: finds its cameras in the scene, and the size to render them at."""
+    known = draw.scene.camera_names() if draw.scene else draw.profile.camera_keys
+    views = []
+    for view in training.interface.views:
+        camera = scene_camera(view.camera, known) or scene_camera(view.name, known)
+        if camera is None:
+            raise SimAssetsError(
+                f"{training.root}: has the camera `{view.camera}`, but the scene has only: {', '.join(known)}. "
+                "Give the scene's camera that name."
+            )
+        views.append(replace(view, camera=camera))
+    if len({Fraction(*view.size) for view in views}) > 1:
+        raise SimAssetsError(
+            f"{training.root}: its cameras differ in shape, and a rollout renders all at one size. {BY_HAND}"
+        )
+    profile = training.profile
+    if profile is None:
+        largest = max((view.size for view in views), default=None)
+        profile = draw.profile.with_resolution(draw.collection.resolution or largest)
+    return replace(training, profile=profile, interface=replace(training.interface, views=tuple(views)))
+
+
 def _profile_like(training: Training, chosen: Profile, *, is_stated: bool) -> Profile:
     """Any profile takes the dataset's cameras and the size they were rendered at, which decides the field of view."""
-    trained = training.profile
+    trained = training.profile or chosen
     profile = trained if not is_stated and type(trained) is type(chosen) else chosen
     cameras = list(dict.fromkeys(view.camera for view in training.interface.views))
     return profile.with_resolution(trained.resolution).with_cameras(cameras or trained.camera_keys[:1])
 
 
-def require_compatible(options: EvaluationOptions, *, has_dataset: bool) -> None:
-    if has_dataset and (options.cameras or options.resolution):
+def _require_no_pictures_chosen(options: EvaluationOptions, training: Training) -> None:
+    """A dataset whose pictures were made elsewhere does not say how large they were before a `resize`."""
+    if options.cameras or (options.resolution and training.profile):
         raise SimAssetsError(
             "The policy's dataset decides the cameras and sizes. Leave out --cameras and --resolution."
         )
+
+
+def require_compatible(options: EvaluationOptions) -> None:
     if options.keep_episodes and options.looks:
         raise SimAssetsError(
             "A source episode cannot hold a varied look, so a render of it would differ. "

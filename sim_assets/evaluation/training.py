@@ -38,13 +38,13 @@ class Training:
     record: lineage.Record = field(compare=False)
     family: str
     interface: Interface
-    profile: Profile
-    """With which its pictures were rendered."""
+    profile: Profile | None
+    """With which its pictures were rendered, if sim-assets rendered them."""
     fps: int
     state_feature: str
     action_feature: str
-    recording: Precedent = field(compare=False)
-    """One of the family's, or else of another, which stands for all."""
+    recording: Precedent | None = field(compare=False)
+    """One of the family's, or else of another, which stands for all. None if `collect` recorded none of them."""
     tasks: frozenset[str] = field(compare=False)
     """Those that it has of the family."""
     seeds: frozenset[int] = field(compare=False)
@@ -54,11 +54,10 @@ class Training:
 def read_training(root: Path, family: str | None) -> Training:
     """`family` is the one to be evaluated, by default the dataset's only one. Refuses what no rollout can reproduce."""
     record = lineage.read_record(root)
-    entries = [entry for entry in lineage.read_entries(root) if entry.source_format == FORMAT]
+    all_entries = list(lineage.read_entries(root))
+    entries = [entry for entry in all_entries if entry.source_format == FORMAT]
     if not entries:
-        raise SimAssetsError(
-            f"{root}: has no episode that `collect` recorded, so a scene's values cannot be matched to its. {BY_HAND}"
-        )
+        return _recorded_elsewhere(root, record, all_entries[0], family)
     families = sorted({entry.family for entry in entries})
     if family is None and len(families) > 1:
         raise SimAssetsError(f"{root}: has several families. With --family, choose among: {', '.join(families)}.")
@@ -73,9 +72,7 @@ def read_training(root: Path, family: str | None) -> Training:
     folder = _recording_of(entry, root, record)
     episode = _read(entry, folder, options, root)
     info = validate(Like, read_json_object(root / INFO), root / INFO)
-    state_feature, action_feature = ("observation.state", "action")
-    if state_feature not in info.features:  # ManiGuard's names
-        state_feature, action_feature = ("state", "actions")
+    state_feature, action_feature = _vector_features(info)
     state_signals, state_order = _vector(episode, "state", options, info.features[state_feature].dimensions, root)
     action_signals, action_order = _vector(episode, "action", options, info.features[action_feature].dimensions, root)
     if any(not signal.startswith("robot/") for signal in state_signals):
@@ -116,6 +113,63 @@ def read_training(root: Path, family: str | None) -> Training:
     )
 
 
+def _recorded_elsewhere(root: Path, record: lineage.Record, entry: lineage.Entry, family: str | None) -> Training:
+    """The user's controller stands for the simulator that made the recordings: it gives and takes the dataset's rows.
+
+    The views have their recorded cameras' names, since the scene is not known yet.
+    """
+    if family is None:
+        raise SimAssetsError(
+            f"{root}: was not recorded by `collect`, so its task is not known. Give that as --scene and --controller. "
+            "See docs/evaluation.md."
+        )
+    options = json.loads(entry.options)
+    if options.get("mirror"):
+        raise SimAssetsError(f"{root}: was built with `mirror`, which a rollout does not apply. {BY_HAND}")
+    info = validate(Like, read_json_object(root / INFO), root / INFO)
+    state_feature, action_feature = _vector_features(info)
+    views = [
+        View(name, feature, _recorded_names(name, options)[0], info.features[feature].size)
+        for name, feature in _camera_features(options, info).items()
+    ]
+    rendered = options.get("render", {}).get("profile")
+    return Training(
+        root=root,
+        record=record,
+        family=family,
+        interface=Interface(
+            views=tuple(views),
+            state_order=tuple(range(info.features[state_feature].shape[0])),
+            action_order=tuple(range(info.features[action_feature].shape[0])),
+            robot_type=info.robot_type,
+        ),
+        profile=recorded_profile(rendered, default_backend().profile, root) if rendered else None,
+        fps=info.fps,
+        state_feature=state_feature,
+        action_feature=action_feature,
+        recording=None,
+        tasks=frozenset(),
+        seeds=frozenset(),
+    )
+
+
+def _vector_features(info: Like) -> tuple[str, str]:
+    """Returns the keys of the state and the action, under LeRobot's names or ManiGuard's."""
+    return ("observation.state", "action") if "observation.state" in info.features else ("state", "actions")
+
+
+def _camera_features(options: Mapping[str, Any], info: Like) -> dict[str, str]:
+    """Returns each camera's key in the dataset, by its name there."""
+    keys = (key for name in options["cameras"] for key in (CAMERA_PREFIX + name, name) if key in info.features)
+    return {key.removeprefix(CAMERA_PREFIX): key for key in keys}
+
+
+def _recorded_names(name: str, options: Mapping[str, Any]) -> list[str]:
+    """Returns what the dataset's camera may have been called before a recipe renamed it."""
+    renames = options.get("shape", {}).get("cameras") or {}
+    return [*(old for old, new in renames.items() if new.removeprefix(CAMERA_PREFIX) == name), name]
+
+
 def _recording_of(entry: lineage.Entry, root: Path, record: lineage.Record) -> Path:
     """The home may have moved, taking the dataset with it."""
     homes = [root.parents[3]] if root.parent.parent.name == FOLDER and len(root.parents) > 3 else []
@@ -154,15 +208,10 @@ def _vector(
 
 def _views(options: Mapping[str, Any], info: Like, profile: Profile, root: Path) -> tuple[View, ...]:
     """Chooses among the cameras that were recorded or rendered as `recipes.cameras` does."""
-    renames = options.get("shape", {}).get("cameras") or {}
     known = profile.camera_keys
     views = []
-    for name in options["cameras"]:
-        feature = next((key for key in (CAMERA_PREFIX + name, name) if key in info.features), None)
-        if feature is None:
-            continue
-        choices = [*(old for old, new in renames.items() if new.removeprefix(CAMERA_PREFIX) == name), name]
-        found = [camera for choice in choices if (camera := scene_camera(choice, known))]
+    for name, feature in _camera_features(options, info).items():
+        found = [camera for choice in _recorded_names(name, options) if (camera := scene_camera(choice, known))]
         if not found and len(known) > 1:
             raise SimAssetsError(f"{root}: its `{name}` is none of the cameras {', '.join(known)}. {BY_HAND}")
         views.append(View(name, feature, (found or known)[0], info.features[feature].size))
