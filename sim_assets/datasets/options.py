@@ -18,17 +18,25 @@ class Validation(Section):
     """Episodes kept out of training, in a dataset of their own."""
 
     fraction: Annotated[Amount, Field(lt=1)] = 0
+    """The share of the episodes that go to the validation dataset."""
     by: Literal["episode", "task", "mask"] = "episode"
+    """`episode` or `task` says what is kept together. `mask` follows a robomimic file's mask `valid` instead."""
     tasks: list[Text] = []
+    """Patterns for `task` or `family/task` that always go to validation."""
 
 
 class Datasets(Section):
     format: Literal["v3.0", "v2.1"] = "v3.0"
+    """LeRobot's `v3.0` or `v2.1`."""
     names: Literal["lerobot", "maniguard"] = "lerobot"
+    """How the features are named: `lerobot` or `maniguard`."""
     layout: Layout = "per_episode"
+    """`per_episode`, or `packed` with many episodes to a file. v2.1 cannot be packed."""
     validation: Validation = Validation()
     combined: dict[FolderName, Annotated[list[Text], Field(min_length=1)]] = {}
+    """A mapping from a name to a list of families, for one more dataset over them all."""
     keep_versions: Count | None = None
+    """How many versions of a dataset to keep. By default, all."""
 
     @field_validator("layout")
     @classmethod

@@ -23,26 +23,37 @@ class Export(Section, Sparse):
     sparse = ("codec",)
 
     cameras: CameraNames | None = None
+    """The cameras to export, in this order, for every source. By default, all that are read."""
     state_field: Text = "policy_state"
+    """The array that is the state: one of a source episode's `robot` group, or of a demo."""
     action_source: Text = "applied"
+    """For a source episode, `applied`, `raw` or `transformed`. For a demo, one of its arrays."""
     resize: EvenSize | None = None
+    """An even `[height, width]`. The aspect ratio is not kept."""
     codec: Codec | None = None
+    """`h264`, `hevc` or `av1`, for all videos. By default a LeRobot source keeps its own, and the rest get `h264`."""
 
 
 class CameraScreen(Section, Sparse):
     sparse = ("noise",)
 
     black: bool = True
+    """Hold out an episode that has a black camera."""
     frozen: bool = True
+    """Hold out an episode that has a frozen camera."""
     noise: bool | None = None
-    """On, unless it is false."""
+    """Warn of a camera that shows only noise. On, unless it is `false`."""
     black_level: Amount = 8
+    """The brightness, of 255, up to which a picture counts as black."""
     frozen_level: Amount = 2
+    """The change in brightness, of 255, up to which a picture counts as frozen."""
     min_motion: Amount = 0.05
+    """How far a state value must move for a still picture to count as frozen."""
 
 
 class Screen(CameraScreen):
     cameras: dict[str, CameraScreen] = {}
+    """A mapping from a camera's name to any of the keys above, for that camera alone."""
 
     def of(self, camera: str) -> CameraScreen:
         """The general limits, with what is set for that camera."""

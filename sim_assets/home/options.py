@@ -35,20 +35,33 @@ def resolved(address: str) -> str:
 
 class Automation(Section):
     enabled: bool = True
+    """Whether `keep_current` launches runs. The schedules and the webhook do not depend on it."""
     quiet_s: Amount = 15
+    """How long a partition's files must stay unchanged before it runs, in seconds."""
     max_wait_s: Amount = 600
+    """After this many seconds it runs although they still change, and a dataset stops waiting for its family's other
+    tasks."""
     retries: Whole = 2
+    """Further tries after a failure."""
     retry_wait_s: Amount = 60
+    """Seconds before the first retry. The wait doubles each time."""
     nightly_tasks: Count = 20
+    """How many tasks a nightly regression takes."""
     nightly_episodes: Count = 2
+    """How many episodes of each."""
     webhook: Annotated[str, _address("https", "http")] | None = None
+    """An `https://` or `http://` address to which failed runs and checks are posted."""
 
 
 class Cluster(Section):
     redis: Annotated[str, _address("redis", "rediss")]
+    """`redis://…` or `rediss://…`."""
     postgres: Annotated[str, _address("postgresql+psycopg2")]
+    """`postgresql+psycopg2://…`."""
     gpus: Count = 1
+    """The size of the `gpu` pool. Set it to the number of GPU workers."""
     runs: Count = 8
+    """How many runs may go at once."""
 
 
 def _host_name(text: str) -> str:
@@ -66,7 +79,9 @@ def _site(text: str) -> str:
 
 class Ui(Section):
     hosts: list[Annotated[str, AfterValidator(_host_name)]] = []
+    """The names that `ui` answers to besides `127.0.0.1` and `localhost`, such as your proxy's."""
     review_url: Annotated[str, AfterValidator(_site)] | None = None
+    """Where browsers reach the review pages, for the links in your own Dagster. `ui` answers to its name too."""
 
     def known_hosts(self) -> list[str]:
         match = _SITE.fullmatch(self.review_url or "")

@@ -1,4 +1,8 @@
-"""Everything a user can set, as read from a home's `sim_assets.yaml`. docs/settings.md describes each key."""
+"""Everything a user can set, as read from a home's `sim_assets.yaml`.
+
+The docstring under each setting, here and in the sections' own modules, is its entry in docs/settings.md. After a
+change, run scripts/write-settings.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,29 +38,56 @@ def _known_format(name: str) -> str:
 
 class Source(Section):
     path: LocalPath
+    """A folder or file to search for episodes. A source inside another inherits the keys that it does not state."""
     format: Annotated[str, AfterValidator(_known_format)] | None = None
+    """The format of files that do not show theirs, such as `libero`. A file that does show one is read as that, with a
+    warning."""
     family: FolderName | None = None
+    """One family for all of its episodes. By default, families are named after files and folders."""
     cameras: Annotated[list[str], AfterValidator(distinct)] | None = None
+    """The cameras to read; `[]` for none. By default, all but a spectator's."""
     state: Annotated[list[Text], Field(min_length=1)] | None = None
+    """The arrays of a demo that form its state, such as `[obs/eef_pos, obs/gripper_pos]`. By default the format
+    decides."""
     action: Annotated[list[Text], Field(min_length=1)] | None = None
+    """The arrays of a demo that form its action, such as `[actions_abs]`. By default the format decides."""
     colour_order: Literal["rgb", "bgr"] | None = None
+    """`bgr` if the pictures are stored with red and blue swapped, `rgb` if not. By default the format decides."""
     camera_order: Annotated[list[Text], AfterValidator(distinct)] | None = None
+    """The cameras of RoboLab's side-by-side video, from the left. By default, as in `env_cfg.json`."""
     skip_rows: Whole | None = None
+    """How many rows to drop at the start of each episode, such as one whose picture is left over from the episode
+    before."""
     mirror: bool | None = None
+    """Swap left and right in pictures, depth and masks. States and actions stay, and calibration is left out."""
     keep_failed: bool | None = None
+    """Replaces the general `keep_failed` for this source."""
     stage: Stage | None = None
+    """The USD stage in which its Isaac Lab or RoboLab demos are rendered and replayed. Without one, they cannot be
+    rendered."""
     rerender: Rerender | None = None
+    """For robosuite, robomimic and LIBERO demos: export pictures that are rendered from the recorded states, instead of
+    the stored ones."""
     fps: Count | None = None
+    """The rate of recordings that hold none, or the nearest whole one for a rate that is not whole. A recorded whole
+    rate is kept, with a warning."""
     prompt: Text | None = None
+    """The instruction for recordings that hold none. A recorded one is kept, with a warning. With neither, the task's
+    name is used, with a warning."""
     accept: JqExpression | None = None
+    """Replaces the general `accept` for this source."""
 
 
 class Settings(Section):
     version: Literal[1] = 1
+    """The version of this file's format."""
     sources: list[Source] = []
     accept: JqExpression | None = None
+    """The acceptance rule: a jq expression that says whether an episode is wanted. Each format has its own default."""
     keep_failed: bool = False
+    """Accept failed episodes too, and give the dataset a `success` column."""
     exclude: list[Text] = []
+    """Episodes to leave out: their ids, or patterns with `*` for `family/task/name`, `family/task` or `family`."""
     export: Export = Export()
     screen: Screen = Screen()
     datasets: Datasets = Datasets()

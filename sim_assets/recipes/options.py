@@ -1,4 +1,4 @@
-"""What users can set of a recipe: an entry of the `recipes` section. docs/recipes.md describes each key."""
+"""What users can set of a recipe: an entry of the `recipes` section."""
 
 import re
 from collections.abc import Iterable
@@ -72,41 +72,66 @@ Cameras = Annotated[dict[Text, Text], BeforeValidator(_keeping_their_names), Aft
 
 class State(Section):
     signals: Texts | None = Field(default=None, alias="from")
+    """The signals that form the state, joined in this order. By default, the state as exported."""
     names: Texts | None = None
+    """A name for each dimension. By default, as recorded."""
 
 
 class Action(State):
     absolute: bool | None = None
+    """Whether the action is a target, and not a change. That is known already of joint targets and `actions_abs`."""
 
 
 class Recipe(Section):
     families: Texts
+    """The families to take episodes from: names, or patterns with `*`."""
     where: Annotated[JqExpression, AfterValidator(with_known_keys)] | None = None
+    """A jq expression that chooses among their accepted episodes."""
     drop_duplicates: bool = False
+    """Take only one of the episodes that have the same states, actions, pictures and instructions."""
 
     cameras: Cameras | None = None
-    """Recorded name to the name in the dataset."""
+    """A list of recorded names, or a mapping from each to its name in the dataset; `[]` for none. By default, as
+    exported."""
     resize: EvenSize | None = None
+    """An even `[height, width]`. The aspect ratio is not kept. By default, as exported."""
     fps: Count | None = None
+    """A lower rate, which must divide the recorded one."""
     codec: Codec | None = None
+    """`h264`, `hevc` or `av1`. By default, as exported."""
     robot_type: Text | None = None
+    """The robot's name in `meta/info.json`. By default, as recorded."""
     state: State = State()
     action: Action = Action()
+    """Takes `from` and `names`, as `state` does."""
     features: Annotated[list[FeatureGroup], BeforeValidator(_listed)] = []
+    """Any of `depth`, `segmentation`, `calibration`, `eef_pose`, `object_poses`, `rewards` and `subtasks`."""
     extra: Annotated[dict[Text, Text], AfterValidator(_extra_names)] = {}
-    """Name in the dataset to recorded signal."""
+    """A mapping from a name in the dataset to any recorded signal."""
     trim_idle: bool = False
+    """Cut the rows at both ends in which nothing moves."""
     like: LocalPath | None = None
+    """The folder of a LeRobot dataset that this one must merge with."""
     render: Render | None = None
+    """Render the pictures from the recorded states. `{}` renders them as they were recorded."""
     variants: Variants | None = None
+    """Add copies of each episode under other looks. `{}` takes every default."""
 
     tracing: bool | None = None
+    """Whether to keep the columns that lead from a row to its recording. By default yes or, with `like`, as in that
+    dataset."""
     layout: Literal["packed", "per_episode"] | None = None
+    """`packed` or `per_episode`. By default `packed`, except for v2.1."""
     format: Literal["v3.0", "v2.1"] | None = None
+    """Replaces `datasets.format`. v2.1 has no depth, subtasks or packed layout."""
     names: Literal["lerobot", "maniguard"] | None = None
+    """Replaces `datasets.names`."""
     validation: Validation | None = None
+    """Replaces `datasets.validation`, and takes the same keys."""
     keep_versions: Count | None = None
+    """Replaces `datasets.keep_versions`."""
     publish: Annotated[Text, AfterValidator(_publishable)] | None = None
+    """A folder, `s3://…` or `hf://datasets/OWNER/NAME`, to which each new version is copied."""
 
     @model_validator(mode="after")
     def _has_one_kind_of_mask(self) -> Self:
