@@ -7,9 +7,20 @@ from collections.abc import Iterable, Sequence
 _ACTIVE = re.compile(r"[\\`*\[\]<>&|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?! )|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )")
 
 
+class Markup(str):
+    """Markdown that was made here, and is not escaped again."""
+
+
 def text(value: object) -> str:
+    if isinstance(value, Markup):
+        return value
     plain = " ".join(str(value).encode(errors="backslashreplace").decode().split())
     return _ACTIVE.sub(lambda match: f"\\{match[0]}", plain)
+
+
+def link(name: object, url: str | None) -> Markup:
+    """`url` is percent-encoded. Without one, it is just the name."""
+    return Markup(text(name) if url is None else f"[{text(name)}]({url})")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -9,6 +9,7 @@ from pydantic import Field
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.progress import Progress
 from sim_assets.defs import metadata
+from sim_assets.defs.links import Links
 from sim_assets.defs.wiring import Wiring
 from sim_assets.home.liveness import alive
 from sim_assets.home.log import StepLog
@@ -105,7 +106,7 @@ def _materialize(
         update = logged_update(stage, step, log)
     for reason in update.postponed:
         context.log.warning(reason)
-    return metadata.result(stage, step, update)
+    return metadata.result(stage, step, update, Links.of(wiring, opened.settings))
 
 
 def _obeying(context: dg.AssetExecutionContext, progress: Progress) -> Progress:

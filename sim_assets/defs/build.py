@@ -13,6 +13,7 @@ from sim_assets.defs.keep_current import build_keep_current
 from sim_assets.defs.naming import Naming
 from sim_assets.defs.report_failures import build_report_failures
 from sim_assets.defs.schedules import build_nightly_regression, build_weekly_verification
+from sim_assets.defs.standing import build_show_failures, build_standing_checks
 from sim_assets.defs.wiring import HomeResource, Wiring
 from sim_assets.home.layout import Home
 from sim_assets.stages.graph.assets import STAGES
@@ -23,8 +24,9 @@ def assemble(wiring: Wiring, home_resource: Any, executor: dg.ExecutorDefinition
     asset_jobs = list(build_asset_jobs(wiring).values())
     return dg.Definitions(
         assets=[build_asset(stage, wiring) for stage in STAGES.values()],
+        asset_checks=build_standing_checks(wiring),
         jobs=[*asset_jobs, build_verifying_job(wiring)],
-        sensors=[build_keep_current(wiring, asset_jobs), build_report_failures(wiring)],
+        sensors=[build_keep_current(wiring, asset_jobs), build_report_failures(wiring), build_show_failures(wiring)],
         schedules=[build_nightly_regression(wiring), build_weekly_verification(wiring)],
         resources={wiring.home_key: home_resource, wiring.io_manager_key: build_io_manager(wiring)},
         executor=executor,

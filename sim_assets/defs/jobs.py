@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from sim_assets.defs.standing import standing_checks
 from sim_assets.defs.wiring import Wiring
 from sim_assets.home.liveness import alive
 from sim_assets.stages.base.jobs import Job
@@ -24,7 +25,7 @@ def build_asset_jobs(wiring: Wiring) -> dict[Job, Any]:
     return {
         job: dg.define_asset_job(
             naming.name(job.name),
-            [naming.asset_key(stage) for stage in members],
+            dg.AssetSelection.assets(*map(naming.asset_key, members)) - standing_checks(wiring, members),
             description=job.description,
             tags=_tags(wiring),
         )

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.defs.naming import Naming
-from sim_assets.defs.registry import partition_key, recorded_version, register_partitions
+from sim_assets.defs.registry import RecordedVersions, partition_key, register_partitions
 from sim_assets.defs.runs import tasks_in_flight
 from sim_assets.defs.wiring import Wiring
 from sim_assets.stages.graph import memory
@@ -56,7 +55,7 @@ def _tick(wiring: Wiring, context: dg.SensorEvaluationContext) -> dg.SensorResul
         return dg.SensorResult(skip_reason="`automation.enabled` is false in the settings.")
 
     remembered = memory.recall(home, context.cursor)
-    currency = Currency(opened, partial(recorded_version, instance, wiring.naming))
+    currency = Currency(opened, RecordedVersions(instance, wiring, opened))
     tick = Watch(currency, remembered, tasks_in_flight(instance, home, wiring.naming), time.time()).tick()
     cursor = memory.store(home, remembered, context.cursor)
     if tick.requests:

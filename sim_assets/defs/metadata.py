@@ -1,6 +1,9 @@
 """What the UI shows of a materialized partition."""
 
 import base64
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,117 +11,145 @@ import dagster as dg
 
 from sim_assets.common import markdown
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.defs.links import MAX_LISTED, Links, listed, partition_page, subject_page
+from sim_assets.defs.registry import SHOWN_TAG, shown_mark
+from sim_assets.defs.verdicts import check_result, failed_check
 from sim_assets.home.rows import Manifest, Outcome, Row
-from sim_assets.stages.base.checks import Check, Verdict
-from sim_assets.stages.base.stage import Fact, Link, Stage
+from sim_assets.review import links as pages
+from sim_assets.stages.base.stage import Absence, Fact, Link, Stage
 from sim_assets.stages.base.step import Step, Update
 
 REDONE = "redone"
 POSTPONED = "postponed"
 FAILED_CHECKS = "failed_checks"
-_MAX_ROWS = 200
 _NEEDING_ATTENTION = (Outcome.INVALID, Outcome.FAILED, Outcome.INCOMPLETE, Outcome.DIVERGED, Outcome.FLAGGED)
+_ROWS_WITH_PICTURES = 10
 
 
-def result(stage: Stage[Any], step: Step, update: Update) -> dg.MaterializeResult:
+def result(stage: Stage[Any], step: Step, update: Update, links: Links) -> dg.MaterializeResult:
     verdicts = {check: check.judge(update.manifest) for check in stage.checks}
-    described = _describe(stage, step, update)
-    failed = [
-        {"check": check.name, "severity": _severity(check).value, "details": _findings_table(verdict)}
-        for check, verdict in verdicts.items()
-        if verdict.findings
-    ]
+    failed = {check: verdict for check, verdict in verdicts.items() if verdict.findings}
+    left_out = stage.left_out(step)
+    described = _Description(stage, step, update.manifest, links).metadata(left_out, update)
     if failed:  # Dagster's public API reads materializations back, but not check results
-        described[FAILED_CHECKS] = dg.MetadataValue.json(failed)
+        described[FAILED_CHECKS] = dg.MetadataValue.json([failed_check(*found) for found in failed.items()])
     return dg.MaterializeResult(
         data_version=dg.DataVersion(update.manifest.data_version),
         metadata=described,
-        check_results=[_check_result(check, verdict) for check, verdict in verdicts.items()],
+        tags={SHOWN_TAG: shown_mark(step.home, links, left_out)},
+        check_results=[check_result(stage, step.partition, *judged, links) for judged in verdicts.items()],
     )
 
 
-def _describe(stage: Stage[Any], step: Step, update: Update) -> dict[str, Any]:
-    manifest = update.manifest
-    described: dict[str, Any] = {"episodes": len(manifest.rows)}
-    described |= {outcome.value: count for outcome, count in manifest.counts().items()}
-    described[REDONE] = update.redone
-    if manifest.rows:
-        described["episode_table"] = dg.MetadataValue.md(_episode_table(stage, manifest))
-    if preview := _preview(stage, step, manifest):
-        described["preview"] = dg.MetadataValue.md(preview)
-    if renderers := {device for row in manifest.rows if (device := stage.renderer(row))}:
-        described["rendered_on"] = ", ".join(sorted(renderers))
-    if folders := [row.folder for row in manifest.rows if row.folder]:
-        described["folder"] = dg.MetadataValue.path((step.home.root / folders[0]).parent)
-    described |= {name: _value(fact) for name, fact in stage.facts(step, manifest).items()}
-    if update.postponed:
-        described[POSTPONED] = dg.MetadataValue.json(update.postponed[:_MAX_ROWS])
-    if warnings := stage.warnings(manifest):
-        lines = [f"- {markdown.text(warning)}" for warning in warnings[:_MAX_ROWS]]
-        described["warnings"] = dg.MetadataValue.md("\n".join(lines))
-    return described
+def _by_urgency(rows: Sequence[Row[Any]]) -> list[Row[Any]]:
+    return sorted(rows, key=lambda row: (row.outcome not in _NEEDING_ATTENTION, not row.reason))
 
 
-def _value(fact: Fact) -> Any:
-    if isinstance(fact, Link):
-        return dg.MetadataValue.url(fact.path.as_uri())
-    if isinstance(fact, Path):
-        return dg.MetadataValue.path(fact)
-    if isinstance(fact, list):
-        return dg.MetadataValue.json(fact)
-    return fact
+@dataclass(frozen=True)
+class _Description:
+    stage: Stage[Any]
+    step: Step
+    manifest: Manifest[Any]
+    links: Links
+
+    def metadata(self, left_out: Sequence[Absence], update: Update) -> dict[str, Any]:
+        """In the order in which it is shown: what needs reading comes first."""
+        stage = self.stage
+        manifest = self.manifest
+        facts = {name: self._value(fact) for name, fact in stage.facts(self.step, manifest).items()}
+        described: dict[str, Any] = {}
+        if "contents" in facts:
+            described["contents"] = facts["contents"]
+        if review := self.links.url(partition_page(stage, self.step.partition)):
+            described["review"] = dg.MetadataValue.url(review)
+        if left_out:
+            described["left_out"] = _counted_by_step(left_out)
+
+        described |= _markdown({"reasons": self._absences(left_out) or self._reasons()})
+        described["episodes"] = len(manifest.rows)
+        described |= {outcome.value: count for outcome, count in manifest.counts().items()}
+        described[REDONE] = update.redone
+        described |= _markdown({"episode_table": self._table(), "files": self._files(), "preview": self._preview()})
+        if renderers := {device for row in manifest.rows if (device := stage.renderer(row))}:
+            described["rendered_on"] = ", ".join(sorted(renderers))
+        if folders := [row.folder for row in manifest.rows if row.folder]:
+            described["folder"] = dg.MetadataValue.path((self.step.home.root / folders[0]).parent)
+        described |= facts
+        if update.postponed:
+            described[POSTPONED] = dg.MetadataValue.json(update.postponed[:MAX_LISTED])
+        return described | _markdown({"warnings": listed([markdown.text(note) for note in stage.warnings(manifest)])})
+
+    def _value(self, fact: Fact) -> Any:
+        if isinstance(fact, Link):
+            url = self.links.url(pages.output_file(self.step.home.stored(fact.path)))
+            return dg.MetadataValue.url(url) if url else dg.MetadataValue.path(fact.path)
+        if isinstance(fact, Path):
+            return dg.MetadataValue.path(fact)
+        if isinstance(fact, list):
+            return dg.MetadataValue.json(fact)
+        return fact
+
+    def _named(self, key: str) -> markdown.Markup:
+        return self.links.named(key, subject_page(self.stage, self.step.partition, key))
+
+    def _reasons(self) -> str:
+        rows = _by_urgency([row for row in self.manifest.rows if row.reason])
+        return listed([f"{self._named(row.key)} ({row.outcome}): {markdown.text(row.reason)}" for row in rows])
+
+    def _absences(self, left_out: Sequence[Absence]) -> str:
+        lines = []
+        for absence in sorted(left_out, key=lambda absence: absence.outcome not in _NEEDING_ATTENTION):
+            why = f": {markdown.text(absence.reason)}" if absence.reason else ""
+            lines.append(f"{self._named(absence.key)} ({absence.outcome} in `{absence.asset}`){why}")
+        return listed(lines)
+
+    def _table(self) -> str:
+        """Where there are too many rows to show, those that need attention come first."""
+        rows = self.manifest.rows
+        rest = ""
+        if len(rows) > MAX_LISTED:
+            rest = f"\n\n{len(rows) - MAX_LISTED:,} more are listed by `sim-assets status --json`."
+            rows = _by_urgency(rows)[:MAX_LISTED]
+        return markdown.table(["Name", "Outcome", *self.stage.columns], map(self._cells, rows)) + rest if rows else ""
+
+    def _cells(self, row: Row[Any]) -> list[object]:
+        has_details = row.details != self.stage.details() and not row.kept
+        values = [column(row.details) if has_details else None for column in self.stage.columns.values()]
+        return ["" if cell is None else cell for cell in (self._named(row.key), row.outcome, *values)]
+
+    def _files(self) -> str:
+        """Each row's pictures and videos, which stay in the home. The first rows' GIFs are shown as they are."""
+        if self.links.site is None:
+            return ""
+        rows = _by_urgency([row for row in self.manifest.rows if row.has_result and self.stage.viewable(row)])
+        lines = []
+        for position, row in enumerate(rows):
+            addresses = {name: pages.output_file(f"{row.folder}/{name}") for name in self.stage.viewable(row)}
+            line = f"{self._named(row.key)}: {', '.join(self.links.named(*file) for file in addresses.items())}"
+            if position < _ROWS_WITH_PICTURES and not self.links.site:  # the pages lend no picture to another origin
+                gifs = {name: address for name, address in addresses.items() if name.endswith(".gif")}
+                line += "\n\n  " + " ".join(f"[!{self.links.named(*gif)}]({gif[1]})" for gif in gifs.items())
+            lines.append(line.rstrip())
+        return listed(lines)
+
+    def _preview(self) -> str:
+        """A picture that cannot be read is left out: the checks report damage, and the work is done."""
+        try:
+            preview = self.stage.preview(self.step.home, self.manifest)
+        except (OSError, SimAssetsError):
+            return ""
+        if preview is None:
+            return ""
+        caption = markdown.text(preview.caption)
+        if preview.original and self.links.site is not None:
+            caption += f" {self.links.named('Open it at full size', pages.output_file(preview.original))}."
+        return f"{caption}\n\n![preview](data:{preview.media_type};base64,{base64.b64encode(preview.data).decode()})"
 
 
-def _preview(stage: Stage[Any], step: Step, manifest: Manifest[Any]) -> str | None:
-    """A picture that cannot be read is left out: the checks report damage, and the work is done."""
-    try:
-        preview = stage.preview(step.home, manifest)
-    except (OSError, SimAssetsError):
-        return None
-    if preview is None:
-        return None
-    source = f"data:{preview.media_type};base64,{base64.b64encode(preview.data).decode()}"
-    return f"{markdown.text(preview.caption)}\n\n![preview]({source})"
+def _markdown(texts: dict[str, str]) -> dict[str, dg.MetadataValue]:
+    return {label: dg.MetadataValue.md(text) for label, text in texts.items() if text}
 
 
-def _episode_table(stage: Stage[Any], manifest: Manifest[Any]) -> str:
-    """Where there are too many rows to show, those that need attention come first."""
-    rows = manifest.rows
-    rest = ""
-    if len(rows) > _MAX_ROWS:
-        rest = f"\n\n{len(rows) - _MAX_ROWS:,} more are listed by `sim-assets status --json`."
-        rows = sorted(rows, key=lambda row: (row.outcome not in _NEEDING_ATTENTION, not row.reason))[:_MAX_ROWS]
-    return markdown.table(["Name", "Outcome", *stage.columns, "Reason"], [_cells(stage, row) for row in rows]) + rest
-
-
-def _cells(stage: Stage[Any], row: Row[Any]) -> list[object]:
-    has_details = row.details != stage.details() and not row.kept
-    values = [column(row.details) if has_details else None for column in stage.columns.values()]
-    return ["" if cell is None else cell for cell in (row.key, row.outcome, *values, row.reason)]
-
-
-def _severity(check: Check) -> dg.AssetCheckSeverity:
-    return dg.AssetCheckSeverity.WARN if check.warning else dg.AssetCheckSeverity.ERROR
-
-
-def _findings_table(verdict: Verdict) -> str:
-    return markdown.table(["What", "Why"], verdict.findings[:_MAX_ROWS])
-
-
-def _check_result(check: Check, verdict: Verdict) -> dg.AssetCheckResult:
-    """Dagster has no third result, so a check that looked at nothing shows as a warning that says so."""
-    facts: dict[str, Any] = {"faults": len(verdict.findings), "examined": verdict.examined}
-    if verdict.is_vacuous:
-        description = "Nothing was compared, so this check has neither passed nor found a fault."
-        return dg.AssetCheckResult(
-            check_name=check.name,
-            passed=False,
-            severity=dg.AssetCheckSeverity.WARN,
-            description=description,
-            metadata=facts | {"details": dg.MetadataValue.md(description)},
-        )
-    if verdict.findings:
-        facts["details"] = dg.MetadataValue.md(_findings_table(verdict))
-    return dg.AssetCheckResult(
-        check_name=check.name, passed=not verdict.findings, severity=_severity(check), metadata=facts
-    )
+def _counted_by_step(left_out: Sequence[Absence]) -> str:
+    counts = Counter((absence.outcome, absence.asset) for absence in left_out)
+    return ", ".join(f"{count:,} {outcome} in {asset}" for (outcome, asset), count in counts.items()) + "."

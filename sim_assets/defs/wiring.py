@@ -36,6 +36,8 @@ class Wiring:
     """The tags of an op that needs a GPU, or of one that does not."""
     recover: Callable[[dg.DagsterInstance, Home], None] | None = None
     """Ends dead runs before each tick. A team's own deployment looks after its runs itself."""
+    serves_review: bool = False
+    """Whether the review pages are on the port of Dagster's UI."""
 
     @property
     def io_manager_key(self) -> str:

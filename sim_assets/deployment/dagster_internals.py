@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -100,15 +100,22 @@ def run_ids(instance: dg.DagsterInstance, wanted: dg.RunsFilter) -> list[str]:
     return list(instance.get_run_ids(wanted))
 
 
+def latest_materialization_ids(instance: dg.DagsterInstance, asset: dg.AssetKey) -> Mapping[str, int]:
+    """By partition. Later events have higher ids."""
+    return instance.get_latest_storage_id_by_partition(asset, dg.DagsterEventType.ASSET_MATERIALIZATION)
+
+
+def materializations(instance: dg.DagsterInstance, asset: dg.AssetKey, ids: list[int]) -> Iterator[dg.EventLogRecord]:
+    for start in range(0, len(ids), _EVENTS_AT_ONCE):
+        wanted = dg.AssetRecordsFilter(asset, storage_ids=ids[start : start + _EVENTS_AT_ONCE])
+        yield from instance.fetch_materializations(wanted, _EVENTS_AT_ONCE).records
+
+
 def runs_of_latest_materializations(instance: dg.DagsterInstance, asset: dg.AssetKey) -> set[str]:
     """The ids of the runs that made the asset last, and each of its partitions."""
-    by_partition = instance.get_latest_storage_id_by_partition(asset, dg.DagsterEventType.ASSET_MATERIALIZATION)
-    storage_ids = list(by_partition.values())
+    of_partitions = materializations(instance, asset, list(latest_materialization_ids(instance, asset).values()))
     runs = {record.run_id for record in instance.fetch_materializations(asset, 1).records}
-    for start in range(0, len(storage_ids), _EVENTS_AT_ONCE):
-        wanted = dg.AssetRecordsFilter(asset, storage_ids=storage_ids[start : start + _EVENTS_AT_ONCE])
-        runs.update(record.run_id for record in instance.fetch_materializations(wanted, _EVENTS_AT_ONCE).records)
-    return runs
+    return runs | {record.run_id for record in of_partitions}
 
 
 def run_dev(options: list[str], webserver_module: str) -> None:
@@ -130,6 +137,60 @@ def run_webserver(serve: Callable[..., None]) -> None:
 
     with mock.patch.object(cli, "uvicorn", SimpleNamespace(run=serve)):
         cli.main()
+
+
+def serve_metadata_through(correct: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> None:
+    """For that of events and of check results, in this process's webserver."""
+    from dagster_graphql.implementation import events
+    from dagster_graphql.schema import asset_checks
+
+    entries_of = events.iterate_metadata_entries
+    for module in (events, asset_checks):
+        module.iterate_metadata_entries = lambda metadata: entries_of(correct(metadata))  # type: ignore[attr-defined]
+
+
+def serve_descriptions_through(correct: Callable[[str], str]) -> None:
+    """For those of check results, in this process's webserver."""
+    from dagster_graphql.schema.asset_checks import GrapheneAssetCheckEvaluation
+
+    describe: Any = GrapheneAssetCheckEvaluation.__init__
+
+    def describe_correctly(evaluation: Any, event: Any) -> None:
+        describe(evaluation, event)
+        evaluation.description = evaluation.description and correct(evaluation.description)
+
+    GrapheneAssetCheckEvaluation.__init__ = describe_correctly  # type: ignore[method-assign, assignment]
+
+
+def serve_as_failed(failing: Callable[[dg.DagsterInstance, dg.AssetKey], list[str]]) -> None:
+    """This process's webserver counts those partitions as failed too. Dagster counts only those whose run failed."""
+    from dagster_graphql.implementation import fetch_partition_subsets
+
+    subsets_of = fetch_partition_subsets.get_partition_subsets
+
+    async def with_failing(instance: dg.DagsterInstance, context: Any, asset: dg.AssetKey, *rest: Any) -> Any:
+        materialized, failed, in_progress = await subsets_of(instance, context, asset, *rest)
+        if materialized is not None and failed is not None:
+            failed = failed.with_partition_keys([key for key in failing(instance, asset) if key in materialized])
+        return materialized, failed, in_progress
+
+    fetch_partition_subsets.get_partition_subsets = with_failing  # type: ignore[assignment]
+
+
+def serve_with_style(style: str) -> None:
+    """Adds CSS to the page of this process's webserver."""
+    from dagster_webserver.webserver import DagsterWebserver
+    from starlette.responses import HTMLResponse
+
+    page_of = DagsterWebserver.index_html_endpoint
+
+    def styled_page(webserver: Any, request: Any) -> HTMLResponse:
+        page = page_of(webserver, request)
+        del page.headers["content-length"]
+        body = bytes(page.body).replace(b"</head>", f"<style>{style}</style></head>".encode(), 1)
+        return HTMLResponse(body, headers=page.headers)
+
+    DagsterWebserver.index_html_endpoint = styled_page  # type: ignore[method-assign, assignment]
 
 
 class _KeptEngines:

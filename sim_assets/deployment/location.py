@@ -11,9 +11,9 @@ from sim_assets.deployment.executor import HOME_KEY, home_executor, queue_tags
 from sim_assets.deployment.recovery import end_orphans
 
 NAMING = Naming()
+WIRING = Wiring(NAMING, HOME_KEY, op_tags=queue_tags, recover=end_orphans, serves_review=True)
 
 
 def standalone_definitions(home_resource: Any = None) -> dg.Definitions:
     """The reusable definitions, with our executor, the cluster's queues and recovery from crashes."""
-    wiring = Wiring(NAMING, HOME_KEY, op_tags=queue_tags, recover=end_orphans)
-    return assemble(wiring, home_resource or HomeResource(), home_executor)
+    return assemble(WIRING, home_resource or HomeResource(), home_executor)

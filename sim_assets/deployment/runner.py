@@ -14,15 +14,17 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.names import names_episode
 from sim_assets.common.progress import about
 from sim_assets.defs.metadata import POSTPONED, REDONE
-from sim_assets.defs.registry import DATA_VERSION_TAG, partition_key, recorded_version, register_partitions
+from sim_assets.defs.registry import partition_key, register_partitions
 from sim_assets.deployment import dagster_internals
 from sim_assets.deployment.instance import open_instance
 from sim_assets.deployment.location import NAMING, standalone_definitions
+from sim_assets.deployment.places import remember_place
+from sim_assets.deployment.recorded import IndexedVersions
 from sim_assets.deployment.recovery import end_orphans
 from sim_assets.home.changes import Change
 from sim_assets.home.context import Context
 from sim_assets.home.liveness import alive
-from sim_assets.home.partition import Partition, Partitioning
+from sim_assets.home.partition import Partition
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.base.step import OwnError
 from sim_assets.stages.graph.assets import JOBS, STAGES, Task, tasks
@@ -60,10 +62,11 @@ def bring_up_to_date(context: Context, selection: Selection) -> Report:
     dagster_internals.sleep_while_waiting()
     with context.home.lock("run"), dagster_internals.reusing_sqlite_engines(), open_instance(context.home) as instance:
         end_orphans(instance, context.home)
+        remember_place(instance, context.home)
         register_partitions(instance, context, NAMING)
         runner = _Runner(instance, context, selection)
         for _, of_one_job in groupby(_selected_tasks(context, selection), lambda task: task.job):
-            currency = Currency(context, _RecordedVersions(instance))
+            currency = Currency(context, IndexedVersions(instance, context))
             runner.settle_all(list(of_one_job), currency)
     runner.report.withdrawn = context.once(Withdrawals).all()
     return runner.report
@@ -79,24 +82,6 @@ def _selected_tasks(context: Context, selection: Selection) -> list[Task]:
     if not selected and selection.partitions != "*":
         raise SimAssetsError(f"No partition of those assets is `{selection.partitions}`. Check --partition.")
     return selected
-
-
-class _RecordedVersions:
-    """As they were when an asset was first asked about."""
-
-    def __init__(self, instance: dg.DagsterInstance) -> None:
-        self._instance = instance
-        self._by_asset: dict[str, dict[str, str]] = {}
-
-    def __call__(self, stage: Stage[Any], partition: Partition) -> str | None:
-        if stage.partitioning == Partitioning.NONE:
-            return recorded_version(self._instance, NAMING, stage, partition)
-        if stage.name not in self._by_asset:
-            key = NAMING.asset_key(stage)
-            self._by_asset[stage.name] = dagster_internals.latest_tag_by_partition(
-                self._instance, key, DATA_VERSION_TAG
-            )
-        return self._by_asset[stage.name].get(partition.key)
 
 
 class _Runner:

@@ -13,6 +13,7 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.defs.registry import register_partitions
 from sim_assets.deployment.instance import fill_in_config, open_instance
 from sim_assets.deployment.location import NAMING
+from sim_assets.deployment.places import remember_place
 from sim_assets.deployment.recovery import START_LIMIT_S, end_orphans
 from sim_assets.home.context import Context
 from sim_assets.home.layout import HOME_VARIABLE, Home
@@ -38,6 +39,7 @@ def serve(home: Home, port: int, say: Callable[[str], None]) -> int:
     context = Context(home)
     with open_instance(home) as instance:
         end_orphans(instance, home)
+        remember_place(instance, home)
         register_partitions(instance, context, NAMING)
     del context  # it holds a scan of every source, and this process lives long
     fill_in_config(home, _PATIENT_CONFIG)

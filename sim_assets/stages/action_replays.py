@@ -13,6 +13,7 @@ from sim_assets.simulation.controller_code import code_digests
 from sim_assets.stages import source_episodes
 from sim_assets.stages.base.checks import Check, rows_that_are
 from sim_assets.stages.base.jobs import CHECK_EPISODES
+from sim_assets.stages.base.previews import media_files
 from sim_assets.stages.base.recordings import Recorded, unchanged_location
 from sim_assets.stages.base.simulating import Limit, SimulatingStage
 from sim_assets.stages.base.stage import Preview
@@ -127,6 +128,9 @@ class ActionReplays(SimulatingStage[Replay]):
             return None
         worst = max(rows, key=lambda row: (row.outcome == Outcome.DIVERGED, row.details.max_drift or 0))
         return Preview(f"The drift of {worst.key}.", "image/png", (folder_of(home, worst) / PLOT).read_bytes())
+
+    def viewable(self, row: Row[Replay]) -> list[str]:
+        return media_files(row)
 
 
 def _helpers_digest(controller: ControllerFile | None) -> str | None:

@@ -68,13 +68,15 @@ class DebugViews(SimulatingStage[Views]):
         return with_outputs(row, step.home, folder, Outcome.WRITTEN, details)
 
     def preview(self, home: Home, manifest: Manifest[Views]) -> Preview | None:
-        from sim_assets.media.pictures import jpeg_bytes
         from sim_assets.simulation.debug_views import SHEET
 
         for row in manifest.having(Outcome.WRITTEN):
             if sheet := previews.picture_in(folder_of(home, row) / SHEET):
-                return Preview(f"The views of {row.key}.", "image/jpeg", jpeg_bytes(sheet))
+                return previews.of_sheet(f"The views of {row.key}.", sheet, f"{row.folder}/{SHEET}")
         return None
+
+    def viewable(self, row: Row[Views]) -> list[str]:
+        return previews.media_files(row)
 
 
 STAGE = DebugViews()

@@ -1,12 +1,14 @@
 import json
 import os
 import socket
+import socketserver
 import subprocess
 import sys
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 
 import psutil
 import pytest
@@ -94,6 +96,31 @@ def serving(*command, **options):
                 kill_tree(child.pid)
 
 
+@contextmanager
+def tunnel(address):
+    """As `ssh -L` does, passes bytes on from another local port. Yields the address there."""
+
+    def pass_on(source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as server:
+                Thread(target=pass_on, args=(self.request, server), daemon=True).start()
+                pass_on(server, self.request)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as listener:
+        listener.daemon_threads = True
+        Thread(target=listener.serve_forever, daemon=True).start()
+        try:
+            yield f"http://localhost:{listener.server_address[1]}"
+        finally:
+            listener.shutdown()
+
+
 def wait_for(condition, timeout_s=180):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
@@ -106,6 +133,19 @@ def graphql(address, query, **variables):
     body = json.dumps({"query": query, "variables": variables}).encode()
     request = urllib.request.Request(f"{address}/graphql", body, {"Content-Type": "application/json"})
     return json.load(urllib.request.urlopen(request, timeout=180))["data"]
+
+
+def standing(address, asset):
+    """What the lineage graph colours an asset by: the status of `about_all_partitions`, and its failed partitions."""
+    query = """query($key: AssetKeyInput!) {assetNodeOrError(assetKey: $key) {... on AssetNode {
+        partitionStats {numFailed}
+        assetChecksOrError {... on AssetChecks {checks {name executionForLatestMaterialization {status}}}}
+    }}}"""
+    node = graphql(address, query, key={"path": asset.split("/")})["assetNodeOrError"]
+    latest = {
+        check["name"]: check["executionForLatestMaterialization"] for check in node["assetChecksOrError"]["checks"]
+    }
+    return (latest["about_all_partitions"] or {}).get("status"), node["partitionStats"]["numFailed"]
 
 
 def launch(address, location, job="__ASSET_JOB", partition=None, asset=None):

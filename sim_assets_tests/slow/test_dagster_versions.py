@@ -1,13 +1,21 @@
 """Both ends of the declared range of Dagster versions. The rest of the suite runs on the newest."""
 
+import os
+import shutil
+import subprocess
 import tomllib
+import urllib.request
+from pathlib import Path
 
 import dagster as dg
+import numpy as np
 import pytest
 from packaging.requirements import Requirement
+from PIL import Image
 
 from sim_assets_tests.conftest import CHECKOUT
-from sim_assets_tests.slow.processes import checked, environment_python
+from sim_assets_tests.factories import damage_jpeg, record_attempt
+from sim_assets_tests.slow.processes import checked, environment_python, graphql, serving, standing, wait_for
 
 pytestmark = pytest.mark.slow
 OLDEST = "1.13.0"
@@ -43,3 +51,40 @@ def test_the_graph_works_on_the_oldest_dagster():
     assert version.strip() == OLDEST
     tests = ["sim_assets_tests/defs", *(f"sim_assets_tests/cli/test_run.py::{name}" for name in RUN_TESTS)]
     checked(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-n", "2", *tests, cwd=CHECKOUT)
+
+
+def test_the_oldest_ui_shows_a_moved_home_of_the_release_and_a_failure_until_it_is_mended():
+    command = [environment_python(f"dagster-{OLDEST}"), "-m", "sim_assets"]
+    broken = record_attempt("in", 1, task=0, cameras=["front"])
+    damage_jpeg(broken, "front", 1)
+    record_attempt("in", 2, task=1, cameras=["front"])
+    Path("frames/a/front/rgb").mkdir(parents=True)
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (32, 32, 3), np.uint8)).save("frames/a/front/rgb/0.png")
+    Path("old place").mkdir()
+    Path("old place/sim_assets.yaml").write_text(
+        "{sources: [{path: ../in}], captures: [{path: ../frames}], automation: {enabled: false}}"
+    )
+    released = os.environ | {"PYTHONPATH": str(CHECKOUT / ".envs/released")}
+    assert subprocess.run([*command, "run", "--home", "old place"], env=released).returncode == 1
+    home = Path("old place").rename("new").resolve()
+
+    with serving(*command, "ui", "--home", home) as address:
+        query = """{assetNodeOrError(assetKey: {path: ["capture_qa_reports"]}) {... on AssetNode {
+            assetMaterializations {metadataEntries {
+                label ... on UrlMetadataEntry {url} ... on PathMetadataEntry {path}
+            }}
+        }}}"""
+        (event,) = graphql(address, query)["assetNodeOrError"]["assetMaterializations"]
+        entries = {entry["label"]: entry for entry in event["metadataEntries"]}
+        assert entries["folder"]["path"] == str(home / "capture_qa")
+        assert urllib.request.urlopen(address + entries["page (a)"]["url"]).read().lower().startswith(b"<!doctype html")
+        assert b".dagster-markdown img" in urllib.request.urlopen(address).read()
+        wait_for(lambda: standing(address, "accepted_exports")[0] == "FAILED")
+
+        backfill = [*command, "backfill", "source_episodes", "accepted_exports", "--home", home]
+        assert subprocess.run(backfill).returncode == 1
+        wait_for(lambda: standing(address, "accepted_exports") == ("FAILED", 1))
+        shutil.rmtree(broken)
+        record_attempt("in", 1, task=0, cameras=["front"])
+        checked(*backfill)
+        wait_for(lambda: standing(address, "accepted_exports") == ("SUCCEEDED", 0))

@@ -85,5 +85,5 @@ def test_a_check_that_compared_nothing_says_so(cli):
     assert all(
         result.severity.value == "WARN" and "Nothing was compared" in result.description for result in not_passed
     )
-    assert "| a | passed |" in report.metadata["episode_table"].value
+    assert "| [a](/review/qa?capture=a) | passed |" in report.metadata["episode_table"].value
     assert "0.00" not in report.metadata["episode_table"].value

@@ -87,4 +87,7 @@ class AnimationStage(EpisodeStage[Animations]):
             return None
         _, name = max(found)
         caption = f"{name}: black is identical, brighter is a larger difference."
-        return Preview(caption, "image/gif", preview_bytes(home.root / name))
+        return Preview(caption, "image/gif", preview_bytes(home.root / name), name)
+
+    def viewable(self, row: Row[Animations]) -> list[str]:
+        return list(row.details.gifs)

@@ -12,6 +12,8 @@ from sim_assets.stages.base.stage import Preview
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_WIDTH = 1080
+"""What Dagster's dialog has room for in a window of 1,440 pixels."""
 _EPISODES = 6
 
 
@@ -19,7 +21,7 @@ def sheet_of_rows(
     caption: str, manifest: Manifest[Details], strip_of: Callable[[Row[Details]], Image | None]
 ) -> Preview | None:
     """A contact sheet of the first few rows that have a picture."""
-    from sim_assets.media import pictures, sheets
+    from sim_assets.media import sheets
 
     strips = []
     for row in manifest.rows:
@@ -28,7 +30,21 @@ def sheet_of_rows(
             strips.append((f"{row.key}: {row.outcome}", strip))
         if len(strips) == _EPISODES:
             break
-    return Preview(caption, "image/jpeg", pictures.jpeg_bytes(sheets.stacked(strips))) if strips else None
+    return of_sheet(caption, sheets.stacked(strips)) if strips else None
+
+
+def of_sheet(caption: str, sheet: Image, original: str | None = None) -> Preview:
+    """Makes the sheet itself smaller if it is too wide, in a way that keeps its labels legible."""
+    from PIL.Image import Resampling
+
+    from sim_assets.media.pictures import jpeg_bytes
+
+    sheet.thumbnail((_WIDTH, sheet.height), Resampling.LANCZOS)
+    return Preview(caption, "image/jpeg", jpeg_bytes(sheet), original)
+
+
+def media_files(row: Row[Details]) -> list[str]:
+    return [name for name in row.files if name.endswith((".png", ".mp4"))]
 
 
 def picture_in(path: Path) -> Image | None:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import DamagedManifest, read_manifest, write_manifest
@@ -28,6 +28,8 @@ class Preview:
     caption: str
     media_type: str
     data: bytes
+    original: str | None = None
+    """The file that it is a small copy of, from the home."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class Link:
     """A file to open in the browser."""
 
     path: Path
+
+
+class Absence(NamedTuple):
+    """An episode that did not get into a partition's output."""
+
+    key: str
+    """`family/task/key`."""
+    asset: str
+    """The one that left it out."""
+    outcome: str
+    reason: str | None
 
 
 Fact = str | int | float | list[str] | Path | Link
@@ -119,6 +132,14 @@ class Stage(ABC, Generic[Details]):
     def facts(self, step: Step, manifest: Manifest[Details]) -> dict[str, Fact]:
         """What the UI shows of a partition besides its counts, table and preview."""
         return {}
+
+    def viewable(self, row: Row[Details]) -> list[str]:
+        """The pictures and videos in a row's folder that the UI links to."""
+        return []
+
+    def left_out(self, step: Step) -> list[Absence]:
+        """It may change while the manifest does not, and Dagster is then told of the partition again."""
+        return []
 
     def warnings(self, manifest: Manifest[Details]) -> list[str]:
         return sorted({warning for row in manifest.rows for warning in row.warnings})

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from sim_assets.home.context import Context
 
 RecordedVersion = Callable[[Stage[Any], Partition], str | None]
-"""The data version of a partition's latest materialization, if it has one."""
+"""The data version of a partition's latest materialization, if it has one. It is empty if Dagster shows something
+outdated, such as the paths of a home that has moved."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Marks:
 
     @cached_property
     def _everywhere(self) -> str:
-        """The code, the settings, the simulators and the files that the settings name."""
+        """The code, the home's place, the settings, the simulators and the files that the settings name."""
         context = self._context
         versions = []
         for backend in context.simulators.configured():
@@ -68,4 +68,4 @@ class Marks:
             except SimAssetsError as error:
                 versions.append(str(error))
         named = [stage.named_files(context) for stage in STAGES.values()]
-        return digest(__version__, context.settings, versions, named)
+        return digest(__version__, str(context.home.root), context.settings, versions, named)

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SimAssetsError, SourceUnavailable
 from sim_assets.common.fingerprint import stamp
+from sim_assets.common.names import counted
 from sim_assets.home.layout import DATASETS, Home
 from sim_assets.home.partition import Partition, Partitioning, in_order
 from sim_assets.home.rows import Manifest, Outcome
 from sim_assets.stages import accepted_exports, action_replays, source_episodes, variant_renders
 from sim_assets.stages.base.checks import Check, Finding, rows_that_are
 from sim_assets.stages.base.jobs import Job
-from sim_assets.stages.base.stage import Fact, Preview, Stage
+from sim_assets.stages.base.stage import Absence, Fact, Preview, Stage
 from sim_assets.stages.base.step import Damage, Foreseen, Step, Update
+from sim_assets.stages.lerobot_datasets.absences import absent_upstream
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary
 
 if TYPE_CHECKING:
@@ -197,18 +199,41 @@ class LerobotDatasets(Stage[Member]):
         if not datasets:
             return {}
         first, *others = datasets
-        facts: dict[str, Fact] = {"path": step.home.root / first.path, "format": first.format}
+        facts: dict[str, Fact] = {"contents": " ".join(_contents(dataset, manifest) for dataset in datasets)}
+        facts |= {"path": step.home.root / first.path, "format": first.format}
         facts["dagster/row_count"] = first.frames
         for dataset in others:
             facts[f"path ({dataset.name})"] = step.home.root / dataset.path
         for dataset in datasets:
-            members = [row for row in manifest.having(Outcome.INCLUDED) if row.details.dataset == dataset.name]
-            tasks = in_order(Partition(*row.key.split("/")[:2]) for row in members)
+            tasks = _tasks_in(dataset, manifest)
             facts["tasks" if dataset is first else f"tasks ({dataset.name})"] = [task.key for task in tasks]
         return facts
 
+    def left_out(self, step: Step) -> list[Absence]:
+        manifest = self.reported(step)
+        name = step.partition.family
+        tasks = step.context.once(_tasks_by_family)
+        families = step.settings.recipes.get(name) or [name]
+        own_tasks = in_order(task for family in tasks if family in families for task in tasks[family])
+        refused = [row for row in manifest.rows if row.outcome != Outcome.INCLUDED]
+        return [
+            *absent_upstream(step.home, own_tasks, manifest),
+            *(Absence(row.key, self.name, row.outcome, row.reason) for row in refused),
+        ]
+
     def warnings(self, manifest: Manifest[Member]) -> list[str]:
         return sorted({warning for dataset in Summary.of(manifest).datasets for warning in dataset.warnings})
+
+
+def _tasks_in(dataset: Dataset, manifest: Manifest[Member]) -> list[Partition]:
+    members = [row for row in manifest.having(Outcome.INCLUDED) if row.details.dataset == dataset.name]
+    return in_order(Partition(*row.key.split("/")[:2]) for row in members)
+
+
+def _contents(dataset: Dataset, manifest: Manifest[Member]) -> str:
+    size = f"{counted(dataset.episodes, 'episode')} with {counted(dataset.frames, 'frame')}"
+    version = dataset.path.rpartition("/")[2]
+    return f"{dataset.name} {version} has {size}, from {counted(len(_tasks_in(dataset, manifest)), 'task')}."
 
 
 def _rehearsed(context: Context) -> set[str]:
