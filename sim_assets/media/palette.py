@@ -9,6 +9,7 @@ from PIL import Image
 _STEPS = 32
 """Per channel, so that a colour is one 15-bit code."""
 _CODES = _STEPS**3
+_BAND = 1 << 16
 _COARSE_COLOURS = list(product((0, 85, 170, 255), repeat=3))[1:]
 _GREYS = [(level, level, level) for level in range(10, 255, 16)]
 _FALLBACK = np.array(_COARSE_COLOURS + _GREYS, np.float32)
@@ -25,7 +26,9 @@ def grey_image(levels: np.ndarray) -> Image.Image:
 def difference_image(captured: np.ndarray, golden: np.ndarray, amplify: float) -> Image.Image:
     """Per channel, min(255, amplify × |captured - golden|). A change in alpha shows as grey."""
     step_of, levels = _steps_for(amplify)
-    codes = _colour_codes(cv2.absdiff(captured, golden), step_of)
+    codes = np.empty(captured.shape[:2], np.uint16)
+    for rows in _bands(len(codes), codes[0].size):
+        codes[rows] = _colour_codes(cv2.absdiff(captured[rows], golden[rows]), step_of)
     counts = cv2.calcHist([codes], [0], None, [_CODES], [0, _CODES]).ravel()
     counts[0] = np.inf  # black always has the first entry
     used = np.flatnonzero(counts)
@@ -39,9 +42,11 @@ def difference_image(captured: np.ndarray, golden: np.ndarray, amplify: float) -
         commonest = colours[np.argsort(-counts[used], kind="stable")[: 256 - len(_FALLBACK)]]
         palette = np.vstack([commonest, _FALLBACK])
         # Black is left out on both sides, so that nothing else is rounded to it.
-        _, nearest = cv2.batchDistance(colours[1:], palette[1:], cv2.CV_32F, normType=cv2.NORM_L2SQR, K=1)
-        index_of[used[1:]] = 1 + nearest.ravel()
-    image = Image.fromarray(index_of[codes])
+        index_of[used[1:]] = 1 + _nearest(colours[1:], palette[1:])
+    indices = np.empty(codes.shape, np.uint8)
+    for rows in _bands(len(codes), codes[0].size):
+        index_of.take(codes[rows], out=indices[rows], mode="wrap")
+    image = Image.fromarray(indices)
     image.putpalette(palette.astype(np.uint8).tobytes())
     return image
 
@@ -52,11 +57,32 @@ def _steps_for(amplify: float) -> tuple[np.ndarray, np.ndarray]:
     if len(np.unique(brightness)) > _STEPS:  # an amplification under about 8
         brightness = np.round(np.ceil(brightness * (_STEPS - 1) / 255) * 255 / (_STEPS - 1))
     levels, steps = np.unique(brightness, return_inverse=True)
-    return steps.astype(np.uint16), np.pad(levels, (0, _STEPS - len(levels)), "edge")
+    return steps.astype(np.uint8), np.pad(levels, (0, _STEPS - len(levels)), "edge")
+
+
+def _bands(rows: int, width: int) -> list[slice]:
+    """Working on a few rows at a time keeps what lies between the steps in the processor's cache."""
+    height = max(1, _BAND // width)
+    return [slice(top, top + height) for top in range(0, rows, height)]
 
 
 def _colour_codes(difference: np.ndarray, step_of: np.ndarray) -> np.ndarray:
-    red, green, blue, *alpha = cv2.split(difference)
-    if alpha:
-        red, green, blue = (cv2.max(channel, alpha[0]) for channel in (red, green, blue))
-    return cv2.LUT(red, step_of * _STEPS**2) + cv2.LUT(green, step_of * _STEPS) + cv2.LUT(blue, step_of)
+    if difference.shape[2] == 4:
+        alpha = cv2.extractChannel(difference, 3)
+        difference = cv2.cvtColor(difference, cv2.COLOR_RGBA2RGB)
+        if cv2.hasNonZero(alpha):
+            difference = np.maximum(difference, alpha[..., None])
+    last = int(step_of[-1])
+    if step_of[last] == last:  # a step for each level, as from an amplification of about 8
+        steps = cv2.threshold(difference, last, last, cv2.THRESH_TRUNC)[1]
+    else:
+        steps = cv2.LUT(difference, step_of)
+    steps *= 256 // _STEPS
+    return cv2.cvtColor(steps, cv2.COLOR_RGB2BGR555).view("<u2")[..., 0]
+
+
+def _nearest(colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    """The position in `palette` for each colour. Of the squared distance, a colour's own square decides nothing."""
+    terms = np.vstack([-2 * palette.T, np.square(palette).sum(axis=1)])
+    padded = np.column_stack([colours, np.ones(len(colours), np.float32)])
+    return np.concatenate([(padded[rows] @ terms).argmin(axis=1) for rows in _bands(len(colours), len(palette))])
