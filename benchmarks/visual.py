@@ -9,13 +9,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks import textured
 from benchmarks.conversion import PEERS
 from benchmarks.footage import to_and_fro
 from benchmarks.measuring import ALL_CORES, SIM_ASSETS, Figure, measure
 from benchmarks.sizes import FULL
 from sim_assets.api import collect, render
+from sim_assets.simulation.capture_files import CaptureWriter
 
 PAIRS = FULL.pairs
+_DIFFERENT_MOSAICS = 6
 # The job as Isaac Sim's script does it: a difference per pair, amplified, then one animation.
 _IMAGEMAGICK = """set -e; cd "$1"
 for path in captured/front/rgb/rgb_*.png; do
@@ -46,6 +49,45 @@ def make_pairs(work: Path, count: int) -> None:
             os.link(original, work / f"long/{side}/front/rgb/rgb_{number:04d}.png")
 
 
+def make_textured_pairs(root: Path, pattern: str, as_we_render: bool) -> None:
+    """Mosaics of those real renders. The capture is shifted by a pixel. Our own PNGs decode fastest."""
+    tiles = [np.asarray(Image.open(path).convert("RGB")) for path in sorted(textured.SAMPLES.glob(pattern))]
+    height, width, _ = tiles[0].shape
+    random = np.random.default_rng(0)
+    writers = [CaptureWriter(root / side, ["front"], ["rgb"], ["BACKGROUND"]) for side in ("golden", "captured")]
+    for number in range(_DIFFERENT_MOSAICS):
+        chosen = random.integers(len(tiles), size=(720 // height + 1, 1280 // width + 1))
+        mosaic = np.vstack([np.hstack([tiles[tile] for tile in row]) for row in chosen])
+        for shift, side in enumerate(("golden", "captured")):
+            picture = mosaic[:720, shift : 1280 + shift]
+            path = root / side / f"front/rgb/rgb_{number:04d}.png"
+            if as_we_render:
+                writers[shift].write("front", "rgb", number, picture)
+            else:
+                Image.fromarray(picture).convert("RGBA").save(path)
+            for copy in range(number + _DIFFERENT_MOSAICS, PAIRS, _DIFFERENT_MOSAICS):
+                os.link(path, path.with_name(f"rgb_{copy:04d}.png"))
+
+
+def textured_gifs(work: Path) -> Iterator[Figure]:
+    for name, pattern, as_we_render in (
+        ("Isaac Sim's wood grain", "public/replicator-fruit/*/*/rgb/*.png", False),
+        ("path-traced noise", "path-traced/golden_1/*/rgb/*.png", True),
+    ):
+        title = f"`diff-gifs` on {name}, shifted by a pixel: CPU against the decoding"
+        if not textured.SAMPLES.is_dir():
+            yield Figure(title, f"not run: {textured.SAMPLES} is missing")
+            continue
+        root = work / name
+        make_textured_pairs(root, pattern, as_we_render)
+        decoding = float(measure(sys.executable, PEERS, "decode", root).output)
+        cost = measure(*SIM_ASSETS, "diff-gifs", root / "captured", root / "golden").cpu_s
+        measured = (
+            f"{cost / decoding:.2f} times ({1000 * cost / PAIRS:.0f} and {1000 * decoding / PAIRS:.0f} ms a pair)"
+        )
+        yield Figure(title, measured, "2 times", cost <= 2 * decoding)
+
+
 def qa(recordings: Path, work: Path) -> Iterator[Figure]:
     make_pairs(work, PAIRS)
     short = work / "short"
@@ -67,6 +109,7 @@ def qa(recordings: Path, work: Path) -> Iterator[Figure]:
             "400 MB",
             long.peak_mb < 400,
         )
+    yield from textured_gifs(work)
     if not shutil.which("composite"):
         yield Figure("`diff-gifs` against ImageMagick", "not run: ImageMagick is not installed")
         return

@@ -10,7 +10,6 @@ from sim_assets.qa.episodes import EpisodeFacts, allowing_for_compression, with_
 from sim_assets.qa.frames import Comparison
 from sim_assets.qa.junit import junit_xml
 from sim_assets.qa.options import JUNIT, PAGE, REPORT, QaOptions
-from sim_assets.qa.page import report_page
 from sim_assets.qa.report import build_report
 from sim_assets.qa.schema import Report
 
@@ -39,6 +38,8 @@ def run_qa(
     progress: Progress = silent,
 ) -> Report:
     """Writes the files and returns the report. With `episode`, the verdict also covers its screen and its replay."""
+    from sim_assets.qa.page import report_page  # `diff-gifs` loads this module, and has no use for Jinja
+
     tolerances = options.tolerances
     if episode:
         tolerances = allowing_for_compression(tolerances, comparison.capture)

@@ -3,7 +3,9 @@
 import io
 from xml.etree import ElementTree
 
+import av
 import numpy as np
+import pytest
 from PIL import Image
 
 from sim_assets.media import gif, plots, sheets
@@ -62,3 +64,22 @@ def test_only_a_large_gif_is_shrunk_for_a_preview(tmp_path):
     shrunk = gif.preview_bytes(path)
     assert [picture.shape for picture in gif_frames(io.BytesIO(shrunk))] == [(160, 100, 3)] * 12
     assert Image.open(io.BytesIO(shrunk)).info["duration"] == 250
+
+
+@pytest.mark.parametrize("size", [(892, 601), (901, 600)])  # the first fills its last sub-block exactly
+def test_a_large_noisy_frame_is_stored_uncompressed_and_read_back_exactly(size, tmp_path):
+    random = np.random.default_rng(0)
+    palette = random.integers(256, size=(200, 3), dtype=np.uint8)
+    noise = random.integers(200, size=size[::-1], dtype=np.uint8)
+    images = [Image.fromarray(indices) for indices in (noise, noise // 100, noise[::-1])]
+    for image in images:
+        image.putpalette(palette.tobytes())
+    frames = [gif.encode_frame(image, 5) for image in images]
+    assert [round(len(frame.data) / noise.size, 1) for frame in frames] == [1.1, 0.2, 1.1]
+    path = tmp_path / "noise.gif"
+    path.write_bytes(gif.gif_bytes(frames))
+    with av.open(path) as video:
+        by_ffmpeg = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in video.decode()]
+    assert [time for time, _ in by_ffmpeg] == pytest.approx([0, 0.2, 0.4])
+    for image, by_pillow, (_, pixels) in zip(images, gif_frames(path), by_ffmpeg, strict=True):
+        assert np.array_equal(by_pillow, palette[np.asarray(image)]) and np.array_equal(pixels, by_pillow)
