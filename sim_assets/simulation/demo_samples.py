@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sim_assets import __version__
-from sim_assets.common.errors import NoSimulator, SimAssetsError, SimulationFailed
+from sim_assets.common.errors import BrokenEnvironment, NoSimulator, SimAssetsError, SimulationFailed
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.publish import staged_directory
 from sim_assets.common.textfiles import json_bytes
@@ -227,6 +227,8 @@ def _draw(
         except SimulationFailed:
             raise
         except SimAssetsError as error:  # no OpenGL, or a model of a MuJoCo long past
+            if isinstance(error, BrokenEnvironment) and simulators.settings(renderer).python:
+                raise  # whoever names an interpreter expects it to work
             raise NoSimulator(str(error)) from None
         with closing(rendering.frames):
             for kept, rendered in zip(frames, rendering.frames, strict=True):

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import dagster_pipes
 import h5py
 import numpy as np
 import pytest
@@ -192,10 +193,14 @@ def test_a_floor_that_has_darkened_by_three_percent_is_named_despite_compression
             '<material name="floorplane"', '<material name="floorplane" rgba="0.97 0.97 0.97 1"'
         )
     (tmp_path / "sim-assets-home").mkdir()
+    python = tmp_path / "python"  # robosuite's, with the package through which Dagster runs it
+    (tmp_path / "dagster_pipes").symlink_to(Path(dagster_pipes.__file__).parent)
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="$PYTHONPATH:{tmp_path}" exec "{environment_python("robosuite")}" "$@"\n')
+    python.chmod(0o755)
     settings = {
         "sources": [{"path": "../lift.hdf5"}],
         "renders": {"samples": 4},
-        "simulators": {"mujoco": {"python": str(environment_python("robosuite"))}},
+        "simulators": {"mujoco": {"python": str(python)}},
     }
     (tmp_path / "sim-assets-home/sim_assets.yaml").write_text(json.dumps(settings))
     result = cli("run")
