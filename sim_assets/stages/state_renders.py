@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sim_assets.common.errors import NoSimulator
+from sim_assets.common.errors import InvalidEpisode, NoSimulator
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import UnreadableText, read_json_object
@@ -118,7 +118,10 @@ class StateRenders(SimulatingStage[Render]):
         is_bgr = source.details.options.get("colour_order") == "bgr"
         options = DemoOptions(step.settings.renders.samples, source.details.cameras, is_bgr)
         folder = self.folder_for(step, row.key)
-        report = render_demo_sample(unchanged_location(step, source), folder, options, step.context.simulators)
+        try:
+            report = render_demo_sample(unchanged_location(step, source), folder, options, step.context.simulators)
+        except InvalidEpisode as problem:  # in what only this comparison reads: `source_episodes` has judged the rest
+            raise NoSimulator(str(problem)) from None
         return self._rendered(step, source, row, report)
 
     def _rendered(self, step: Step, source: Row[Recorded], row: Row[Render], report: RenderReport) -> Row[Render]:

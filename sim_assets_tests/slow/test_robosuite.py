@@ -182,16 +182,16 @@ def test_the_simulator_that_recorded_the_demos_still_matches_them(recorded, cli)
 
 
 def test_a_floor_that_has_darkened_by_three_percent_is_named_despite_compression(recorded, tmp_path, cli):
-    folder, _ = recorded
+    folder, assets = recorded
+    tiles = f"{assets}/models/assets/textures/light-gray-floor-tile.png"
+    Image.open(tiles).convert("RGB").point(lambda level: level - 3).save("darker.png")
     shutil.copy(folder / "panda/image.hdf5", "lift.hdf5")
     with h5py.File("lift.hdf5", "r+") as file:
         for demo in file["data"].values():
             for camera in CAMERAS:
                 demo[f"obs/{camera}_image"][...] = [through_jpeg(frame, {}) for frame in demo[f"obs/{camera}_image"]]
         darkened = file["data/demo_2"].attrs
-        darkened["model_file"] = darkened["model_file"].replace(
-            '<material name="floorplane"', '<material name="floorplane" rgba="0.97 0.97 0.97 1"'
-        )
+        darkened["model_file"] = darkened["model_file"].replace(tiles, str(tmp_path / "darker.png"))
     (tmp_path / "sim-assets-home").mkdir()
     python = tmp_path / "python"  # robosuite's, with the package through which Dagster runs it
     (tmp_path / "dagster_pipes").symlink_to(Path(dagster_pipes.__file__).parent)

@@ -96,20 +96,23 @@ def test_only_a_change_in_the_simulator_fails_however_the_pictures_were_stored(p
 def test_the_graph_compares_the_first_demos_once_it_has_their_textures_and_sees_those_change(pictures, platform):
     platform.source.mkdir()
     with h5py.File(platform.source / "push.hdf5", "w") as file:
-        for name in ("demo_0", "demo_1"):
+        for name in ("demo_0", "demo_1", "demo_2"):
             add_demo(file, name, "/another/machine/tiles.png", pictures[1:-1])
+        unfit = file["data/demo_1"].attrs
+        unfit["model_file"] = unfit["model_file"].replace("<joint ", '<joint axis="0 1 0"/><joint ')
     assets = ["source_episodes", "state_renders", "qa_reports", "diff_gifs"]
 
     def outcomes():
         platform.update(assets)
         return [episode["qa"] for episode in platform.status()["episodes"]]
 
-    platform.configure(renders={"demos": 1})
-    assert [qa["outcome"] for qa in outcomes()] == ["skipped", "skipped"] and not platform.failed_checks()
+    platform.configure(renders={"demos": 2})
+    assert [qa["outcome"] for qa in outcomes()] == ["skipped"] * 3 and not platform.failed_checks()
     write_tiles(platform.source / "assets/tiles.png")
-    platform.configure(renders={"demos": 1}, simulators={"mujoco": {"asset_dirs": [str(platform.source / "assets")]}})
-    first, second = outcomes()
-    assert (first["outcome"], second["outcome"]) == ("passed", "skipped") and "renders.demos" in second["reason"]
+    platform.configure(renders={"demos": 2}, simulators={"mujoco": {"asset_dirs": [str(platform.source / "assets")]}})
+    first, second, third = outcomes()
+    assert first["outcome"] == "passed" and not platform.failed_checks()
+    assert "does not fit this scene" in second["reason"] and "renders.demos" in third["reason"]
     assert platform.update(assets) == {}
     write_tiles(platform.source / "assets/tiles.png", 140)
     assert "darker" in outcomes()[0]["reason"] and platform.failed_checks() == {"frames_match"}
