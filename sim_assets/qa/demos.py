@@ -38,6 +38,8 @@ _VAGUER_CAUSES = (
     Finding.LOCAL_CHANGE,
     Finding.EDGES_ONLY,
     Finding.EVEN_NOISE,
+    Finding.DETAIL_LOST,
+    Finding.ALIASING,
 )
 """Any other, such as a camera that has moved, is why the surfaces differ."""
 
@@ -95,6 +97,10 @@ class DemoJudge:
         entries, unused = judge_frames(
             [replace(pair, golden=partial(_forgiven, pair)) for pair in pairs], tolerances, progress
         )
+        if not all(entry["passed"] for entry in entries):  # forgiving leaves detail that is in neither picture
+            for entry, plain in zip(entries, judge_frames(pairs, tolerances, progress)[0], strict=True):
+                if entry["cause"] and plain["cause"]:
+                    entry["cause"] = plain["cause"]
         for camera in {pair.camera for pair in pairs}:
             limit = tolerances.of(camera, RGB).max_mean_difference
             surfaces = self._surfaces([pair for pair in pairs if pair.camera == camera])
