@@ -98,10 +98,16 @@ def _listening_on(port: int | None) -> psutil.Process:
 
 
 def _open(page: Page, server: psutil.Process, address: str) -> tuple[float, str]:
-    """The seconds until the page has loaded, also in words with the server's share."""
-    cpu_before = sum(server.cpu_times()[:2])
+    """The seconds until the page has loaded, also in words with the CPU that it took."""
+    browser = [child for child in psutil.Process().children(recursive=True) if child.name() == "chromium"]
+    before = _cpu_s([server]), _cpu_s(browser)
     started = time.perf_counter()
     response = page.goto(address, timeout=120_000)
     seconds = time.perf_counter() - started
     assert response and response.ok, address
-    return seconds, f"{seconds:.1f} s, with {sum(server.cpu_times()[:2]) - cpu_before:.1f} s of the server's CPU"
+    cpu = f"{_cpu_s([server]) - before[0]:.2f} s in the server, {_cpu_s(browser) - before[1]:.2f} s in Chromium"
+    return seconds, f"{seconds:.1f} s (CPU: {cpu})"
+
+
+def _cpu_s(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes if process.is_running())
