@@ -73,6 +73,7 @@ def review(work: Path, sizes: Sizes) -> Iterator[Figure]:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(base_url=address, viewport={"width": 1440, "height": 900})
         server = _listening_on(urlsplit(address).port)
+        page.goto("/server_info")  # so that Chromium has started
         time.sleep(_SETTLING_S)  # Dagster's other processes are still starting
 
         seconds, measured = _open(page, server, links.dataset(_FAMILY))

@@ -49,7 +49,7 @@ def _read(path: Path, details: type[Details], state: tuple[int, ...]) -> Manifes
 
 def _parse_row(stored: dict[str, Any], names: set[str], blank: Details) -> Row[Details]:
     extras = stored["details"]
-    own = {name: value for name, value in extras.items() if name in names}
+    own = extras if names.issuperset(extras) else {name: value for name, value in extras.items() if name in names}
     return Row(
         key=stored["key"],
         name=stored["name"],

@@ -20,7 +20,7 @@ from sim_assets.stages import lerobot_datasets, published_datasets
 from sim_assets.stages.graph.tracing import difference
 from sim_assets.stages.lerobot_datasets.records import Summary
 
-_PAGE_ROWS = 100
+_PAGE_ROWS = 50
 
 
 class _Named(BaseModel):

@@ -50,7 +50,7 @@ def jars(tmp_path_factory):
 def browser():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         yield chromium
         chromium.close()
 

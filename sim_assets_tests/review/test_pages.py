@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from sim_assets.api import promote_golden
 from sim_assets.home.context import Context
-from sim_assets.review import links
+from sim_assets.review import dataset_page, links
 from sim_assets_tests.qa.pictures import capture, patched, scene
 from sim_assets_tests.review.browsing import codes_at, pixels_of
 from sim_assets_tests.review.conftest import HOSTILE, ODD_FAMILY, jar
@@ -62,7 +62,7 @@ def test_the_overview_leads_to_each_dataset_and_each_failure(jars, visit):
     assert codes_at(page, 0) == [(8, 0, 0), (8, 0, 1)]
 
 
-def test_a_dataset_is_sorted_filtered_and_gone_through_in_that_order(jars, visit):
+def test_a_dataset_is_sorted_filtered_and_gone_through_in_that_order(jars, visit, monkeypatch):
     page = visit(jars.home, links.dataset("jars"), permissions=["clipboard-read", "clipboard-write"])
     expect_draws(page, 1, 2, 3, 4, 5, 6, 7)
     assert_fits_in_both_schemes(page, "dataset")
@@ -76,8 +76,14 @@ def test_a_dataset_is_sorted_filtered_and_gone_through_in_that_order(jars, visit
     expect_draws(page, 5, 7, 3, 1, 4, 2, 6)
     page.get_by_role("link", name="Rows").click()
     expect_draws(page, 2, 1, 4, 3, 5, 7, 6)
+    monkeypatch.setattr(dataset_page, "_PAGE_ROWS", 4)
+    page.reload()
+    page.get_by_role("link", name="Next").click()
+    expect_draws(page, 5, 7, 6)
+    page.wait_for_load_state()
     page.get_by_label("Task").select_option("jars/task_0001")
     expect_draws(page, 4, 5, 7, 6)
+    page.wait_for_load_state()
     page.get_by_label("Outcome").select_option("Unsuccessful")
     expect_draws(page, 5)
     page.get_by_label("Search").fill("nothing like it")
@@ -192,6 +198,7 @@ def test_the_report_of_an_episode_is_promoted_too(platform, visit, ball_recordin
     page = visit(platform.home, links.episode(name))
     page.get_by_role("link", name="Open the report").click()
     expect(page.locator("#report")).to_contain_text("2 frames with the recording")
+    page.wait_for_load_state()
     page.get_by_role("button", name="Promote to golden").click()
     page.get_by_role("button", name="Promote", exact=True).click()
     expect(page.locator("#promoted")).to_contain_text(f"{name} is at v0001")
@@ -224,6 +231,7 @@ def test_checkpoints_are_compared_and_a_failed_rollout_plays(platform, visit):
     page.locator("#rollouts .list a").last.click()
     expect(page.locator("#rollout .stepper")).to_contain_text("2 of 2")
     expect(page.locator("#rollout h3 .badge")).to_have_text(["failure", "success"])
+    page.wait_for_load_state()
     page.get_by_role("button", name="Play both").click()
     for video, step in zip(page.locator("video").all(), (20, 100), strict=True):
         expect(video).to_have_js_property("ended", True)
