@@ -253,7 +253,7 @@ def choose_rate(recorded: float | None, path: Path, options: ReadOptions, warnin
         if options.fps is None:
             raise UnsuitableOptions(
                 f"{path}: the file holds no rate. Give its steps per second with --fps "
-                "(or `fps` for this source in sim_assets.yaml)."
+                "(or `fps` for this source in sim_assets.yaml, or `action_hz` in a stage description)."
             )
         return options.fps
     if not 1 <= recorded < 1e6 or abs(recorded - round(recorded)) > 1e-5 * recorded:

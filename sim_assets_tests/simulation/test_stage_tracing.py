@@ -213,6 +213,14 @@ def test_a_white_floor_has_the_luminance_that_optics_gives(draw, kind, inputs, n
     assert (frame.at(0, 0).colour / 255) ** 2.2 == pytest.approx([nits] * 3, rel=0.03)
 
 
+@pytest.mark.parametrize("turn", [None, (90, 0, 0)])
+def test_a_domes_picture_is_upright_whether_omniverse_or_usdlux_placed_it(draw, turn):
+    """By OpenEXR's layout, the left half lies to +x, and the middle to the dome's +z, which is the world's -y."""
+    eye = prim('Camera "eye"', "float focalLength = 10", turn=(90, 0, 180))
+    dome = prim('DomeLight "sky"', "asset inputs:texture:file = @four.png@", turn=turn)
+    assert colours(draw(eye, dome)) == [RED, GREEN, BLUE, WHITE]
+
+
 def test_the_exposure_suits_any_tools_intensities_and_a_stage_with_no_light(draw):
     scene = ABOVE, prim('Mesh "floor"', SQUARE, bound("grey")), matte("grey", [128] * 3)
     domes = (prim('DomeLight "sky"', f"float inputs:intensity = {nits}") for nits in (1, 500, 3000))
@@ -246,9 +254,12 @@ def test_time_samples_are_frames_and_a_stage_with_no_camera_gets_an_overview(dra
 
 def test_what_cannot_be_drawn_is_named_and_the_rest_is_drawn(draw, tmp_path):
     (tmp_path / "cut.png").write_bytes((tmp_path / "four.png").read_bytes()[:60])
-    files = {"gone": "./gone.png", "far": "omniverse://localhost/wood.png", "cut": "./cut.png"}
+    (tmp_path / "nil.png").touch()
+    files = {"gone": "./gone.png", "far": "omniverse://localhost/wood.png", "cut": "./cut.png", "nil": "./nil.png"}
     materials = [*(textured(name, file) for name, file in files.items()), mdl("oak", "Oak")]
-    materials.append(mdl("bumpy", "OmniPBR", "asset inputs:normalmap_texture = @four.png@"))
+    materials.append(
+        mdl("bumpy", "OmniPBR", "asset inputs:normalmap_texture = @four.png@", "float2 inputs:diffuse_tint = (1, 1)")
+    )
     frame = draw(
         *(ABOVE, DOME, *materials),
         *(prim(f'Mesh "of_{name}"', SQUARE, ST, bound(name)) for name in (*files, "oak", "bumpy")),
@@ -261,8 +272,9 @@ def test_what_cannot_be_drawn_is_named_and_the_rest_is_drawn(draw, tmp_path):
         "remote layers, which are never fetched (omniverse://localhost/table.usd)",
         "missing textures (./gone.png)",
         "remote textures, which are never fetched (omniverse://localhost/wood.png)",
-        "textures that are damaged, or no PNG, JPEG, EXR, HDR, TGA or BMP (./cut.png)",
+        "textures that are damaged, or no PNG, JPEG, EXR, HDR, TGA or BMP (./cut.png, ./nil.png)",
         "materials of the shader `Oak` (/oak)",
+        "shader inputs of the wrong type (/bumpy/s.inputs:diffuse_tint)",
         "`normalmap_texture` maps (/bumpy)",
         "prims of the type BasisCurves (/cable)",
         "meshes whose faces do not fit their points (/torn)",

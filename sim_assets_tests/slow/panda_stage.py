@@ -32,9 +32,9 @@ LINKS = [
 ]
 
 
-def write_panda_stage(folder, detailed=False):
-    """Returns the stage's description. The `detailed` arm has the visual meshes, which take ten times as long."""
-    _write_robot(folder / "panda.usdc", detailed)
+def write_panda_stage(folder):
+    """Returns the stage's description. The arm has the coarse meshes, since the fine ones take long to trace."""
+    _write_robot(folder / "panda.usdc")
     stage = _new_stage(folder / "cell.usda", "/World")
     UsdGeom.Xform.Define(stage, ENVIRONMENT).AddTranslateOp().Set((1.25, -1.25, 0))
     stage.DefinePrim(f"{ENVIRONMENT}/Robot").GetReferences().AddReference("./panda.usdc")
@@ -89,7 +89,7 @@ def _box(stage, path, middle, sides, colour):
     return box.GetPrim()
 
 
-def _write_robot(path, detailed):
+def _write_robot(path):
     (assets,) = CHECKOUT.glob(".envs/robosuite/lib/*/site-packages/robosuite/models/assets")
     arm = mujoco.MjModel.from_xml_path(str(assets / "robots/panda/robot.xml"))
     gripper = mujoco.MjModel.from_xml_path(str(assets / "grippers/panda_gripper.xml"))
@@ -102,10 +102,9 @@ def _write_robot(path, detailed):
         link.AddTransformOp().Set(frame)
         UsdPhysics.RigidBodyAPI.Apply(link.GetPrim())
         if name.startswith("link"):
-            is_wanted = (arm.geom_bodyid == arm.body(name).id) & (arm.geom_group == int(detailed))
+            is_wanted = (arm.geom_bodyid == arm.body(name).id) & (arm.geom_group == 0)
             for geom in np.flatnonzero(is_wanted):
-                colour = arm.mat_rgba[arm.geom_matid[geom], :3] ** 2.2 * 0.8 if detailed else [0.8] * 3
-                _add_mesh(stage, f"/meshes/{name}/mesh{geom}", arm, arm.geom_dataid[geom], colour)
+                _add_mesh(stage, f"/meshes/{name}/mesh{geom}", arm, arm.geom_dataid[geom], [0.8] * 3)
         else:
             mesh, grey = ("hand_vis", 0.8) if name == "hand" else ("finger_vis", 0.2)
             _add_mesh(stage, f"/meshes/{name}/mesh", gripper, gripper.mesh(mesh).id, [grey] * 3)

@@ -2,30 +2,20 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pxr import Pcp, Sdf, Tf, Usd, UsdGeom, UsdPhysics, UsdUtils
+from pxr import Pcp, Sdf, Tf, Usd, UsdGeom, UsdPhysics
 
 from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.common.lfs import pointer_message
 from sim_assets.simulation.options import Stage
+from sim_assets.simulation.worker.usd_warnings import without_warnings
 
 _ASSET = re.compile("@([^@]+)@")
 _REMOTE = re.compile(r"^(\w{2,}):/+")
 """USD drops one of the two slashes."""
-
-
-@contextmanager
-def without_warnings() -> Iterator[None]:
-    """USD prints one for each file that it cannot find. We name those ourselves."""
-    collector = UsdUtils.CoalescingDiagnosticDelegate()
-    try:
-        yield
-    finally:
-        del collector
 
 
 def open_stage(path: Path) -> Any:

@@ -43,7 +43,7 @@ def _dependencies(usd: str) -> set[str]:
         return set()
     from pxr import Ar, Tf, UsdUtils
 
-    from sim_assets.simulation.scenes.stage_checks import without_warnings
+    from sim_assets.simulation.worker.usd_warnings import without_warnings
 
     try:
         with without_warnings():

@@ -58,6 +58,10 @@ def adapted_white(level_nits: float) -> float:
     return float(f"{level_nits / level:.3g}") or WHITE_NITS
 
 
+def _is_dome(prim: Any) -> bool:
+    return prim.GetTypeName() in ("DomeLight", "DomeLight_1")
+
+
 class Lights:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
@@ -65,7 +69,7 @@ class Lights:
         self._surroundings = cache(self._surroundings_from)
 
     def read(self, prims: list[Any]) -> Lighting:
-        """A stage with no light gets an even one, and one from each camera."""
+        """A stage with no light that can be drawn gets an even one, and one from each camera."""
         reading = self._reading
         rows = {}
         ambient = np.zeros(3)
@@ -74,7 +78,7 @@ class Lights:
         for prim in prims:
             self._name_what_is_ignored(prim)
             colour = self._colour(prim)
-            if not prim.GetTypeName().startswith("DomeLight"):
+            if not _is_dome(prim):
                 if (row := self._row(prim, colour)) is not None:
                     rows[prim] = row
                 continue
@@ -84,7 +88,7 @@ class Lights:
             ambient += np.maximum(colour * mean * self._input(prim, "diffuse", 1) - own_headlight / 2, 0)
             if reading.value(prim, "visibleInPrimaryRay", True):
                 skies.append(faces * colour.astype(np.float32))
-        if not prims:
+        if not rows and not any(map(_is_dome, prims)):
             ambient = headlight = np.full(3, _UNLIT_LEVEL)
         sky = sum(skies[1:], skies[0]) if skies else None
         return Lighting(np.array(list(rows.values()), LIGHT), list(rows), ambient, headlight, sky)
@@ -180,7 +184,7 @@ class Lights:
         light = UsdLux.LightAPI(prim)
         links = (light.GetLightLinkCollectionAPI(), light.GetShadowLinkCollectionAPI())
         has_texture = getattr(self._input(prim, "texture:file"), "path", "")
-        is_dome = prim.GetTypeName().startswith("DomeLight")
+        is_dome = _is_dome(prim)
         ignored = {
             "IES profiles": getattr(self._input(prim, "shaping:ies:file"), "path", ""),
             "light filters": light.GetFiltersRel().GetTargets(),

@@ -115,14 +115,14 @@ class Materials:
         # Most who lower the opacity want a thin sheet. Those who want glass state its index.
         is_glass = opacity < 1 and shader.GetInput("ior") and self._constant(shader, "opacityMode", "") != "presence"
         material = Material(
-            glow=np.ones(3) * self._constant(shader, "emissiveColor", 0),
+            glow=np.array(self._constant(shader, "emissiveColor", [0] * 3)),
             opacity=opacity,
             reflectance=((1 - ior) / (1 + ior)) ** 2,
             roughness=self._number(shader, "roughness", 0.5),
             refraction=max(1, ior) if is_glass else 1,
         )
         if self._constant(shader, "useSpecularWorkflow", 0):
-            material = replace(material, reflectance=float(np.mean(self._constant(shader, "specularColor", 0))))
+            material = replace(material, reflectance=float(np.mean(self._constant(shader, "specularColor", [0] * 3))))
         else:
             material = replace(material, metallic=self._number(shader, "metallic", 0))
         for name in ("normal", "displacement", "emissiveColor", "specularColor"):
@@ -135,10 +135,10 @@ class Materials:
     def _with_diffuse_colour(self, material: Material, shader: Any) -> Material:
         node = self._node(shader, "diffuseColor")
         if node is None:
-            return replace(material, colour=np.ones(3) * self._constant(shader, "diffuseColor", 0.18))
+            return replace(material, colour=np.array(self._constant(shader, "diffuseColor", [0.18] * 3)))
         kind = _kind_of(node)
         if kind.startswith("UsdPrimvarReader"):
-            fallback = (np.ones(1) * self._constant(node, "fallback", 0))[:3] * np.ones(3)
+            fallback = (np.ones(1) * (self._constant(node, "fallback", None) or 0))[:3] * np.ones(3)
             return replace(material, colour=fallback, colour_primvar=self._constant(node, "varname", None))
         if kind != "UsdUVTexture":
             self._leave_out(f"colours from the node `{kind}`", shader)
@@ -188,7 +188,9 @@ class Materials:
 
         adjustments = stated("albedo_brightness", 1), stated("albedo_add", 0), stated("albedo_desaturation", 0)
         texture = self._texture(stated("diffuse_texture"), False, *adjustments)
-        colour = np.ones(3) * stated("diffuse_tint", 1) * (1 if texture else stated("diffuse_color_constant", 0.2))
+        colour = np.array(stated("diffuse_tint", [1] * 3)) * (
+            1 if texture else stated("diffuse_color_constant", [0.2] * 3)
+        )
         glow = np.array(stated("emissive_color", (1, 0.1, 0.1))) * stated("emissive_intensity", 40) / _OMNI_WHITE
         glows = stated("enable_emission", False)
         unread = ["normalmap_texture", "detail_normalmap_texture"]
@@ -224,7 +226,7 @@ class Materials:
         )
 
     def _omni_glass(self, shader: Any) -> Material:
-        colour = np.ones(3) * self._constant(shader, "glass_color", 1)
+        colour = np.array(self._constant(shader, "glass_color", [1] * 3))
         ior = self._constant(shader, "glass_ior", 1.491)
         for name in ("glass_color_texture", "roughness_texture", "normal_map_texture"):
             if _is_named(self._constant(shader, name, None)):
@@ -244,6 +246,9 @@ class Materials:
             return otherwise
         self._is_animated |= source.ValueMightBeTimeVarying()
         value = source.Get(self._reading.time)
+        if value is not None and otherwise is not None and np.shape(value) != np.shape(otherwise):
+            self._omissions.add("shader inputs of the wrong type", source.GetPath())
+            return otherwise
         return otherwise if value is None else value
 
     def _node(self, shader: Any, name: str) -> Any:
@@ -267,7 +272,7 @@ class Materials:
         if levels.mean[channel] != levels.highest[channel]:
             self._leave_out("the detail of roughness, metal and opacity maps", shader)
         level = levels.highest if name == "opacity" else levels.mean
-        return float((level * self._constant(node, "scale", 1) + self._constant(node, "bias", 0))[channel])
+        return float((level * self._constant(node, "scale", [1] * 4) + self._constant(node, "bias", [0] * 4))[channel])
 
     def _texture_from(self, asset: Any, is_raw: bool, scale: Any, bias: Any, greying: float) -> Texture | None:
         picture = read_picture(asset, is_raw, self._omissions) if _is_named(asset) else None

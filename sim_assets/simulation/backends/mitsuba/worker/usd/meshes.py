@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pxr import Sdf, UsdGeom
+from pxr import UsdGeom
 
 from sim_assets.simulation.backends.mitsuba.worker.usd.materials import Laying
 from sim_assets.simulation.backends.mitsuba.worker.usd.polygons import area_vectors, triangulate
@@ -156,9 +156,12 @@ def primvar_values(triangles: Triangles, prim: Any, name: str, reading: Reading)
 
 def coordinate_sets(prim: Any) -> list[str]:
     """The names of its sets of texture coordinates, the usual one first."""
-    kinds = (Sdf.ValueTypeNames.TexCoord2fArray, Sdf.ValueTypeNames.Float2Array)
     primvars = UsdGeom.PrimvarsAPI(prim).GetPrimvarsWithAuthoredValues()
-    names = [primvar.GetPrimvarName() for primvar in primvars if primvar.GetTypeName() in kinds]
+    names = [
+        primvar.GetPrimvarName()
+        for primvar in primvars
+        if str(primvar.GetTypeName()).startswith(("texCoord", "float2["))
+    ]
     return sorted(names, key=lambda name: name not in _USUAL_COORDINATES)
 
 

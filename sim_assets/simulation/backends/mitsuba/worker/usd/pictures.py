@@ -24,7 +24,7 @@ def read_picture(asset: Any, is_raw: bool, omissions: Omissions) -> np.ndarray |
             "remote textures, which are never fetched" if "://" in asset.path else "missing textures", asset.path
         )
         return None
-    content = bytes(opened.Read(opened.GetSize(), 0))
+    content = bytes(opened.Read(opened.GetSize(), 0)) if opened.GetSize() else b""
     if content.startswith(_LFS_POINTER):
         omissions.add("textures that are Git LFS pointers, until `git lfs pull`", asset.path)
         return None

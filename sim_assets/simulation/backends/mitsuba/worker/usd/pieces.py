@@ -18,9 +18,7 @@ from sim_assets.simulation.worker.description import Shape, Texture, shape_of
 MOST_TRIANGLES = 30_000_000
 """The tracer keeps every instance's own, at about 300 bytes each."""
 _MOST_INSTANCES = 1_000_000
-_CHILDREN = Usd.TraverseInstanceProxies(
-    Usd.PrimIsActive & Usd.PrimIsLoaded & Usd.PrimHasDefiningSpecifier & ~Usd.PrimIsAbstract
-)
+_CHILDREN = Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimIsLoaded & Usd.PrimHasDefiningSpecifier)
 _PALETTE_WIDTH = 1024
 
 
@@ -71,7 +69,8 @@ class Walk:
         elif prim.IsA(UsdSkel.Root):
             reading.omissions.add("the bending of skeletons", prim.GetPath())
         for child in prim.GetFilteredChildren(_CHILDREN):
-            yield from self._under(child, purpose)
+            if prim.IsAbstract() or not child.IsAbstract():  # a class is drawn only as an instancer's prototype
+                yield from self._under(child, purpose)
 
     def _instances(self, prim: Any) -> Iterator[Piece]:
         reading = self._reading

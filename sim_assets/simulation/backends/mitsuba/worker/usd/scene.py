@@ -25,6 +25,7 @@ from sim_assets.simulation.worker.description import (
 )
 from sim_assets.simulation.worker.messages import Document, NewCamera, Snapshot, StageMessage
 from sim_assets.simulation.worker.usd_marks import WHITE_NITS
+from sim_assets.simulation.worker.usd_warnings import without_warnings
 
 _LEAST_OPAQUE = 0.995
 
@@ -32,6 +33,7 @@ _LEAST_OPAQUE = 0.995
 class StageScene:
     """A recorded state only moves what has been read. Another time code has the stage read again."""
 
+    @without_warnings()
     def __init__(self, scene: StageMessage, profile: Document) -> None:
         self._scene = scene
         self._profile = profile
@@ -89,6 +91,7 @@ class StageScene:
             prims += [prim for prim in stage.Traverse(Usd.TraverseInstanceProxies()) if prim.IsA(UsdGeom.Gprim)]
         return [self.names.thing(prim) for prim in dict.fromkeys(prims)]
 
+    @without_warnings()
     def _read(self) -> None:
         pieces, light_prims = self._walk.everything()
         pieces = [piece for piece in pieces if piece.material.opacity > 0 or piece.material.refraction > 1]
