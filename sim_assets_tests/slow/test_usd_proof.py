@@ -65,7 +65,7 @@ def test_the_real_recording_gets_pictures_in_which_its_cubes_are_stacked(samples
     with h5py.File(recording) as file:
         observed = {name: rows[()] for name, rows in file[f"data/{DEMO}/obs"].items()}
     misses_m = np.linalg.norm(episode["camera.eef.extrinsics"][:, :3, 3] - observed["eef_pos"], axis=1)
-    print(f"The hand is {misses_m.max() * 1000:.3f} mm off at most, in {len(misses_m)} steps.")
+    print(f"The hand is {misses_m.max() * 1000:.4f} mm off at most, in {len(misses_m)} steps.")
     assert misses_m.max() < 0.005
 
     masks = balls.masks(episode, "table_cam")
