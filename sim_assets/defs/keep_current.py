@@ -10,6 +10,7 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.defs.naming import Naming
 from sim_assets.defs.registry import RecordedVersions, partition_key, register_partitions
 from sim_assets.defs.runs import tasks_in_flight
+from sim_assets.defs.standing import own_checks
 from sim_assets.defs.wiring import Wiring
 from sim_assets.stages.graph import memory
 from sim_assets.stages.graph.assets import JOBS, create_home
@@ -70,4 +71,5 @@ def _run_request(request: Request, naming: Naming) -> dg.RunRequest:
         job_name=naming.name(job.name),
         partition_key=partition_key(JOBS[job][0], partition),
         asset_selection=[naming.asset_key(stage) for stage in request.only] or None,
+        asset_check_keys=own_checks(naming, request.only) or None,
     )

@@ -17,6 +17,7 @@ from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.common.names import counted
 from sim_assets.defs.links import Links, listed, reasons, subject_page
+from sim_assets.defs.naming import Naming
 from sim_assets.defs.wiring import Wiring
 from sim_assets.home.partition import Partitioning
 from sim_assets.review import links as pages
@@ -33,6 +34,11 @@ _MARK_LENGTH = 12
 def standing_checks(wiring: Wiring, stages: Iterable[Stage[Any]]) -> dg.AssetSelection:
     keys = [dg.AssetCheckKey(wiring.naming.asset_key(stage), STANDING) for stage in stages if stage in _PARTITIONED]
     return dg.AssetSelection.checks(*keys)
+
+
+def own_checks(naming: Naming, stages: Iterable[Stage[Any]]) -> list[dg.AssetCheckKey]:
+    """All the others. A run of part of a job would get every check of its assets, unless it names these."""
+    return [dg.AssetCheckKey(naming.asset_key(stage), check.name) for stage in stages for check in stage.checks]
 
 
 def build_standing_checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:

@@ -95,6 +95,11 @@ def latest_tag_by_partition(instance: dg.DagsterInstance, asset: dg.AssetKey, ta
     return {key: found[tag] for key, found in tags.items()}
 
 
+def part_of(job: dg.JobDefinition, assets: list[dg.AssetKey], checks: list[dg.AssetCheckKey]) -> dg.JobDefinition:
+    """`execute_in_process` can choose assets, but not their checks."""
+    return job.get_subset(asset_selection=set(assets), asset_check_selection=set(checks))
+
+
 def run_ids(instance: dg.DagsterInstance, wanted: dg.RunsFilter) -> list[str]:
     """Without loading the runs."""
     return list(instance.get_run_ids(wanted))

@@ -15,6 +15,7 @@ from sim_assets.common.names import names_episode
 from sim_assets.common.progress import about
 from sim_assets.defs.metadata import POSTPONED, REDONE
 from sim_assets.defs.registry import partition_key, register_partitions
+from sim_assets.defs.standing import own_checks
 from sim_assets.deployment import dagster_internals
 from sim_assets.deployment.instance import open_instance
 from sim_assets.deployment.location import NAMING, standalone_definitions
@@ -126,14 +127,16 @@ class _Runner:
         """Returns whether the run succeeded."""
         forced = self._to_force(stages, task.partition)
         self._forced |= {(name, task.partition) for name in forced}
-        is_whole_job = len(stages) == len(JOBS[task.job])
+        job = self._definitions.resolve_job_def(task.job.name)
+        if len(stages) < len(JOBS[task.job]):
+            assets = [NAMING.asset_key(stage) for stage in stages]
+            job = dagster_internals.part_of(job, assets, own_checks(NAMING, stages))
         run_id = str(uuid.uuid4())
         with alive(self._context.home, run_id):
-            result = self._definitions.resolve_job_def(task.job.name).execute_in_process(
+            result = job.execute_in_process(
                 _QUIET | {"ops": {name: {"config": {"force": True}} for name in forced}},
                 instance=self._instance,
                 partition_key=partition_key(stages[0], task.partition),
-                asset_selection=None if is_whole_job else [NAMING.asset_key(stage) for stage in stages],
                 run_id=run_id,
                 raise_on_error=False,
             )

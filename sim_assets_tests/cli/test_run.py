@@ -73,7 +73,8 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
         event = instance.fetch_materializations(chosen, 1).records[0]
         metadata = event.asset_materialization.metadata
         assert (metadata["exported"].value, metadata["invalid"].value) == (1, 1)
-        assert "| attempt_000002_g0 | invalid |" in metadata["episode_table"].value
+        assert "attempt_000002_g0) | invalid |" in metadata["episode_table"].value
+        assert "damaged JPEG" in metadata["reasons"].value
         assert "(data:image/jpeg;base64,/9j/" in metadata["preview"].value
         assert len(event.asset_materialization.tags["dagster/data_version"]) == 32
         logged = instance.all_logs(event.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)

@@ -76,11 +76,16 @@ def test_a_failed_run_is_cleared_although_its_cause_left_nothing_to_do(daemon, c
     assert not any(cli(*backfill, "--json").json["redone"].values()) and status() == "MATERIALIZED"
 
 
-def test_the_check_of_all_partitions_sorts_first_and_is_in_none_of_our_jobs(daemon):
+def test_the_check_of_all_partitions_sorts_first_and_is_in_none_of_our_runs(daemon, cli):
     for node in daemon.definitions.resolve_asset_graph().asset_nodes:
         assert not node.is_partitioned or min(key.name for key in node.check_keys) == standing.STANDING
-    steps = daemon.definitions.resolve_job_def("export_episodes").graph.node_names()
-    assert sorted(steps) == ["accepted_exports", "source_episodes"]
+    record_attempt("in", 1, cameras=["front"])
+    cli("backfill", "source_episodes")
+    cli("backfill", "source_episodes", "accepted_exports")
+    steps = [
+        [step.step_key for step in daemon.instance.get_run_step_stats(run.run_id)] for run in daemon.instance.get_runs()
+    ]
+    assert steps == [["source_episodes", "accepted_exports"], ["source_episodes"]]
 
 
 def test_a_dataset_lists_what_any_step_left_out_also_in_a_copied_home(daemon, cli):
