@@ -29,16 +29,20 @@ def explain_picture(
     captured = without_alpha(eight_bit(captured))
     golden = without_alpha(eight_bit(golden))
     seen = Symptoms(captured, golden, centre_xy or (0, 0), learned.twins)
-    if cause := _of_whole_picture(seen, learned):
+    is_texture = seen.largest_shift < 8 and seen.gathered > 0.7 and seen.lasting < 0.15 and seen.sharpening < -0.7
+    if not is_texture and (cause := _of_whole_picture(seen, learned)):
         return cause, None
     if learned.excess:
         gap = learned.excess.remainder()
         changed = gap > gap.max() // 6
     else:
-        gap = largest_channel(cv2.absdiff(cv2.GaussianBlur(captured, (3, 3), 0), cv2.GaussianBlur(golden, (3, 3), 0)))
-        changed = gap > max(min(5, 3 + 2 * seen.typical), 6 * seen.typical * (seen.shaded > 0.3))
+        if not is_texture:  # whose detail the blur would hide
+            captured, golden = (cv2.GaussianBlur(picture, (3, 3), 0) for picture in (captured, golden))
+        gap = largest_channel(cv2.absdiff(captured, golden))
+        is_noisy = seen.shaded > 0.3
+        changed = gap > (max(5, 6 * seen.typical) if is_noisy else min(5, 3 + 2 * seen.typical))
     cause = _local_change(changed, centre_xy, "colour")
-    if seen.lasting < 0.15 and seen.sharpening < -0.7:
+    if is_texture:
         cause["name"] = Finding.DETAIL_LOST
         cause["evidence"] += " Its fine detail is gone there, and its colour is kept: check the texture."
     return cause, changed
@@ -54,7 +58,8 @@ def _of_whole_picture(seen: Symptoms, learned: Learned) -> Cause | None:
             "Its edges are in place: check lights and exposure.",
         )
     is_in_one_place = seen.gathered > 0.7 or (seen.gathered > 0.42 and seen.shaded < 0.25)
-    if is_in_one_place and (seen.detail > 0.6 or seen.lasting > 0.35):  # a blur of raw noise stands out only in places
+    is_of_all_detail = seen.lasting < 0.35 and not 0.6 < seen.detail < 1.3  # which may all be in one part
+    if is_in_one_place and not is_of_all_detail:
         return None
     if seen.lasting < 0.5 and (cause := _of_fine_detail(seen, learned)):
         return cause
@@ -79,7 +84,8 @@ def _of_fine_detail(seen: Symptoms, learned: Learned) -> Cause | None:
     if explained > 0.6 and pixels < 1.5:
         evidence = f"A shift of about {pixels:.1f} pixels explains {min(explained, 1):.0%} of the difference."
         return Cause(name=Finding.EDGES_ONLY, evidence=f"{evidence} Check the camera's pose and intrinsics.")
-    if seen.sharpening < -0.35 and seen.detail < 0.97 and (seen.softer_everywhere > 0.5 or seen.on_edges < 2):
+    is_more_than_a_slip = seen.detail < 0.7 or seen.softer_everywhere > 0.5 or seen.on_edges < 2  # of a denoiser
+    if seen.sharpening < -0.35 and seen.detail < 0.97 and is_more_than_a_slip:
         return Cause(
             name=Finding.DETAIL_LOST,
             evidence=f"Its colours are kept, but it has {1 - seen.detail:.0%} less fine detail. "

@@ -12,6 +12,8 @@ from sim_assets.qa.grids import largest_channel, shrunk
 CELL = 8
 _CROP = 256
 _BLACK = 6
+_CLIPPED_NOISE = 12
+"""Noise cannot go below black, so it makes a void brighter by up to this."""
 _TINY = 1e-6
 
 
@@ -37,7 +39,7 @@ class Symptoms:
         self._noise_shift = np.zeros_like(self._shift)
         if twins:
             self._noise_shift = shrunk(twins[0], CELL).astype(np.float32) - shrunk(twins[1], CELL)
-        self._lit = np.maximum(self._cells, self._golden_cells).max(axis=2) > _BLACK
+        self._lit = (self._golden_cells.max(axis=2) > _BLACK) | (self._cells.max(axis=2) > _CLIPPED_NOISE)
         if not self._lit.any():
             self._lit[:] = True
 
@@ -52,9 +54,14 @@ class Symptoms:
         return float(self._shift[self._lit].mean())
 
     @cached_property
+    def largest_shift(self) -> float:
+        """Of any channel of any cell."""
+        return float(np.abs(self._shift).max())
+
+    @cached_property
     def one_way(self) -> float:
         """1 if every cell that has changed has got brighter, or every one darker; 0 if they cancel."""
-        grey = self._shift.mean(axis=2)
+        grey = self._shift[self._lit].mean(axis=1)
         return abs(float(grey.sum())) / max(float(np.abs(grey).sum()), _TINY)
 
     @cached_property
@@ -71,7 +78,10 @@ class Symptoms:
 
     @cached_property
     def _gap(self) -> np.ndarray:
-        return self._greys[0] - self._greys[1]
+        gap = self._greys[0] - self._greys[1]
+        if (void := self._greys[1] <= _BLACK).any():
+            gap[void] -= min(float(np.median(gap[void])), _CLIPPED_NOISE)
+        return gap
 
     @cached_property
     def _noise_gap(self) -> np.ndarray:

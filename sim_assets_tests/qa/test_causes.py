@@ -116,3 +116,19 @@ def test_a_setting_that_is_a_list_is_put_in_words(tmp_path):
     words = "light key, original (1.2, -0.9, 2.0), replacement (0, 1, 2)"
     assert outline(qa("new", golden="golden")).reason.endswith(f"changes is {words}, and was none for the golden.")
     assert f"<td>{words}</td>" in (tmp_path / "new/qa_report.html").read_text()
+
+
+def test_noise_under_a_black_sky_is_not_taken_for_more_light(tmp_path):
+    picture = smooth(workbench())
+    picture[:80] = 0
+    noisy = picture + np.random.default_rng(0).normal(0, 12, picture.shape)
+    golden = capture(tmp_path / "golden", {0: levels(picture)})
+    assert qa(capture(tmp_path / "new", {0: levels(noisy)}), golden=golden)["causes"][0]["name"] == "even_noise"
+
+
+def test_one_texture_that_is_lost_has_its_box(tmp_path):
+    textured = scene()
+    textured[16:32, 32:48] += np.uint8(30) * (np.indices((16, 16, 1)).sum(axis=0) % 2 * 2 - 1).astype(np.uint8)
+    report = qa(capture(tmp_path / "new", {0: scene()}), golden=capture(tmp_path / "golden", {0: textured}))
+    cause = report["frame_metrics"][0]["cause"]
+    assert cause["name"] == "detail_lost" and cause["box"] == pytest.approx([32, 16, 48, 32], abs=2)
