@@ -1,6 +1,7 @@
 """The benchmark `causes`: how well `qa` finds and explains faults, on three scenes and with both renderers.
 
-The rules are tuned on the workcell and the Panda. The targets are for ALOHA, which must play no part in tuning.
+The rules are tuned on the workcell and the Panda. The targets are for ALOHA; docs/performance.md says how far that
+is still an unseen scene.
 """
 
 import json
