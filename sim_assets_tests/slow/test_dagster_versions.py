@@ -4,17 +4,17 @@ import os
 import shutil
 import subprocess
 import tomllib
+import urllib.error
 import urllib.request
 from pathlib import Path
 
 import dagster as dg
-import numpy as np
 import pytest
 from packaging.requirements import Requirement
 from PIL import Image
 
 from sim_assets_tests.conftest import CHECKOUT
-from sim_assets_tests.factories import damage_jpeg, record_attempt
+from sim_assets_tests.factories import damage_jpeg, picture, record_attempt
 from sim_assets_tests.slow.processes import checked, environment_python, graphql, serving, standing, wait_for
 
 pytestmark = pytest.mark.slow
@@ -58,8 +58,8 @@ def test_the_oldest_ui_shows_a_moved_home_of_the_release_and_a_failure_until_it_
     broken = record_attempt("in", 1, task=0, cameras=["front"])
     damage_jpeg(broken, "front", 1)
     record_attempt("in", 2, task=1, cameras=["front"])
-    Path("frames/a/front/rgb").mkdir(parents=True)
-    Image.fromarray(np.random.default_rng(0).integers(0, 255, (32, 32, 3), np.uint8)).save("frames/a/front/rgb/0.png")
+    Path("frames/a/front").mkdir(parents=True)
+    Image.fromarray(picture(1, 0, 0, -1, (64, 64))).save("frames/a/front/rgb_0000.png")
     Path("old place").mkdir()
     Path("old place/sim_assets.yaml").write_text(
         "{sources: [{path: ../in}], captures: [{path: ../frames}], automation: {enabled: false}}"
@@ -79,6 +79,8 @@ def test_the_oldest_ui_shows_a_moved_home_of_the_release_and_a_failure_until_it_
         assert entries["folder"]["path"] == str(home / "capture_qa")
         assert urllib.request.urlopen(address + entries["page (a)"]["url"]).read().lower().startswith(b"<!doctype html")
         assert b".dagster-markdown img" in urllib.request.urlopen(address).read()
+        with pytest.raises(urllib.error.HTTPError, match="400"):
+            urllib.request.urlopen(urllib.request.Request(f"{address}/server_info", headers={"Host": "other.example"}))
         wait_for(lambda: standing(address, "accepted_exports")[0] == "FAILED")
 
         backfill = [*command, "backfill", "source_episodes", "accepted_exports", "--home", home]
@@ -86,5 +88,5 @@ def test_the_oldest_ui_shows_a_moved_home_of_the_release_and_a_failure_until_it_
         wait_for(lambda: standing(address, "accepted_exports") == ("FAILED", 1))
         shutil.rmtree(broken)
         record_attempt("in", 1, task=0, cameras=["front"])
-        checked(*backfill)
+        subprocess.run(backfill)
         wait_for(lambda: standing(address, "accepted_exports") == ("SUCCEEDED", 0))
