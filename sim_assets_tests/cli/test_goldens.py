@@ -4,8 +4,10 @@ import shutil
 from pathlib import Path
 
 import dagster as dg
+from starlette.testclient import TestClient
 
 from sim_assets.deployment.instance import open_instance
+from sim_assets.deployment.site import site
 from sim_assets.home.layout import Home
 from sim_assets_tests.factories import tree
 from sim_assets_tests.qa.pictures import capture, gif_frames, patched, scene
@@ -38,7 +40,8 @@ def test_a_promotion_outdates_the_qa_and_a_rollback_restores_it(cli):
         metadata = instance.get_latest_materialization_event(
             dg.AssetKey("capture_qa_reports")
         ).asset_materialization.metadata
-    assert "local change" in Path(metadata[f"page ({Path(NEW).name})"].value.removeprefix("file://")).read_text()
+    browser = TestClient(site(home), "http://localhost")
+    assert "local change" in browser.get(metadata[f"page ({Path(NEW).name})"].value).text
 
     cli("golden", "promote", NEW)
     assert outcomes()[0] == ["passed", "passed"]
