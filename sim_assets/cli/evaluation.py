@@ -55,8 +55,6 @@ def evaluate(
     arguments = api_arguments(locals())
     from sim_assets.api import evaluation
 
-    if resolution and len(resolution) == 1:
-        arguments["resolution"] = resolution * 2
     with progress_bar() as progress:
         result = evaluation.evaluate(**arguments, progress=progress)
     for warning in result["warnings"]:

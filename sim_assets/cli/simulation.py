@@ -34,6 +34,8 @@ def api_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     arguments = dict(parameters)
     del arguments["as_json"]
     arguments["simulator"] = {key: arguments.pop(key, None) for key in ("python", "timeout_s", "asset_dirs", "workers")}
+    if len(arguments.get("resolution") or ()) == 1:  # one number is the side of a square
+        arguments["resolution"] = arguments["resolution"] * 2
     return arguments
 
 
@@ -69,8 +71,6 @@ def collect(
     arguments = api_arguments(locals())
     from sim_assets.api import simulation
 
-    if resolution and len(resolution) == 1:
-        arguments["resolution"] = resolution * 2
     with progress_bar() as progress:
         results = simulation.collect(**arguments, progress=progress)
     if as_json:
