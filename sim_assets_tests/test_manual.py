@@ -9,8 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
 
 from sim_assets.common.sections import Section
+from sim_assets.home.settings import Settings
+from sim_assets.simulation.options import Stage
 from sim_assets_tests.conftest import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md")), *CHECKOUT.glob("examples/*.md")]
@@ -62,6 +65,13 @@ def test_every_page_that_the_source_names_exists():
     named = {name for file in files if file.is_file() for name in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
     assert named
     assert [name for name in named - OF_OTHER_PROJECTS if not (CHECKOUT / name).is_file()] == []
+
+
+@pytest.mark.parametrize("page", sorted(CHECKOUT.glob("docs/how-to/*.md")), ids=lambda page: page.stem)
+def test_the_settings_that_a_how_to_shows_are_valid(page):
+    documents = [YAML().load(token.content) for token in tokens_of(page) if token.info == "yaml"]
+    for document in documents:
+        (Stage if "usd" in document else Settings).model_validate(document)
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""A team's `dg` project, which adds two homes by the examples of docs/dagster.md."""
+"""A team's `dg` project, which adds two homes by the manual's examples."""
 
 import json
 import os
@@ -37,7 +37,8 @@ def write(path, text):
 
 
 def example(language, word):
-    blocks = re.findall(rf"(?s)```{language}\n(.*?)```", (CHECKOUT / "docs/dagster.md").read_text())
+    text = "".join((CHECKOUT / page).read_text() for page in ("docs/how-to/use-your-own-dagster.md", "docs/dagster.md"))
+    blocks = re.findall(rf"(?s)```{language}\n(.*?)```", text)
     return next(block for block in blocks if word in block)
 
 

@@ -12,6 +12,7 @@ from sim_assets_tests import readback
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import record_attempt
 from sim_assets_tests.slow.processes import TOOLS, checked, ending, graphql, launch, serving, wait_for
+from sim_assets_tests.slow.shown import is_among, shown_commands
 
 pytestmark = pytest.mark.slow
 ASSETS = sorted(STAGES)
@@ -33,6 +34,8 @@ def asset_names(address):
 def demo_and_run(command, tmp_path):
     output = checked(command, "demo")
     home = tmp_path / "sim-assets-home"
+    for line in filter(None, dict(shown_commands("README.md"))["make demo"]):
+        assert is_among(line, output.splitlines(), any_numbers=True), line
     assert "planted on purpose" in output and "QA found the planted regression" in output
     assert f"its two variants in {home}/datasets/.versions/cube_stack_varied/v0001/meta/preview.jpg" in output
     assert (home / "datasets/cube_stack_varied/meta/preview.jpg").is_file()
@@ -48,6 +51,9 @@ def demo_and_run(command, tmp_path):
 def test_from_a_wheel(tmp_path):
     checked(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path / "dist", CHECKOUT)
     command = install(tmp_path / "env", next(tmp_path.glob("dist/*.whl")))
+    examples = tmp_path / "env/share/sim-assets/examples"
+    assert {file.name for file in examples.iterdir()} == {file.name for file in (CHECKOUT / "examples").glob("*.*")}
+    checked(tmp_path / "env/bin/python", examples / "record_demos.py", "demos.hdf5", "--demos", 1)
     demo_and_run(command, tmp_path)
     with serving(command, "ui") as address:
         assert wait_for(lambda: asset_names(address)) == ASSETS
