@@ -1,4 +1,4 @@
-"""The interface for collecting with your own script or policy. docs/controllers.md has a whole example.
+"""The interface for collecting with your own script or policy. docs/reference/controllers.md has a whole example.
 
 A controller runs in the simulator's worker process, so this module needs only NumPy and Python 3.10.
 """

@@ -1,4 +1,4 @@
-"""The supported Python interface; docs/python.md describes it. Every other module is internal.
+"""The supported Python interface; docs/reference/python.md describes it. Every other module is internal.
 
 Each name is imported at its first use, so that a command or a script loads only the libraries that it needs.
 """

@@ -85,7 +85,7 @@ def _explain(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         remedy = "Free some space, and run the command again."
     elif isinstance(error, PermissionError):
-        remedy = "Check its permissions. To share a home, see docs/operations.md."
+        remedy = "Check its permissions. To share a home, see docs/reference/operations.md."
     else:
         remedy = "Check the path, its permissions and the free space."
     cause = error.strerror or str(error)

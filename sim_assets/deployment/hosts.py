@@ -16,7 +16,7 @@ _PORT = re.compile(r":[0-9]*$")
 
 
 def _is_from_documented_proxy(headers: Headers) -> bool:
-    """The nginx of docs/operations.md needs no setting, since its requests are like none that a page can make.
+    """The nginx of docs/reference/operations.md needs no setting: no page can make the requests that it makes.
 
     It drops the port from `Host` and sends `Connection: upgrade` with everything. A script can set neither header,
     and for a WebSocket browsers write `Upgrade`.
@@ -41,6 +41,6 @@ class KnownHostsOnly:
             return self._app
         message = (
             f"This server does not answer to the name `{name}`. If that is your proxy's, add it to `ui.hosts` in the "
-            "home's sim_assets.yaml and start `sim-assets ui` again. See docs/operations.md.\n"
+            "home's sim_assets.yaml and start `sim-assets ui` again. See docs/reference/operations.md.\n"
         )
         return PlainTextResponse(message, 400, {"X-Content-Type-Options": "nosniff"})

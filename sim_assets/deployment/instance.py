@@ -67,7 +67,7 @@ def fill_in_config(home: Home, defaults: dict[str, dict[str, Any]]) -> None:
 def _unwritable(home: Home, path: Path) -> BrokenEnvironment:
     return BrokenEnvironment(
         f"{path}: you may not write to it. If the home is shared, have its owner run "
-        f"`chmod -R g+rwX {shlex.quote(str(home.root))}`; see docs/operations.md."
+        f"`chmod -R g+rwX {shlex.quote(str(home.root))}`; see docs/reference/operations.md."
     )
 
 

@@ -121,7 +121,7 @@ def _recorded_elsewhere(root: Path, record: lineage.Record, entry: lineage.Entry
     if family is None:
         raise SimAssetsError(
             f"{root}: was not recorded by `collect`, so its task is not known. Give that as --scene and --controller. "
-            "See docs/evaluation.md."
+            "See docs/reference/evaluation.md."
         )
     options = json.loads(entry.options)
     if options.get("mirror"):

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class ExportOutcome(StrEnum):
-    """docs/exports.md describes each."""
+    """docs/reference/exports.md describes each."""
 
     EXPORTED = "exported"
     KEPT = "kept"

@@ -1,4 +1,4 @@
-"""Figures by which episodes are ranked for review. docs/editing.md defines each."""
+"""Figures by which episodes are ranked for review. docs/reference/editing.md defines each."""
 
 import base64
 from collections.abc import Sequence

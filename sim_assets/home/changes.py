@@ -12,7 +12,7 @@ class Action(StrEnum):
 
 
 class Ground(StrEnum):
-    """The kind of a change's reason. docs/commands.md lists them, as `cause`."""
+    """The kind of a change's reason. docs/reference/commands.md lists them, as `cause`."""
 
     NEW = "new"
     RECORDING = "recording"

@@ -1,4 +1,4 @@
-"""A home's `edits.yaml`: what its users have corrected, by episode id. docs/editing.md describes the file."""
+"""A home's `edits.yaml`: what its users have corrected, by episode id. docs/reference/editing.md describes the file."""
 
 from collections.abc import Mapping
 from typing import Literal

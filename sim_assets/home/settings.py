@@ -1,7 +1,7 @@
 """Everything a user can set, as read from a home's `sim_assets.yaml`.
 
-The docstring under each setting, here and in the sections' own modules, is its entry in docs/settings.md. After a
-change, run scripts/write-settings.
+The docstring under each setting, here and in the sections' own modules, is its entry in docs/reference/settings.md.
+After a change, run scripts/write-settings.
 """
 
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from sim_assets.simulation.options import Collection, DebugViews, Renders, Repla
 
 TEMPLATE = """\
 # Settings of this sim_assets home. The commands, the UI and the sensor all read this file.
-# `sim-assets run SOURCE` adds to `sources`. docs/settings.md lists every key.
+# `sim-assets run SOURCE` adds to `sources`. docs/reference/settings.md lists every key.
 version: 1
 """
 

@@ -1,4 +1,4 @@
-"""What publishing reports. docs/publishing.md describes each key."""
+"""What publishing reports. docs/reference/publishing.md describes each key."""
 
 from dataclasses import dataclass
 

@@ -11,7 +11,7 @@ from sim_assets.deployment.site import site
 from sim_assets.home.layout import Home
 from sim_assets.stages.graph.assets import create_home
 
-# As nginx sends them with the configuration of docs/operations.md: `$host` has no port.
+# As nginx sends them with the configuration of docs/reference/operations.md: `$host` has no port.
 NGINX = {"Host": "robots.example.com", "Connection": "upgrade"}
 
 

@@ -8,7 +8,7 @@ from sim_assets.evaluation.intervals import difference_interval, rate_interval
 
 
 def write(name, outcomes, seed=7, backend="mujoco"):
-    """An evaluation as docs/evaluation.md describes it, with its rollouts in reverse."""
+    """An evaluation as docs/reference/evaluation.md describes it, with its rollouts in reverse."""
     row = dict.fromkeys(["prompt", "error", "video", "episode"]) | {"subtasks": {}, "hazards": {}, "steps": 1}
     rows = [
         row | {"seed": seed, "task": 0, "draw": draw, "success": outcome == "1", "reason": ""}

@@ -13,7 +13,7 @@ from sim_assets.api import SimAssetsError, evaluate, export, validate
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
 
-POLICY = re.search("```python\n(.*?)```", (CHECKOUT / "docs/evaluation.md").read_text(), re.DOTALL)[1]
+POLICY = re.search("```python\n(.*?)```", (CHECKOUT / "docs/reference/evaluation.md").read_text(), re.DOTALL)[1]
 PUSH = {"scene": "push.xml", "controller": "push.py", "profile": "tiny.yaml"}
 FLAGS = ["--scene", "push.xml", "--controller", "push.py", "--source-profile", "tiny.yaml"]
 

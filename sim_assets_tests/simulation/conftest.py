@@ -12,7 +12,7 @@ from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.simulation import stand_ins
 
 TINY = "resolution: [64, 64]\nshadow_size: 256\nantialiasing_samples: 0\n"
-MANUAL = (CHECKOUT / "docs/controllers.md").read_text()
+MANUAL = (CHECKOUT / "docs/reference/controllers.md").read_text()
 SCENE, CONTROLLER = (re.search(f"```{kind}\n(.*?)```", MANUAL, re.DOTALL)[1] for kind in ("xml", "python"))
 
 

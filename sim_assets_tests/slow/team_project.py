@@ -37,7 +37,9 @@ def write(path, text):
 
 
 def example(language, word):
-    text = "".join((CHECKOUT / page).read_text() for page in ("docs/how-to/use-your-own-dagster.md", "docs/dagster.md"))
+    text = "".join(
+        (CHECKOUT / page).read_text() for page in ("docs/how-to/use-your-own-dagster.md", "docs/reference/dagster.md")
+    )
     blocks = re.findall(rf"(?s)```{language}\n(.*?)```", text)
     return next(block for block in blocks if word in block)
 

@@ -42,7 +42,7 @@ def test_every_declared_range_ends_at_the_versions_that_are_tested():
         "dagster-celery": libraries,
         "dagster-postgres": libraries,
     }
-    assert f"Dagster {OLDEST} to {dg.__version__}" in (CHECKOUT / "docs/dagster.md").read_text()
+    assert f"Dagster {OLDEST} to {dg.__version__}" in (CHECKOUT / "docs/reference/dagster.md").read_text()
 
 
 def test_the_graph_works_on_the_oldest_dagster():

@@ -18,7 +18,7 @@ from sim_assets.stages.graph.status_document import Brief, brief
 
 
 class Trace(TypedDict):
-    """Where a training episode came from. docs/datasets.md describes each key."""
+    """Where a training episode came from. docs/reference/datasets.md describes each key."""
 
     dataset: str
     version: str
