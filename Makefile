@@ -57,7 +57,7 @@ bench: $(INSTALLED) .envs/lerobot-0.7.1/installed .envs/released/installed .envs
 	grep -v '^av==' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --editable . psutil pytest 'av==$*.*'
 
 .envs/dagster-%/installed: pyproject.toml constraints/sim-assets.txt constraints/dagster-%.txt scripts/make-env | $(INSTALLED)
-	grep -v '^dagster' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --constraint constraints/dagster-$*.txt --editable '.[cluster]' psutil pytest pytest-xdist
+	grep -v '^dagster' constraints/sim-assets.txt | scripts/make-env $(@D) --constraint - --constraint constraints/dagster-$*.txt --editable '.[cluster]' httpx2 psutil pytest pytest-xdist
 
 # Opt-in: it downloads NVIDIA's Isaac Sim wheels, only to read them.
 check-isaac: $(INSTALLED)
