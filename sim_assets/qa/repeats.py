@@ -18,6 +18,8 @@ class Learned:
 
     unused: list[tuple[str, Unused]] = field(default_factory=list)
     """The title of each repeat that was left out, and why."""
+    only_excuses: bool = False
+    """Repeats of the capture do not show how the golden may differ, as by its compression. They fail nothing more."""
     count: int = 0
     """How many were used."""
     excess: noise.Excess | None = None
@@ -44,7 +46,9 @@ class Learned:
         differences.pop("golden_fail", None)
         differences["repeats"] = self.count
         differences["noise_ratio"] = max(self.excess.frame_ratio, self.excess.local_ratio)
-        if differences["noise_ratio"] > 1:
+        if self.only_excuses and "golden_fail" not in plain:
+            differences["noise_ratio"] = min(differences["noise_ratio"], metrics.severity(plain, limits))
+        elif differences["noise_ratio"] > 1:
             differences["golden_fail"] = Finding.FRAME_DIFFERS if self.excess.frame_ratio > 1 else Finding.LOCAL_CHANGE
             differences["local_centre_xy"] = self.excess.centre_xy()
         return differences
@@ -52,7 +56,7 @@ class Learned:
 
 def learn(pair: Pair, captured: Loaded, golden: Loaded, limits: Limits) -> Learned:
     """`captured` and `golden` are as `pair.load` gives them."""
-    learned = Learned()
+    learned = Learned(only_excuses=pair.repeats_of_capture)
     if not pair.repeats or pair.family is Family.BOXES:
         return learned
     lone, original = (golden, captured) if pair.repeats_of_capture else (captured, golden)
@@ -70,7 +74,7 @@ def learn(pair: Pair, captured: Loaded, golden: Loaded, limits: Limits) -> Learn
         _learn_colours(learned, lone, original, candidates, limits)
     elif candidates:
         _learn_edges(learned, pair.family, lone, original, candidates, limits)
-    elif any(reason is Unused.IDENTICAL for _, reason in learned.unused):
+    elif not learned.only_excuses and any(reason is Unused.IDENTICAL for _, reason in learned.unused):
         ours, theirs = (noise.Sample(eight_bit(frame.values)) for frame in (lone, original))
         learned.noiseless = noise.beyond_no_noise(ours, theirs, limits)
     return learned
