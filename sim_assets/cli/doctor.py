@@ -77,7 +77,7 @@ def _prove(name: str, episode: Path | None, simulators: "Simulators", path: Path
         simulators.close()  # for the workers' last words
         try:
             report.save(path)
-            show(f"Saved {path}. Attach it to a bug report.")
+            show(f"Saved {path}. If you report a bug, attach it.")
         except OSError as error:
             show(f"{path}: cannot be saved ({error.strerror}). Choose another place with --report.")
 

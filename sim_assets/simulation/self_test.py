@@ -29,7 +29,7 @@ _SCENE = f"""<mujoco><statistic extent="2"/><worldbody><light pos="0 0 3" direct
 <body name="lid" pos="-.6 .6 .9"><joint type="slide" axis="0 0 1"/>
 <geom type="box" size=".1 .1 .1" rgba="0 0 1 1"/></body>
 </worldbody></mujoco>"""
-_SHIFTS_M = (0, 0.625, 0.625)
+SHIFTS_M = (0, 0.625, 0.625)
 LEAST_DEVIATION = 5
 """Of the levels of a picture that is not blank."""
 
@@ -52,6 +52,21 @@ class Findings:
     frozen: Finding = _NOT_CHECKED
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
     """What it was judged by, for a bug report: RGB, or metres."""
+
+    def joined(self, other: "Findings", word: str) -> "Findings":
+        """Returns these with those of a second scene, which `word` tells apart. A check must pass in both."""
+
+        def both(first: Finding, second: Finding) -> Finding:
+            return Finding(first.passed and second.passed, f"{first.measured}; with {word}, {second.measured}")
+
+        return Findings(
+            runtime=self.runtime,
+            not_blank=both(self.not_blank, other.not_blank),
+            depth=both(self.depth, other.depth),
+            moves=both(self.moves, other.moves),
+            frozen=both(self.frozen, other.frozen),
+            pictures=self.pictures | {f"{word}_{name}": picture for name, picture in other.pictures.items()},
+        )
 
 
 class Check(TypedDict):
@@ -88,7 +103,7 @@ def judge(name: str, found: Findings) -> SelfTestReport:
 
 def known_states() -> States:
     """Returns three states of a known scene: a box at the centre, and then twice to the right of it."""
-    snapshots = [{"state": {"qpos": np.array([shift, 0.0])}} for shift in _SHIFTS_M]
+    snapshots = [{"state": {"qpos": np.array([shift, 0.0])}} for shift in SHIFTS_M]
     return States(
         where="The self-test",
         backend=default_backend(),
@@ -99,10 +114,12 @@ def known_states() -> States:
     )
 
 
-def on_known_geometry(backend: Backend, simulators: Simulators, profile: Profile) -> Findings:
-    """For a back end whose worker renders colour and depth of the built-in simulator's scenes."""
+def on_known_geometry(
+    backend: Backend, simulators: Simulators, profile: Profile, states: States | None = None
+) -> Findings:
+    """For a back end whose worker renders colour and depth of `known_states`, or of `states` that look the same."""
     camera = STANDARD_CAMERAS[0]
-    states = known_states().for_backend(backend, profile, simulators)
+    states = (states or known_states()).for_backend(backend, profile, simulators)
     worker, opened = states.open(simulators, profile)
     with worker.stream(RenderService.render, list(states.snapshots(states.ids)), [RGB, DEPTH]) as stream:
         frames = list(stream)

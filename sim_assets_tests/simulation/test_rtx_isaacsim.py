@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 from PIL import Image
+from pxr import Usd, UsdGeom, UsdPhysics
 
 from sim_assets.api import SimAssetsError, validate
 from sim_assets.deployment.instance import open_instance
@@ -97,12 +98,34 @@ def test_labels_survive_capitals_commas_and_the_stages_own(configure, cli, stage
 def test_a_replay_steps_at_the_stages_rate_in_each_environment(configure, cli, stage, release):
     configure("isaacsim", release=release)
     describe(stage, objects={"tile": "/Tile"}, physics_hz=93, action_hz=31)  # 1 / (1 / 93) is under 93
+    with h5py.File("lab.hdf5", "r+") as file:  # a start in motion must not leave the drives pushing
+        file["data/demo_0/initial_state/articulation/robot/joint_velocity"] = np.ones((1, 9))
     report = cli(*REPLAY, "lab.hdf5", "--num_envs", 2, "--output", "replay").json
     assert report["passed"] and report["drift"]["max_drift"] == pytest.approx(0, abs=1e-6)
     with h5py.File(Path("replay", report["recording"])) as file:
         for demo in file["data"].values():
             falling = demo["states/rigid_object/tile/root_velocity"][:, 2]
             assert np.diff(falling) == pytest.approx([-9.81 / 31], rel=1e-4)
+        first, second = (demo["states/rigid_object/tile/root_pose"][()] for demo in file["data"].values())
+    assert np.array_equal(first, second)  # the tile was not recorded, so each takes it from the stage's file
+
+
+def test_a_kinematic_object_is_drawn_where_it_was_recorded_at_its_own_size(configure, cli, stage):
+    configure("isaacsim")
+    describe(stage, objects={"tile": "/Tile"})
+    usd = Usd.Stage.Open("cell.usda")
+    UsdPhysics.RigidBodyAPI.Get(usd, "/Tile").CreateKinematicEnabledAttr(True)
+    UsdGeom.Xformable.Get(usd, "/Tile").AddScaleOp().Set((2, 1, 1))
+    usd.Save()
+    with h5py.File("lab.hdf5", "r+") as file:
+        for group, rows in (("initial_state", 1), ("states", 2)):
+            tile = file.create_group(f"data/demo_0/{group}/rigid_object/tile")
+            tile["root_pose"] = [[1.25, -1, 0, 0.5**0.5, 0, 0, 0.5**0.5]] * rows  # a quarter turn
+            tile["root_velocity"] = np.zeros((rows, 6))
+    assert cli(*RENDER, "--observations", 0, 1).code == 0
+    green = np.asarray(Image.open(max(Path("frames").glob("image_left/rgb/*"))))[..., 1] > 128
+    rows, columns = np.nonzero(green)
+    assert [rows.min(), rows.max(), columns.min(), columns.max()] == [400, 559, 480, 559]
 
 
 def test_a_step_that_physx_would_round_is_refused(configure, cli, stage):
@@ -155,6 +178,7 @@ def test_a_pose_that_does_not_reach_the_stage_is_never_rendered(configure, cli, 
         ("setting", 2, "/rtx/post/aa/op reads back as 3, not 4"),
         ("stalled", 2, "gave rgb of shape (0,)"),
         ("restless", 2, "Physics advanced"),
+        ("stale", 2, "did not write the pose of /World/Slider"),
         ("licence", 2, "your decision"),
     ],
 )

@@ -15,7 +15,8 @@ def start_kit(active_gpu, physics_gpu):
     """simulation_app.py passes the first as /renderer/activeGpu and the second as /physics/cudaDevice.
 
     Only CUDA's numbers follow CUDA_VISIBLE_DEVICES, which is why the 6.1 wheel's copy adds `active_cuda_gpus`.
-    Assumed: the renderer's numbers are nvidia-smi's, it takes the first card by default, and a bad number is fatal.
+    That wheel's docs/Overview.md for it says that the renderer's numbers are nvidia-smi's.
+    Assumed: it takes the first card by default, and a bad number is fatal.
     """
     if physics_gpu >= len(visible_cards()):
         sys.exit("CUDA error: invalid device ordinal")

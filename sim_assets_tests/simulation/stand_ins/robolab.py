@@ -27,9 +27,15 @@ parser.add_argument("--num_envs", type=int, default=1)
 parser.add_argument("--env-config", choices=["recorded", "current"])
 parser.add_argument("--headless", action="store_true", required=True)
 parser.add_argument("--device", default="cuda:0")
+parser.add_argument("--kit_args", default="")
 given, _ = parser.parse_known_args()
 card = int(given.device.removeprefix("cuda:"))
-start_kit(card, card)  # Isaac Lab's app_launcher.py gives that number to both
+# Isaac Lab's app_launcher.py gives that number to the renderer and to physics, and simulation_app.py puts `kit_args`
+# after both. Assumed: the later of two values counts.
+settings = dict(argument.split("=") for argument in given.kit_args.split())
+start_kit(int(settings.get("--/renderer/activeGpu", card)), card)
+if card:  # Isaac Lab's pull request 4959: the cameras of 2.3.2, which pyproject.toml pins for `isaac51`, then hang
+    sys.exit("GPUs other than cuda:0 are not currently supported")
 
 # robolab/constants.py: the output is beside the package, wherever the script is.
 name = f"playback_{given.recorded_data_folder.name}_{given.task}"

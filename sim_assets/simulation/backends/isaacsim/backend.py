@@ -7,8 +7,10 @@ import numpy as np
 
 from sim_assets.common.errors import NoSimulator, SimAssetsError
 from sim_assets.episodes.formats import read_episode
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.episodes.model import Location, ReadOptions
 from sim_assets.simulation.backends.base import CanCollect, CanRender
+from sim_assets.simulation.backends.isaacsim.self_test import states_with_physics
 from sim_assets.simulation.draws import Draw
 from sim_assets.simulation.motion import read_motion
 from sim_assets.simulation.options import Simulator
@@ -18,6 +20,8 @@ from sim_assets.simulation.replay.stepping import ReplaysInWorker
 from sim_assets.simulation.rtx.backend import RtxBackend
 from sim_assets.simulation.rtx.profile import RtxProfile
 from sim_assets.simulation.scenes.stage import OwnStage
+from sim_assets.simulation.self_test import Findings, on_known_geometry
+from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
 from sim_assets.simulation.to_usd import AdoptsThroughUsd
 from sim_assets.simulation.worker.messages import CommandStream, Document, Script, Snapshot
@@ -70,6 +74,11 @@ class IsaacSim(RtxBackend, AdoptsThroughUsd, CanCollect, CanRender, ReplaysInWor
             success=episode.outcome.success,
         )
         return script
+
+    def self_test(self, simulators: Simulators, episode: Path | None) -> Findings:
+        plain = super().self_test(simulators, episode)
+        profile = self.profile().with_cameras(STANDARD_CAMERAS[:1])
+        return plain.joined(on_known_geometry(self, simulators, profile, states_with_physics(self)), "physics")
 
     def _demo_states(self, location: Location, stage: OwnStage) -> States:
         """Observation 0 is the demo's `initial_state`, where that is whole, and N the state after action N."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from sim_assets.common.errors import SimulationFailed
-from sim_assets.simulation.rtx.cards import describe_card, take_card_for_kit
+from sim_assets.simulation.rtx.cards import cards, describe_card, take_card_for_kit
 from sim_assets.simulation.rtx.programs import run_program
 from sim_assets.simulation.worker.messages import Document, Renderer
 
@@ -31,6 +31,9 @@ class ScriptService:
         """Replays demo `number`, and moves what RoboLab wrote to the new folder `output`."""
         environment = dict(os.environ)
         card = take_card_for_kit(environment)
+        # Isaac Lab 2.3.2's cameras hang on any device but cuda:0, so the card comes first. None is hidden from Kit.
+        others = [other.index for other in cards() if other.index != card.index]
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join([card.index, *others])
         with tempfile.TemporaryDirectory() as scratch:
             # RoboLab appends to the results of an earlier replay from a folder of the same name.
             folder = Path(scratch, f"sim_assets_{uuid.uuid4().hex[:12]}")
@@ -38,7 +41,7 @@ class ScriptService:
             (folder / task).symlink_to(Path(recording).parent)
             arguments = [SCRIPT, "--task", task, "--recorded-data-folder", str(folder)]
             arguments += ["--file", Path(recording).name, "--episode", str(number), "--headless", *flags]
-            arguments += ["--device", f"cuda:{card.index}"]
+            arguments += ["--device", "cuda:0", f"--kit_args=--/renderer/activeGpu={card.index}"]
             ending = yield from run_program(arguments, checkout, environment)
         written = _package_root(checkout) / "output" / f"playback_{folder.name}_{task}"
         if written.is_dir():

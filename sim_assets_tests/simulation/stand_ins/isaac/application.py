@@ -71,14 +71,17 @@ def _set(key, value):
 
 
 def _open_stage(path):
-    """The experimental stage.py passes on a flag, not an exception."""
+    """The experimental stage.py passes on a flag, not an exception.
+
+    The cuMotion examples' `cleanup`: a stage that Python still refers to stays in memory. Assumed: with its changes.
+    """
+    physics.forget_stage()
+    kit.stage = None
     try:
         kit.stage = Usd.Stage.Open(path)
     except Tf.ErrorException:
         return False
-    kit.stage.Reload()
     kit.updates_until_loaded = 4
-    physics.forget_stage()
     return True
 
 

@@ -1,6 +1,7 @@
 """A toy PhysX behind SimulationManager and the experimental prims.
 
-A joint reaches its target in one step and slides the link that is its `body1` along x. A free body falls along z.
+A joint reaches its target in one step and slides the link that is its `body1` along x. As with any damped drive, a
+velocity target holds it beyond that. A free body falls along z.
 """
 
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from pxr import Gf, Usd, UsdGeom, UsdPhysics
 from sim_assets_tests.simulation.stand_ins.isaac.state import FAULT, IS_6, kit
 
 GRAVITY = 9.81
+DAMPING_PER_STIFFNESS_S = 0.1
 world = SimpleNamespace(is_started=False, has_view=False, scene_hz=None, steps=0, time=0.0, bodies={}, robots=[])
 
 
@@ -31,10 +33,10 @@ def simulate(seconds):
     world.time += seconds
     links = [link for robot in world.robots for link in robot.links]
     for robot in world.robots:
-        robot.positions = robot.targets.copy()
+        robot.positions = robot.targets + DAMPING_PER_STIFFNESS_S * robot.velocity_targets
         robot.move_links()
     for body in world.bodies.values():
-        if body not in links:
+        if body not in links and body.is_dynamic:
             body.velocity[2] -= GRAVITY * seconds
             body.pose[:3] += body.velocity[:3] * seconds
 
@@ -42,13 +44,12 @@ def simulate(seconds):
 def update_transformations(
     updateToFastCache, updateToUsd, updateVelocitiesToUsd=False, outputVelocitiesLocalSpace=False
 ):
-    """standalone_examples/replicator/mobility_gen/replay_directory.py: what is set reaches USD only when written back.
-
-    Assumed, from the repository's issue 223: this call does that with no step.
-    """
+    """InternalScene.cpp writes, with no step, the bodies that were awake in the last one, but no kinematic body."""
     if not updateToUsd or FAULT == "stale":
         return
     for path, body in world.bodies.items():
+        if not body.is_dynamic:
+            continue
         w, *axis = body.pose[3:].tolist()
         matrix = Gf.Matrix4d().SetRotate(Gf.Quatd(w, *axis)).SetTranslateOnly(Gf.Vec3d(*body.pose[:3].tolist()))
         prim = UsdGeom.Xformable(kit.stage.GetPrimAtPath(path))
@@ -143,6 +144,7 @@ class _Body:
         matrix = UsdGeom.Xformable(prim).ComputeLocalToWorldTransform(Usd.TimeCode.Default())
         self.pose = np.array([*matrix.ExtractTranslation(), 1, 0, 0, 0])
         self.velocity = np.zeros(6)
+        self.is_dynamic = not UsdPhysics.RigidBodyAPI(prim).GetKinematicEnabledAttr().Get()
 
 
 def _body_at(path):
@@ -166,6 +168,7 @@ class _Prim:
 
     def set_velocities(self, linear_velocities, angular_velocities):
         _require_view()
+        assert self.body.is_dynamic, "Body must be non-kinematic"  # NpRigidDynamic.cpp logs that as an error
         self.body.velocity = np.hstack([linear_velocities[0], angular_velocities[0]]).astype(float)
 
     def get_velocities(self):
@@ -183,9 +186,9 @@ class Articulation(_Prim):
     def __init__(self, paths):
         super().__init__(paths)
         self.body = _Body(self.prim)
-        joints = [UsdPhysics.Joint(prim) for prim in Usd.PrimRange(self.prim) if prim.IsA(UsdPhysics.Joint)]
+        joints = [UsdPhysics.Joint(prim) for prim in Usd.PrimRange(self.prim) if prim.IsA(UsdPhysics.PrismaticJoint)]
         self.dof_names = [joint.GetPrim().GetName() for joint in joints]
-        self.positions, self.velocities, self.targets = np.zeros((3, len(joints)))
+        self.positions, self.velocities, self.targets, self.velocity_targets = np.zeros((4, len(joints)))
         self.links = {
             _body_at(str(path)): index
             for index, joint in enumerate(joints)
@@ -199,12 +202,16 @@ class Articulation(_Prim):
             link.pose[:3] = self.body.pose[:3] + self._offsets[link] + [self.positions[index], 0, 0]
 
     def set_dof_positions(self, positions):
+        """articulation.py also sets the targets, here and for velocities."""
         _require_view()
-        self.positions[:] = positions[0]
+        self.positions[:] = self.targets[:] = positions[0]
 
     def set_dof_velocities(self, velocities):
         _require_view()
-        self.velocities[:] = velocities[0]
+        self.velocities[:] = self.velocity_targets[:] = velocities[0]
+
+    def set_dof_velocity_targets(self, velocities):
+        self.velocity_targets[:] = velocities[0]
 
     def set_dof_position_targets(self, positions, *, dof_indices=slice(None)):
         self.targets[dof_indices] = positions[0]

@@ -1,5 +1,6 @@
 """omni.replicator.core. Its own source is not published, so this follows its callers."""
 
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,8 @@ from sim_assets_tests.simulation.stand_ins.drawing import drawn
 from sim_assets_tests.simulation.stand_ins.isaac import physics
 from sim_assets_tests.simulation.stand_ins.isaac.state import FAULT, IS_6, kit
 
+_COLD_FRAMES = 4
+"""standalone_examples/replicator/mobility_gen/replay_directory.py discards so many, which are noisy."""
 products = []
 
 
@@ -19,10 +22,20 @@ def deliver():
         return
     pictures = {}
     for product in products:
+        product.age += 1
+        if product.age <= _COLD_FRAMES:
+            product.picture = _noise(product.size[::-1])
+            continue
         key = product.camera, product.size
         if key not in pictures:
             pictures[key] = drawn(kit.stage, product.camera, product.size[::-1])
         product.picture = pictures[key]
+
+
+@cache
+def _noise(size):
+    colour = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    return np.full(size, np.inf), colour, np.full(size, "", object)
 
 
 def step(rt_subframes=-1, pause_timeline=True, delta_time=None):
@@ -45,7 +58,7 @@ def reference_time():
 def render_product(camera, resolution):
     """`resolution` is width, height."""
     assert kit.stage.GetPrimAtPath(camera).IsA(UsdGeom.Camera)
-    product = SimpleNamespace(camera=camera, size=tuple(resolution), picture=None)
+    product = SimpleNamespace(camera=camera, size=tuple(resolution), picture=None, age=0)
     product.destroy = lambda: products.__delitem__([id(other) for other in products].index(id(product)))
     products.append(product)
     return product

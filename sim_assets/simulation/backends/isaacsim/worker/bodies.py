@@ -8,7 +8,7 @@ import numpy as np
 import omni.physx
 from isaacsim.core.experimental.prims import Articulation, RigidPrim
 from isaacsim.core.simulation_manager import SimulationManager
-from pxr import Usd, UsdGeom, UsdPhysics
+from pxr import Gf, Usd, UsdGeom, UsdPhysics
 
 from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.simulation.backends.isaacsim.worker.release import Release
@@ -34,6 +34,12 @@ class Bodies:
         roots = [*scene["articulations"].values(), *scene["objects"].values()]
         parts = (prim for root in roots for prim in Usd.PrimRange(stage.GetPrimAtPath(root)))
         self._parts = {prim: RigidPrim(str(prim.GetPath())) for prim in parts if prim.HasAPI(UsdPhysics.RigidBodyAPI)}
+        objects = {f"rigid_object/{name}": stage.GetPrimAtPath(path) for name, path in scene["objects"].items()}
+        self._kinematic = {
+            name: prim
+            for name, prim in objects.items()
+            if UsdPhysics.RigidBodyAPI(prim).GetKinematicEnabledAttr().Get()
+        }
         release.start_physics()
 
     def set_step(self, step_s: float) -> None:
@@ -76,7 +82,9 @@ class Bodies:
         for name, body in self._all().items():
             if (pose := fields.get(f"{name}/root_pose")) is not None:
                 body.set_world_poses(pose[None, :3], pose[None, 3:])
-            if (velocity := fields.get(f"{name}/root_velocity")) is not None:
+                if name in self._kinematic:  # PhysX never writes such a pose to the stage
+                    _place(self._kinematic[name], pose)
+            if (velocity := fields.get(f"{name}/root_velocity")) is not None and name not in self._kinematic:
                 body.set_velocities(velocity[None, :3], velocity[None, 3:])
         for name, articulation in self._articulations.items():
             if (positions := fields.get(f"{name}/joint_position")) is not None:
@@ -85,10 +93,11 @@ class Bodies:
                         f"{self._where}: `{name}` has {len(articulation.dof_names)} joints, but {len(positions)} were "
                         "recorded. Name the robot that the episode was recorded with."
                     )
-                articulation.set_dof_positions(positions[None])
-                articulation.set_dof_position_targets(positions[None])
+                articulation.set_dof_positions(positions[None])  # and their targets
             if (velocities := fields.get(f"{name}/joint_velocity")) is not None:
                 articulation.set_dof_velocities(velocities[None])
+                # That made them the drives' targets too, which would push against every later position target.
+                articulation.set_dof_velocity_targets(np.zeros_like(velocities)[None])
         self._show()
 
     def step(self, joints: list[int], targets: np.ndarray, ticks: int) -> None:
@@ -105,7 +114,8 @@ class Bodies:
     def _show(self) -> None:
         """Moves the links to their joints and writes all poses to the stage that is rendered, with no step.
 
-        NVIDIA's examples take a step for that, which would change the state. So the result is checked.
+        NVIDIA's examples take a step for that, which would change the state. PhysX writes only the bodies that were
+        awake in its last step, so the result is checked.
         """
         SimulationManager.get_physics_sim_view().update_articulations_kinematic()
         omni.physx.get_physx_interface().update_transformations(
@@ -121,5 +131,16 @@ class Bodies:
             if distance > _SAME_PLACE_M or likeness < _SAME_TURN:
                 raise SimulationFailed(
                     f"{self._where}: Isaac Sim did not write the pose of {prim.GetPath()} to the stage, so a frame "
-                    "would show another state. If that body is kinematic, make it dynamic."
+                    "would show another state. If it has `physxRigidBody:startsAsleep`, turn that off."
                 )
+
+
+def _place(prim: Any, pose: np.ndarray) -> None:
+    """Gives the prim that pose in the world, and keeps its scale."""
+    x, y, z, w, *axis = pose.tolist()
+    placed = Gf.Matrix4d(Gf.Rotation(Gf.Quatd(w, *axis).GetNormalized()), Gf.Vec3d(x, y, z))
+    transforms = UsdGeom.XformCache()
+    present = transforms.GetLocalToWorldTransform(prim)
+    scale = present * present.RemoveScaleShear().GetInverse()
+    from_world = transforms.GetParentToWorldTransform(prim).GetInverse()
+    UsdGeom.Xformable(prim).MakeMatrixXform().Set(scale * placed * from_world)

@@ -24,12 +24,13 @@ _SETTINGS: dict[str, Any] = {
     "/rtx/post/dof/overrideEnabled": True,
     "/rtx-transient/dlssg/enabled": False,
 }
+_COLD_FRAMES = 4
+"""A render product's first frames are noisy. NVIDIA's replay example discards so many."""
 
 
 class Cameras:
     def __init__(self, release: Release, stage: Any, prims: dict[str, str], profile: Document, labels: Labels) -> None:
-        self._stage = stage
-        self._prims = prims
+        self._prims = {name: stage.GetPrimAtPath(path) for name, path in prims.items()}
         self._labels = labels
         self._size = tuple(profile["resolution"])
         self._subframes = profile["render_deliveries"]
@@ -58,10 +59,14 @@ class Cameras:
                 )
         return actual
 
+    def warm_up(self) -> None:
+        for _ in range(_COLD_FRAMES):
+            self._capture()
+
     def render(self, kinds: list[str]) -> Frames:
         """By kind and camera, after the profile's number of subframes, with physics frozen."""
         before = SimulationManager.get_simulation_time(), SimulationManager.get_num_physics_steps()
-        replicator.orchestrator.step(rt_subframes=self._subframes, delta_time=0.0, pause_timeline=False)
+        self._capture()
         if before != (SimulationManager.get_simulation_time(), SimulationManager.get_num_physics_steps()):
             raise SimulationFailed("Physics advanced while a frame was rendered, so the frame shows another state.")
         self.read_back()
@@ -70,8 +75,8 @@ class Cameras:
     def calibration(self) -> Document:
         described = {}
         height, width = self._size
-        for name, path in self._prims.items():
-            camera = UsdGeom.Camera(self._stage.GetPrimAtPath(path))
+        for name, prim in self._prims.items():
+            camera = UsdGeom.Camera(prim)
             pose = camera.ComputeLocalToWorldTransform(Usd.TimeCode.Default()).RemoveScaleShear()
             rotation = pose.ExtractRotationQuat()
             focal_px = width * camera.GetFocalLengthAttr().Get() / camera.GetHorizontalApertureAttr().Get()
@@ -90,6 +95,9 @@ class Cameras:
             annotator.detach()
         for product in self._products.values():
             product.destroy()
+
+    def _capture(self) -> None:
+        replicator.orchestrator.step(rt_subframes=self._subframes, delta_time=0.0, pause_timeline=False)
 
     def _frame(self, kind: str, camera: str) -> np.ndarray:
         data = self._annotators[kind, camera].get_data()

@@ -41,6 +41,8 @@ from sim_assets.simulation.worker.runtime import describe_runtime
 
 
 class IsaacSimService:
+    """Nothing here keeps the stage, which would then open again with the poses and labels of its last use."""
+
     _bodies: Bodies
 
     def __init__(self, application: SimulationApp, card: Renderer) -> None:
@@ -53,7 +55,7 @@ class IsaacSimService:
     def open(self, scene: StageMessage, profile: Document, moved_lights: list[LightMove]) -> Opened:
         self._opened.close()
         self._scene = scene
-        self._stage = stage = self._load(scene["usd"])
+        stage = self._load(scene["usd"])
         labels = Labels(self._release, stage, scene["labels"])
         glass = []
         if profile["glass_shadows"] == "exclude_omniglass":
@@ -69,14 +71,16 @@ class IsaacSimService:
         }
         if scene["articulations"] or scene["objects"]:
             self._bodies = self._opened.enter_context(closing(Bodies(self._release, stage, scene)))
+        self._cameras.warm_up()
         return Opened(runtime={**self._runtime, "render_settings": settings}, changes=[], labels=labels.names)
 
     def render(self, snapshots: list[Snapshot], kinds: list[str]) -> Generator[Frames, None, Rendered]:
         before = SimulationManager.get_num_physics_steps()
+        moving = [omni.usd.get_context().get_stage().GetPrimAtPath(path) for path in self._scene["moving"]]
         for snapshot in snapshots:
             if "transforms" in snapshot:
-                for path, matrix in zip(self._scene["moving"], snapshot["transforms"], strict=True):
-                    operation = UsdGeom.Xformable(self._stage.GetPrimAtPath(path)).GetOrderedXformOps()[0]
+                for prim, matrix in zip(moving, snapshot["transforms"], strict=True):
+                    operation = UsdGeom.Xformable(prim).GetOrderedXformOps()[0]
                     operation.Set(Gf.Matrix4d(matrix.tolist()))
             else:
                 self._bodies.restore(snapshot["fields"])
