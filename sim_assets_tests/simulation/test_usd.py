@@ -65,8 +65,15 @@ def test_every_shape_and_an_off_centre_lens(tmp_path, cli):
     (tmp_path / "push.py").write_text(CONTROLLER)
     (tmp_path / "wide.yaml").write_text("resolution: [48, 64]\ncamera_keys: [front]")
     (episode,) = collect("in", scene="push.xml", controller="push.py", profile="wide.yaml", attempts=1)
-    seen = compare(episode.path, cli, [3], ["off centre", "front"])[2]
+    stage, _, seen = compare(episode.path, cli, [3], ["off centre", "front"])
     assert len(set(seen.ravel())) == 9  # a capsule is three prims, of which two are seen
+    meshes = [UsdGeom.Mesh(prim) for prim in stage.Traverse() if prim.IsA(UsdGeom.Mesh)]
+    half_axes = [0.05, 0.1, 0.03]
+    (ellipsoid,) = (mesh for mesh in meshes if np.allclose(mesh.GetExtentAttr().Get()[1], half_axes, atol=1e-3))
+    corners = np.array(ellipsoid.GetPointsAttr().Get())[np.array(ellipsoid.GetFaceVertexIndicesAttr().Get())]
+    outwards = corners / np.square(half_axes)
+    outwards /= np.linalg.norm(outwards, axis=1, keepdims=True)
+    assert np.allclose(ellipsoid.GetNormalsAttr().Get(), outwards, atol=1e-3)
 
 
 def test_textures_lights_and_the_sky_come_back_from_the_stage(tmp_path, cli, push, tracing):
