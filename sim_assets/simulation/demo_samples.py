@@ -99,9 +99,10 @@ def render_demo_sample(location: Location, output: Path, options: DemoOptions, s
     drawn = min(attempts, key=_Drawn.error)
 
     runtime = drawn.opened["runtime"]
+    simulator = states.backend.name
     facts = DemoFacts(
         recorded=stored.versions,
-        today=_robosuite_of(assets) | {"mujoco": runtime["packages"]["mujoco"]},
+        today=_robosuite_of(assets) | {simulator: runtime["packages"][simulator]},
         remarks=remarks + [remark for name, lined in drawn.stored.items() for remark in lined.remarks(name)],
         states_colour_spaces="colorspace=" in scene.text,
         assets=assets,
