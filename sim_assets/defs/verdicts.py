@@ -38,7 +38,13 @@ def check_result(
             metadata=facts | {"details": dg.MetadataValue.md(description)},
         )
     if not verdict.findings:
-        return dg.AssetCheckResult(check_name=check.name, passed=True, severity=_severity(check), metadata=facts)
+        return dg.AssetCheckResult(
+            check_name=check.name,
+            passed=True,
+            severity=_severity(check),
+            description=None if verdict.examined else "It does not apply to this partition.",
+            metadata=facts,
+        )
     lines = reasons(
         (links.named(subject, subject_page(stage, partition, subject)), reason) for subject, reason in verdict.findings
     )

@@ -17,7 +17,7 @@ class QaOutcome(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     FLAGGED = "flagged"
-    """Only an episode's frame screen or replay failed, and those have checks of their own."""
+    """What failed has a check of its own: an episode's frame screen or replay, or a demo's stored pictures."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,10 @@ def _worst(report: Report, measure: Literal["mean_difference", "local_difference
 
 
 def _frames_fail(report: Report) -> bool:
-    return "episode" not in report or report["episode"]["render"]["outcome"] == PartOutcome.FAILED
+    if "episode" not in report:
+        return True
+    is_of_demo = "versions" in report
+    return report["episode"]["render"]["outcome"] == PartOutcome.FAILED and not is_of_demo
 
 
 def _failure_reason(report: Report) -> str:

@@ -12,7 +12,7 @@ from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.stages import accepted_exports, action_replays, golden_sets, source_episodes, state_renders
 from sim_assets.stages.accepted_exports import Export
 from sim_assets.stages.action_replays import Replay
-from sim_assets.stages.base.checks import Check, rows_that_are
+from sim_assets.stages.base.checks import Check, rows_that_are, rows_where
 from sim_assets.stages.base.goldens import golden_fingerprint
 from sim_assets.stages.base.jobs import CHECK_EPISODES
 from sim_assets.stages.base.recordings import Recorded, unchanged_location
@@ -39,6 +39,10 @@ class _Upstream:
     replay: Row[Replay] | None
 
 
+def _is_of_demo(row: Row[Report]) -> bool:
+    return row.has_result and row.details.of_demo
+
+
 class QaReports(ReportStage):
     name = "qa_reports"
     description = (
@@ -53,8 +57,17 @@ class QaReports(ReportStage):
             "frames_match",
             "Re-rendered frames match their goldens.",
             rows_that_are(Outcome.FAILED, Outcome.INVALID),
-            examines=lambda row: row.has_result and row.details.has_compared(),
+            examines=lambda row: row.has_result and row.details.has_compared() and not _is_of_demo(row),
             compares=True,
+            applies=lambda manifest: not any(map(_is_of_demo, manifest.rows)),
+        ),
+        Check(
+            "demos_match",
+            "Today's simulator draws the demos as their stored pictures show them.",
+            rows_where(lambda row: _is_of_demo(row) and row.details.frames_failed > 0),
+            examines=_is_of_demo,
+            warning=True,
+            applies=lambda manifest: any(map(_is_of_demo, manifest.rows)),
         ),
     )
     label = "Comparing"

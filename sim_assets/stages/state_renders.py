@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sim_assets.common.errors import InvalidEpisode, NoSimulator
+from sim_assets.common.errors import BrokenEnvironment, InvalidEpisode, NoSimulator, SimulationFailed
 from sim_assets.common.fingerprint import stamp
 from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import UnreadableText, read_json_object
@@ -120,7 +120,8 @@ class StateRenders(SimulatingStage[Render]):
         folder = self.folder_for(step, row.key)
         try:
             report = render_demo_sample(unchanged_location(step, source), folder, options, step.context.simulators)
-        except InvalidEpisode as problem:  # in what only this comparison reads: `source_episodes` has judged the rest
+        except (InvalidEpisode, SimulationFailed, BrokenEnvironment) as problem:
+            # Nothing needs this sample, so it fails no run. `source_episodes` has judged what a dataset reads.
             raise NoSimulator(str(problem)) from None
         return self._rendered(step, source, row, report)
 

@@ -204,7 +204,7 @@ def test_a_floor_that_has_darkened_by_three_percent_is_named_despite_compression
     }
     (tmp_path / "sim-assets-home/sim_assets.yaml").write_text(json.dumps(settings))
     result = cli("run")
-    assert result.code == 1 and "`floor` is" in result.out + result.err
+    assert result.code == 0 and re.search("warning qa_reports.demos_match .*`floor` is", result.out)
     same, darker = (json.loads(path.read_text()) for path in sorted(tmp_path.glob("*/qa/*/*/*/qa_report.json")))
     assert (same["verdict"], darker["verdict"]) == ("PASS", "FAIL")
     assert re.search(r"Today `floor` is \d\.\d levels \([234]%\) darker\.$", darker["causes"][0]["evidence"])

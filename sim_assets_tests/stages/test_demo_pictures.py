@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from sim_assets.api import qa_demos, render
+from sim_assets.common.errors import BrokenEnvironment, SimulationFailed
 from sim_assets_tests.qa.pictures import save
 
 STEPS = 6
@@ -93,7 +94,7 @@ def test_only_a_change_in_the_simulator_fails_however_the_pictures_were_stored(p
     assert "absent.png is missing" in skipped and "--asset-dir" in skipped
 
 
-def test_the_graph_compares_the_first_demos_once_it_has_their_textures_and_sees_those_change(pictures, platform):
+def test_the_graph_compares_the_first_demos_once_it_has_their_textures_and_sees_those_change(pictures, platform, cli):
     platform.source.mkdir()
     with h5py.File(platform.source / "push.hdf5", "w") as file:
         for name in ("demo_0", "demo_1", "demo_2"):
@@ -115,8 +116,35 @@ def test_the_graph_compares_the_first_demos_once_it_has_their_textures_and_sees_
     assert "does not fit this scene" in second["reason"] and "renders.demos" in third["reason"]
     assert platform.update(assets) == {}
     write_tiles(platform.source / "assets/tiles.png", 140)
-    assert "darker" in outcomes()[0]["reason"] and platform.failed_checks() == {"frames_match"}
+    changed = outcomes()[0]
+    assert changed["outcome"] == "flagged" and "darker" in changed["reason"]
+    status = platform.status()
+    assert [(check["check"], check["severity"]) for check in status["failed_checks"]] == [("demos_match", "warning")]
+    assert not status["unchecked"]
+    assert "warning qa_reports.demos_match" in cli("status", "--home", platform.home.root).out
     assert len(list(platform.home.root.glob("diff_gifs/**/*.gif"))) == 1
+
+    (rendered,) = platform.home.root.glob("renders/*/*/demo_0")
+    assert cli("golden", "promote", rendered, "--home", platform.home.root).code == 0
+    write_tiles(platform.source / "assets/tiles.png")
+    platform.update(["golden_sets", *assets])
+    assert platform.failed_checks() == {"frames_match"}
+
+
+@pytest.mark.parametrize("fault", [SimulationFailed, BrokenEnvironment])
+def test_a_demo_that_cannot_be_rendered_here_fails_nothing(pictures, platform, monkeypatch, fault):
+    def render_demo_sample(*arguments):
+        raise fault("OpenGL gave up.")
+
+    monkeypatch.setattr("sim_assets.simulation.demo_samples.render_demo_sample", render_demo_sample)
+    platform.source.mkdir()
+    with h5py.File(platform.source / "push.hdf5", "w") as file:
+        add_demo(file, "demo_0", "tiles.png", pictures[1:-1])
+    platform.configure()
+    platform.update(["source_episodes", "state_renders", "qa_reports"])
+    (episode,) = platform.status()["episodes"]
+    assert (episode["qa"]["outcome"], episode["qa"]["reason"]) == ("skipped", "OpenGL gave up.")
+    assert not platform.failed_checks()
 
 
 def test_a_file_with_no_pictures_is_refused(samples, cli):

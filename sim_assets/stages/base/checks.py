@@ -17,11 +17,12 @@ class Verdict:
     findings: list[Finding]
     examined: int
     """How many rows the check really looked at."""
+    applies: bool = True
 
     @property
     def is_vacuous(self) -> bool:
-        """Whether it had nothing to look at. Such a check has neither passed nor found a fault."""
-        return not self.findings and not self.examined
+        """Whether it applies, yet had nothing to look at. Such a check has neither passed nor found a fault."""
+        return self.applies and not self.findings and not self.examined
 
 
 def _was_attempted(row: Row[Any]) -> bool:
@@ -38,9 +39,11 @@ class Check:
     """Whether it measures against a reference. The text summary names such a check if it had none."""
     warning: bool = False
     """A failed warning is reported, but leaves the exit code at 0."""
+    applies: Callable[[Manifest[Any]], bool] = lambda manifest: True
+    """False where another check of the asset is the one for this partition, so that this one is not missed."""
 
     def judge(self, manifest: Manifest[Any]) -> Verdict:
-        return Verdict(self.findings(manifest), sum(map(self.examines, manifest.rows)))
+        return Verdict(self.findings(manifest), sum(map(self.examines, manifest.rows)), self.applies(manifest))
 
 
 def rows_where(is_at_fault: Callable[[Row[Any]], bool]) -> Callable[[Manifest[Any]], list[Finding]]:

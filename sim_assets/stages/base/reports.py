@@ -40,6 +40,8 @@ class Report:
     local_difference: float | None = None
     judged: str | None = None
     """The checksum of the run's or render's files. None in a row of the first release."""
+    of_demo: bool = False
+    """Whether it was a demo's stored pictures that the frames were compared with."""
 
     def has_compared(self) -> bool:
         if self.frames_compared is None:
@@ -115,6 +117,7 @@ class ReportStage(EpisodeStage[Report]):
             mean_difference=brief.mean_difference,
             local_difference=brief.local_difference,
             judged=judged,
+            of_demo=comparison.own_judge is not None,
         )
         row = replace(row, reason=brief.reason, trigger=row.fingerprint)
         return with_outputs(row, step.home, folder, Outcome(brief.outcome), details)
