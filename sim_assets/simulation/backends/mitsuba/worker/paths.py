@@ -20,6 +20,8 @@ from sim_assets.simulation.backends.mitsuba.worker.textures import look_around
 _BRIGHTEST = 3.0
 """Of one sample, where 1 is white. A brighter one would stay as a speck."""
 _DIMMEST_WEIGHT = 0.002
+_LEAST_GUIDE = 1e-4
+"""A guide of 0 means that nothing is there. What is dark there is not denoised, and a gloss would stay as specks."""
 _TEXTURE_BLUR_PX = 0.6
 _BOUNCED_BLUR = 0.05
 """The width of a bounced ray, by its length."""
@@ -165,7 +167,7 @@ def _step(tables: Tables, pixels: mi.UInt32, path: _Path, sample: mi.UInt32) -> 
         fill_share=dr.select(is_bounce, fill_share, path.fill_share),
         fill=dr.select(is_bounce, dr.select(is_glossy, lights.fill, lights.ambient), path.fill),
         light=path.light + dr.select(is_shaded, path.weight * gathered, 0),
-        albedo=path.albedo + dr.select(is_shaded, guide * albedo, 0),
+        albedo=path.albedo + dr.select(is_shaded, guide * greater(albedo, _LEAST_GUIDE), 0),
     )
     # Last, because a card saves all that is still needed around each ray. As in MuJoCo, nothing shades what is clear.
     onward.light += direct * lights.unshaded(tables, settings, above, to_bulb, ~is_clear & (mean(direct) > 0))
