@@ -42,8 +42,9 @@ def _on_this_machine(path: str) -> str:
 
 
 def distinct(names: list[str]) -> list[str]:
-    if len(set(names)) != len(names):
-        raise ValueError("names a camera twice. List each one once.")
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"names `{name}` twice. List each one once.")
     return names
 
 

@@ -51,8 +51,10 @@ def cell(per_m=1, reverse=False, other="Revolute", more=(), turn=None):
         f"quatf physics:localRot{upper_side} = (0.707107, 0, 0, -0.707107)",
         f"quatf physics:localRot{slider_side} = (0.707107, 0, 0, -0.707107)",
         'uniform token physics:axis = "Y"',
+        f"float physics:lowerLimit = {-0.2 * per_m}; float physics:upperLimit = {0.2 * per_m}",
     )
     mimic = f"""rel physxMimicJoint:rotZ:referenceJoint = <{CELL}/arm/shoulder>
+    float physics:lowerLimit = -135; float physics:upperLimit = 20
     float physxMimicJoint:rotZ:gearing = 0.5; float physxMimicJoint:rotZ:offset = 90"""
     arm = prim(
         'Xform "arm" (apiSchemas = ["PhysicsArticulationRootAPI"])',
@@ -123,6 +125,22 @@ def test_the_joints_order_can_be_stated_and_a_mimic_joint_left_out(pose):
     assert np.abs(pose(cell(), JOINTS[:, ::2]) - mimicked).max() < 0.01
 
 
+def test_instances_ride_on_their_link_and_a_body_that_is_no_link_is_named(pose):
+    ball = prim('Sphere "ball"', "double radius = 0.1").replace("def", "class")
+    tip = """def PointInstancer "tips" {
+        rel prototypes = [<../../../ball>]; int[] protoIndices = [0]; point3f[] positions = [(0, 0, 0)]
+    }
+    def Sphere "tip" (active = false)"""
+    world = cell(more=[ball]).replace('def Sphere "tip"', tip)
+    rooted = 'def Xform "base" (apiSchemas = ["PhysicsRigidBodyAPI", "PhysicsArticulationRootAPI"])'
+    world = world.replace(' (apiSchemas = ["PhysicsArticulationRootAPI"])', "")
+    world = world.replace(f'def Xform "base" {BODY}', prim(f'Xform "tool" {BODY}') + "\n" + rooted)
+    assert np.abs(pose(world) - [expected(row) for row in JOINTS]).max() < 0.01
+    assert pose.report["runtime"]["render_settings"]["not_drawn"] == [
+        f"the motion of bodies that are no link of their articulation ({CELL}/arm/tool)"
+    ]
+
+
 def test_robolabs_recordings_are_posed_too(pose):
     assert (
         np.abs(pose(cell(), recorded_at="2026-01-01T00:00:00+00:00") - [expected(row) for row in JOINTS]).max() < 0.01
@@ -138,6 +156,25 @@ def test_robolabs_recordings_are_posed_too(pose):
         ({"description": {"joint_order": {"robot": ["elbow"]}}}, "has no moving joint `elbow`"),
         ({"description": {"joint_order": {"arm": ["slide"]}}}, "`joint_order` has `arm`"),
         ({"world": cell(other="Spherical")}, "arm/other is a SphericalJoint"),
+        (
+            {"joints": JOINTS[:, ::-1]},
+            "puts `slide` of `robot` at 1.57 m, far outside its limits in the stage, -0.2 to",
+        ),
+        ({"joints": JOINTS[:, [1, 0, 2]]}, "`other` of `robot` at 1.57 rad.* taken to be shoulder, other, slide"),
+        (
+            {"header": METRES.replace("1", "0.01")},
+            r"`metersPerUnit` of 0.01, /World/envs/env_0/arm is 0.013\d* m across",
+        ),
+        ({"world": cell(per_m=100)}, r"arm is 13\d m across"),
+        ({"description": {"objects": dict.fromkeys(["puck", "disc"], f"{CELL}/puck")}}, "`puck` and `disc` are both"),
+        ({"description": {"joint_order": {"robot": ["slide", "slide"]}}}, "names `slide` twice"),
+        (
+            {
+                "world": cell().replace('"envs" {', '"envs" {\n' + prim('Xform "env_1"', ABOVE)),
+                "description": {"cameras": {"eye": "/World/envs/env_1/eye"}},
+            },
+            "names prims in both /World/envs/env_0 and /World/envs/env_1",
+        ),
         ({"header": "metersPerUnit = 1"}, "states no `upAxis`"),
         (
             {"world": cell().replace(f'"puck" {BODY}', '"puck" (references = @omniverse://localhost/puck.usd@)')},

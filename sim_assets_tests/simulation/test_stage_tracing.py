@@ -8,6 +8,7 @@ from pxr import UsdUtils
 from sim_assets.api import SimAssetsError
 from sim_assets.simulation.backends.mitsuba.profile import PathTracedProfile
 from sim_assets.simulation.render import RenderOptions, previewer_of, render_scene
+from sim_assets.simulation.scenes.stage_files import dependency_hashes
 from sim_assets_tests.simulation.staging import ABOVE, DOME, METRES, frame_in, prim, write_stage
 
 RED, GREEN, BLUE, WHITE, BLACK = [255, 0, 0], [0, 255, 0], [0, 0, 255], [255] * 3, [0] * 3
@@ -92,7 +93,7 @@ def test_concave_polygons_holes_and_winding(draw):
     int[] faceVertexCounts = [6]; int[] faceVertexIndices = [0, 1, 2, 3, 4, 5]"""
     single = SQUARE + "\nbool singleSided = 1"
     small = (0.2, 0.2, 1)
-    frame = draw(
+    prims = (
         ABOVE,
         prim('Mesh "ell"', ell),
         prim('Mesh "hole"', SQUARE, "int[] holeIndices = [0]", at=(0, 0, 1)),
@@ -100,6 +101,10 @@ def test_concave_polygons_holes_and_winding(draw):
         prim('Mesh "mirrored"', single, at=(-0.5, -0.5, 0), scale=(-0.2, 0.2, 1)),
         prim('Mesh "back"', SQUARE, 'uniform token orientation = "leftHanded"', at=(0.5, -0.5, 0), scale=small),
     )
+    # "Back Face Culling" in Omniverse's manual, under "RTX - Common": it is off unless a stage turns it on.
+    assert "away" in draw(*prims).classes
+    culling = 'customLayerData = {dictionary renderSettings = {bool "rtx:hydra:faceCulling:enabled" = 1}}'
+    frame = draw(*prims, header=f"{METRES}\n{culling}")
     assert (frame.classes == "ell").sum() == 0.75 * 32**2
     assert set(frame.classes.ravel()) == {"BACKGROUND", "ell", "mirrored", "back"}
 
@@ -196,11 +201,64 @@ def test_omnipbr_and_omniglass(draw):
     assert frame.at(0.5, 0).classes == "pane" and red > 0.8 and green < 0.8 * red
 
 
+def test_omnipbr_turns_and_projects_a_texture_as_the_mdl_sdk_does(draw):
+    """`rotation_translation_scale` and `compute_cubic_transform` in NVIDIA/MDL-SDK, src/shaders/mdl/base/base.mdl."""
+    four = "asset inputs:diffuse_texture = @four.png@"
+    floor = prim('Mesh "floor"', SQUARE, ST, bound("paint"))
+    turned = mdl("paint", "OmniPBR", four, "float inputs:texture_rotate = 90; float2 inputs:texture_scale = (0.5, 1)")
+    assert colours(draw(ABOVE, DOME, floor, turned)) == [GREEN, GREEN, RED, RED]
+
+    box = "bool inputs:project_uvw = 1; bool inputs:world_or_object = 1; float2 inputs:texture_scale = (0.5, 0.5)"
+    paint = mdl("paint", "OmniPBR", four, box, "float2 inputs:texture_translate = (0.5, 0.5)")
+    eye = 'token projection = "orthographic"; float horizontalAperture = 20'
+    for up, at, turn in [
+        ("Y", (0, 5, 0), (90, 0, 180)),
+        ("Z", (-5, 0, 0), (90, 0, -90)),
+        ("Y", (0, 0, -5), (0, 180, 0)),
+    ]:
+        side = prim('Camera "eye"', eye, at=at, turn=turn), DOME, prim('Cube "box"', bound("paint")), paint
+        assert colours(draw(*side, header=f'metersPerUnit = 1\nupAxis = "{up}"')) == [RED, GREEN, BLUE, WHITE]
+
+
+def test_a_material_file_that_gives_omnipbr_its_values_is_read_and_its_textures_count(draw, tmp_path):
+    """Laid out as assets/materials/Base/Wood/Oak.mdl in NVlabs/RoboLab is."""
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library/Tiles.mdl").write_text("""mdl 1.4;
+        import ::OmniPBR::OmniPBR;
+        export material Tiles(*) [[ ::anno::key_words(string[]("floor", "http://tiles")) ]]
+         = ::OmniPBR::OmniPBR(
+            diffuse_texture: texture_2d("../four.png" /* tag 1, version 2 */, ::tex::gamma_srgb),
+            albedo_add: 2 * offset(), // diffuse_tint: color(0.f),
+            normalmap_texture: texture_2d(), opacity_mode: ::base::mono_average, enable_emission: false,
+            reflectionroughness_texture: texture_2d("./rough (1).png"), reflection_roughness_texture_influence: 1.f,
+            diffuse_tint: color(1.f, 1.f, 0.f), texture_translate: float2(0.5f, 0));""")
+    floor = prim('Mesh "floor"', SQUARE, ST, bound("paint"))
+    assert colours(draw(ABOVE, DOME, floor, mdl("paint", "./library/Tiles"))) == [GREEN, RED, [255, 255, 0], BLACK]
+    assert draw.not_drawn == [
+        "the formula for `albedo_add` (/paint)",
+        f"missing textures ({tmp_path}/library/rough (1).png)",
+    ]
+    assert set(dependency_hashes(str(tmp_path / "stage.usda"))) == {"library/Tiles.mdl", "four.png"}
+    untinted = mdl("paint", "./library/Tiles", "color3f inputs:diffuse_tint = (1, 1, 1)")
+    assert colours(draw(ABOVE, DOME, floor, untinted)) == [GREEN, RED, WHITE, BLUE]
+
+
+def test_omnipbrs_relatives_have_their_own_defaults(draw, tmp_path):
+    """As OmniPBR_Opacity.mdl and SimPBR.mdl in NVlabs/RoboLab have them. A raw texel of 128 is half of white."""
+    gone = mdl("gone", "OmniPBR_Opacity", "float inputs:opacity_constant = 0")
+    raw = 'asset inputs:diffuse_texture = @four.png@ (colorSpace = "raw")', "float inputs:specular_level = 0"
+    sheets = prim('Mesh "floor"', SQUARE, ST, bound("paint")), prim('Mesh "lid"', SQUARE, bound("gone"), at=(0, 0, 1))
+    Image.new("RGB", (2, 2), (128, 128, 128)).save(tmp_path / "four.png")
+    frame = draw(ABOVE, DOME, *sheets, gone, mdl("paint", "SimPBR", *raw))
+    assert frame.at(0, 0).classes == "floor" and frame.at(0, 0).colour == pytest.approx([186] * 3, abs=2)
+
+
 @pytest.mark.parametrize(
     ("kind", "inputs", "nits"),
     [
         ("DomeLight", "float inputs:intensity = 0.1; float inputs:exposure = 2", 0.4),
         ("DistantLight", "float intensity = 1", 1 / np.pi),
+        ("DistantLight", "float intensity = 50; float angle = 10; int omni:rtx:usdluxVersion = 2505", 50 * 0.0872**2),
         ("SphereLight", "float inputs:intensity = 20; float inputs:radius = 0.2", 20 * 0.1**2),
         ("SphereLight", "float inputs:intensity = 20; bool inputs:normalize = 1", 20 / (4 * np.pi * 2**2)),
         ("DiskLight", "float inputs:intensity = 2; float inputs:radius = 1", 2 / (1 + 2**2)),
@@ -213,12 +271,23 @@ def test_a_white_floor_has_the_luminance_that_optics_gives(draw, kind, inputs, n
     assert (frame.at(0, 0).colour / 255) ** 2.2 == pytest.approx([nits] * 3, rel=0.03)
 
 
-@pytest.mark.parametrize("turn", [None, (90, 0, 0)])
-def test_a_domes_picture_is_upright_whether_omniverse_or_usdlux_placed_it(draw, turn):
-    """By OpenEXR's layout, the left half lies to +x, and the middle to the dome's +z, which is the world's -y."""
-    eye = prim('Camera "eye"', "float focalLength = 10", turn=(90, 0, 180))
-    dome = prim('DomeLight "sky"', "asset inputs:texture:file = @four.png@", turn=turn)
+@pytest.mark.parametrize(
+    ("kind", "turn", "heading"), [("DomeLight", None, 90), ("DomeLight", (90, 0, 0), 180), ("DomeLight_1", None, 180)]
+)
+def test_a_domes_picture_is_upright_whether_omniverse_or_usdlux_placed_it(draw, kind, turn, heading):
+    """By OpenEXR's layout, the left half lies to +x, and the middle to the dome's +z, which is the world's -y.
+
+    Omniverse has the middle at -x, as julien-blanchon/raywarp measured (raywarp/formats/usd/stage/lux.py).
+    """
+    eye = prim('Camera "eye"', "float focalLength = 10", turn=(90, 0, heading))
+    dome = prim(f'{kind} "sky"', "asset inputs:texture:file = @four.png@", turn=turn)
     assert colours(draw(eye, dome)) == [RED, GREEN, BLUE, WHITE]
+
+
+def test_the_gloss_of_a_pure_colour_is_denoised(draw):
+    red = preview("red", "color3f inputs:diffuseColor = (1, 0, 0)")
+    green = draw(ABOVE, DOME, prim('Mesh "floor"', SQUARE, bound("red")), red, denoise=True, bounces=1).colour[..., 1]
+    assert green.mean() == pytest.approx(255 * 0.04 ** (1 / 2.2), abs=10) and green.std() < 8
 
 
 def test_the_exposure_suits_any_tools_intensities_and_a_stage_with_no_light(draw):

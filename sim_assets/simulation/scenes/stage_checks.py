@@ -11,11 +11,14 @@ from pxr import Pcp, Sdf, Tf, Usd, UsdGeom, UsdPhysics
 from sim_assets.common.errors import SimAssetsError, SimulationFailed
 from sim_assets.common.lfs import pointer_message
 from sim_assets.simulation.options import Stage
+from sim_assets.simulation.worker.usd_marks import ENVIRONMENT
 from sim_assets.simulation.worker.usd_warnings import without_warnings
 
 _ASSET = re.compile("@([^@]+)@")
 _REMOTE = re.compile(r"^(\w{2,}):/+")
 """USD drops one of the two slashes."""
+_ROBOT_SIZES_M = (0.03, 20)
+"""A robot that is a hundred times too small or too large is outside these."""
 
 
 def open_stage(path: Path) -> Any:
@@ -81,7 +84,37 @@ def check_for_tracing(path: Path, described: Stage, where: str) -> list[list[str
                 'Isaac Lab has `metersPerUnit = 1` and `upAxis = "Z"`.'
             )
     _check_names(stage, path, described, where)
+    _check_one_environment(described, where)
+    _check_size(stage, path, described)
     return unresolved
+
+
+def _check_one_environment(described: Stage, where: str) -> None:
+    """Recorded positions count from one origin."""
+    named = [*described.articulations.values(), *described.objects.values()]
+    if not named:
+        return
+    found = sorted({match[0] for match in map(ENVIRONMENT.match, [*named, *described.cameras.values()]) if match})
+    if len(found) > 1:
+        raise SimAssetsError(f"{where}: names prims in both {found[0]} and {found[1]}. Take all from one environment.")
+
+
+def _check_size(stage: Any, path: Path, described: Stage) -> None:
+    """USD does not convert a layer in another unit, and a new stage is often in centimetres."""
+    bounds = UsdGeom.BBoxCache(stage.GetStartTimeCode(), [UsdGeom.Tokens.default_, UsdGeom.Tokens.render])
+    unit_m = UsdGeom.GetStageMetersPerUnit(stage)
+    sizes = {}
+    for named in described.articulations.values():
+        box = bounds.ComputeWorldBound(stage.GetPrimAtPath(named)).ComputeAlignedRange()
+        if not box.IsEmpty():
+            sizes[named] = box.GetSize().GetLength() * unit_m
+    least, most = _ROBOT_SIZES_M
+    if sizes and not any(least <= size <= most for size in sizes.values()):
+        named, size = next(iter(sizes.items()))
+        raise SimAssetsError(
+            f"{path}: with its `metersPerUnit` of {unit_m:g}, {named} is {size:.3g} m across, where a robot has "
+            f"{least:g} to {most:g} m. Correct that unit, or scale what the stage refers to in another."
+        )
 
 
 def _in_words(error: Any) -> str:
@@ -104,6 +137,11 @@ def _check_names(stage: Any, path: Path, described: Stage, where: str) -> None:
     check_prims("cameras", described.cameras, "camera", lambda prim: prim.IsA(UsdGeom.Camera))
     check_prims("articulations", described.articulations, "articulation", _is_articulation)
     check_prims("objects", described.objects, "rigid body", lambda prim: prim.HasAPI(UsdPhysics.RigidBodyAPI))
+    names: dict[str, str] = {}
+    for name, named in [*described.articulations.items(), *described.objects.items()]:
+        if named in names:
+            raise SimAssetsError(f"{where}: `{names[named]}` and `{name}` are both {named}. Give each its own prim.")
+        names[named] = name
     if "robot" not in described.articulations:
         return
     robot = stage.GetPrimAtPath(described.articulations["robot"])

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from sim_assets.common.fingerprint import file_sha256, stamp
+from sim_assets.simulation.worker.mdl_presets import textures_in
 
 _listed: dict[str, tuple[list[str], str | None]] = {}
 """By a root file: its files, and their stamp when they were listed."""
@@ -51,5 +52,6 @@ def _dependencies(usd: str) -> set[str]:
     except Tf.ErrorException:  # a damaged layer, which rendering names
         return set()
     found = {Ar.SplitPackageRelativePathOuter(path)[0] for path in (*(layer.realPath for layer in layers), *assets)}
+    found |= {texture for path in found if path.endswith(".mdl") for texture in textures_in(path)}
     folders = {os.path.dirname(layer.realPath) for layer in layers}
     return found | {os.path.join(folder, path) for path in missing for folder in folders}

@@ -4,6 +4,8 @@ UsdLux has no lights like OpenGL's. `to-usd` writes the nearest ones, for every 
 missing, which only the path tracer reads.
 """
 
+import re
+
 WHITE_NITS = 1000.0
 """The luminance that stands for a light level of 1."""
 OPENGL_LIGHTS = "simAssetsOpenGlLights"
@@ -14,6 +16,9 @@ HEADLIGHT = "simAssets:headlight"
 """Of a dome: the level of a light from each camera. Half of it is in the dome's intensity."""
 RESOLUTION = "simAssets:resolution"
 """Of a camera: the height and width of the picture that both its apertures span."""
+
+ENVIRONMENT = re.compile(r".*/envs/env_\d+(?=/)")
+"""The start of the path of a prim in one of Isaac Lab's environments."""
 
 COORDINATE_VIEWS = ("texcoord0", "tangentu", "tangentv")
 NO_COORDINATES = "No mesh of the stage has texture coordinates."

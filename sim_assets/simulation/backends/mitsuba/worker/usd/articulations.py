@@ -15,6 +15,9 @@ from sim_assets.simulation.backends.mujoco.worker.looks.chance import rotation_o
 
 _TYPES = UsdPhysics.ObjectType
 _AXES = {UsdPhysics.Axis.X: 0, UsdPhysics.Axis.Y: 1, UsdPhysics.Axis.Z: 2}
+_SLACK_RAD = 0.5
+_LEAST_SLACK_M = 0.02
+"""Physics lets a joint pass its limits a little. One that slides may also pass them by half its travel."""
 
 
 class _Mimic(NamedTuple):
@@ -35,6 +38,13 @@ class _Joint:
     axis: np.ndarray | None
     """None for a fixed joint. It is reversed where the parent is `body1`, since a position is body1's from body0."""
     turns: bool
+    limits: tuple[float, float]
+    """In radians or metres."""
+
+    def can_be_at(self, position: float) -> bool:
+        lower, upper = self.limits
+        slack = _SLACK_RAD if self.turns else max(_LEAST_SLACK_M, (upper - lower) / 2)
+        return lower - slack <= position <= upper + slack
 
     def transform(self, position: float) -> np.ndarray:
         """From the child's frame to the parent's."""
@@ -74,6 +84,7 @@ class Articulation:
         self._joints = self._tree(physics)
         self.links = [self.root, *(joint.child for joint in self._joints)]
         moving = {joint.path: joint for joint in self._joints if joint.axis is not None}
+        self._moving = moving
         self._mimics = {path: mimic for path in moving if (mimic := self._mimic(path, moving))}
         self.order = list(moving)
         self._is_stated = order is not None
@@ -89,6 +100,8 @@ class Articulation:
     def frames(self, root: np.ndarray, positions: np.ndarray) -> dict[Any, np.ndarray]:
         """Of each link, by its path."""
         values = dict(zip(self._recorded(len(positions)), positions.tolist(), strict=True))
+        for path, position in values.items():
+            self._require_possible(self._moving[path], position)
         for _ in self._mimics:  # a leader may follow another
             for path, mimic in self._mimics.items():
                 if path not in values and mimic.leader in values:
@@ -97,6 +110,18 @@ class Articulation:
         for joint in self._joints:
             frames[joint.child] = frames[joint.parent] @ joint.transform(values.get(joint.path, 0))
         return frames
+
+    def _require_possible(self, joint: _Joint, position: float) -> None:
+        """Nothing else shows that the joints are in another order than they were recorded in."""
+        if joint.can_be_at(position):
+            return
+        lower, upper = joint.limits
+        raise SimAssetsError(
+            f"{self._where}: the recording puts `{joint.path.name}` of `{self._name}` at {position:.3g} "
+            f"{'rad' if joint.turns else 'm'}, far outside its limits in the stage, {lower:.3g} to {upper:.3g}. List "
+            f"the joints in `joint_order.{self._name}` as they were recorded; they were taken to be "
+            f"{', '.join(path.name for path in self.order)}. If that is right, correct the stage's limits or its unit."
+        )
 
     def _recorded(self, count: int) -> list[Any]:
         """PhysX records mimic joints like any other. Some converters leave them out."""
@@ -166,7 +191,11 @@ class Articulation:
         in_parent, in_child = frames[::sign]
         axis = None if described.type == _TYPES.FixedJoint else sign * np.eye(3)[_AXES[described.axis]]
         turns = described.type == _TYPES.RevoluteJoint
-        return _Joint(described.primPath, parent, child, in_parent, np.linalg.inv(in_child), axis, turns)
+        limits = -math.inf, math.inf
+        if axis is not None and described.limit.enabled and described.limit.lower <= described.limit.upper:
+            unit = math.radians(1) if turns else unit_m
+            limits = described.limit.lower * unit, described.limit.upper * unit
+        return _Joint(described.primPath, parent, child, in_parent, np.linalg.inv(in_child), axis, turns, limits)
 
     def _mimic(self, path: Any, moving: dict[Any, _Joint]) -> _Mimic | None:
         """PhysxMimicJointAPI has position + gearing × reference + offset = 0, in degrees and the stage's unit."""

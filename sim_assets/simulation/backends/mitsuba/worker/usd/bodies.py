@@ -1,17 +1,15 @@
 """The articulations and rigid objects that a recording moves."""
 
-import re
 from typing import Any
 
 import numpy as np
-from pxr import Gf, Sdf
+from pxr import Gf, Sdf, Usd, UsdPhysics
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.simulation.backends.mitsuba.worker.usd.articulations import Articulation, Physics
 from sim_assets.simulation.backends.mitsuba.worker.usd.reading import Reading, pose_matrix, rigid
 from sim_assets.simulation.worker.messages import Fields, StageMessage
-
-_ENVIRONMENT = re.compile(r".*/envs/env_\d+(?=/)")
+from sim_assets.simulation.worker.usd_marks import ENVIRONMENT
 
 
 class Bodies:
@@ -32,8 +30,12 @@ class Bodies:
         self._at_rest = {path: rigid(reading.matrix(stage.GetPrimAtPath(path))) for path in paths}
         self._numbers = {path: number for number, path in enumerate(self._at_rest)}
         self._from_rest = np.linalg.inv(np.array([*self._at_rest.values(), np.eye(4)]))
+        for path in scene["articulations"].values():
+            for prim in Usd.PrimRange(stage.GetPrimAtPath(path), Usd.TraverseInstanceProxies()):
+                if prim.HasAPI(UsdPhysics.RigidBodyAPI) and self.carrier(prim) < 0:
+                    reading.omissions.add("the motion of bodies that are no link of their articulation", prim.GetPath())
 
-        environment = next(filter(None, (_ENVIRONMENT.match(str(path)) for path in paths)), None)
+        environment = next(filter(None, (ENVIRONMENT.match(str(path)) for path in paths)), None)
         self.origin = reading.matrix(stage.GetPrimAtPath(environment[0]))[:3, 3] if environment else np.zeros(3)
         """Isaac Lab records positions from here: the origin of the environment that the bodies are in."""
 

@@ -23,6 +23,8 @@ _UNLIT_LEVEL = 0.4 * WHITE_NITS
 _USUAL_NITS = 2000
 """About what Isaac Lab's tasks are lit with."""
 _ADAPTED_LEVELS = (0.5, 1.1)
+_OMNIVERSE_DOME = np.array([[0.0, 0, -1], [-1, 0, 0], [0, 1, 0]])
+"""From OpenEXR's axes to those of Omniverse's older dome, which has the pole on z and the picture's middle at -x."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Lights:
                 if (row := self._row(prim, colour)) is not None:
                     rows[prim] = row
                 continue
-            mean, faces = self._surroundings(self._input(prim, "texture:file"), rigid(reading.matrix(prim)).tobytes())
+            mean, faces = self._surroundings(self._input(prim, "texture:file"), self._dome_axes(prim).tobytes())
             own_headlight = WHITE_NITS * np.array(reading.value(prim, HEADLIGHT, (0, 0, 0)))
             headlight += own_headlight
             ambient += np.maximum(colour * mean * self._input(prim, "diffuse", 1) - own_headlight / 2, 0)
@@ -92,6 +94,17 @@ class Lights:
             ambient = headlight = np.full(3, _UNLIT_LEVEL)
         sky = sum(skies[1:], skies[0]) if skies else None
         return Lighting(np.array(list(rows.values()), LIGHT), list(rows), ambient, headlight, sky)
+
+    def _follows_schema(self, prim: Any) -> bool:
+        """Omniverse has conventions of its own for any other light, as "Lights" in its manual says."""
+        return self._reading.value(prim, "omni:rtx:usdluxVersion", 0) >= 2505 or prim.GetTypeName() == "DomeLight_1"
+
+    def _dome_axes(self, prim: Any) -> np.ndarray:
+        """UsdLux has the pole on y, and Omniverse on z. The one that points more nearly up is meant."""
+        rotation = rigid(self._reading.matrix(prim))[:3, :3]
+        if abs(rotation[2, 2]) <= abs(rotation[2, 1]):
+            return rotation
+        return rotation @ (Y_UP_TO_Z_UP if self._follows_schema(prim) else _OMNIVERSE_DOME)
 
     def _input(self, prim: Any, name: str, otherwise: Any = None) -> Any:
         """Before USD 21.02 these had no prefix, and many assets still have none."""
@@ -118,11 +131,12 @@ class Lights:
         row["cos_inner"], row["cos_outer"] = -2, -3
         colour = colour * self._input(prim, "diffuse", 1)
         if prim.IsA(UsdLux.DistantLight):
-            # Isaac Sim takes its intensity for lux, even where `normalize` is off.
-            row["colour"] = colour / math.pi
+            radius = math.radians(min(self._input(prim, "angle"), 180)) / 2
+            is_in_nits = self._follows_schema(prim) and radius > 0 and not self._input(prim, "normalize")
+            row["colour"] = colour * math.sin(radius) ** 2 if is_in_nits else colour / math.pi
             row["directional"] = 1
             row["attenuation"] = 1, 0, 0
-            row["radius"] = math.radians(min(self._input(prim, "angle"), 90)) / 2
+            row["radius"] = min(radius, math.pi / 4)
             if not self.are_opengl:
                 row["position"] = -_SUN_DISTANCE_M * row["direction"]
             return row
@@ -163,15 +177,12 @@ class Lights:
             return None
         return max(surface, 1e-20), max(seen, 1e-20)
 
-    def _surroundings_from(self, asset: Any, placed: bytes) -> tuple[np.ndarray, np.ndarray]:
+    def _surroundings_from(self, asset: Any, axes: bytes) -> tuple[np.ndarray, np.ndarray]:
         """A dome's mean colour and its faces, from a map of latitude and longitude as OpenEXR lays one."""
         picture = read_picture(asset, False, self._reading.omissions) if asset and asset.path else None
         if picture is None:
             return np.ones(3), np.ones((6, 1, 1, 3), np.float32)
-        rotation = np.frombuffer(placed).reshape(4, 4)[:3, :3]
-        # UsdLux has the pole on y, and Omniverse on z. The one that points more nearly up is meant.
-        if abs(rotation[2, 2]) > abs(rotation[2, 1]):
-            rotation = rotation @ Y_UP_TO_Z_UP
+        rotation = np.frombuffer(axes).reshape(3, 3)
         height, width = picture.shape[:2]
         x, y, z = np.moveaxis(face_directions(_SKY_SIDE) @ Y_UP_TO_Z_UP.T @ rotation, -1, 0)
         rows = (0.5 - np.arctan2(y, np.hypot(x, z)) / np.pi) * height

@@ -1,17 +1,19 @@
-"""UsdPreviewSurface, after its specification, and the main inputs of OmniPBR and OmniGlass."""
+"""UsdPreviewSurface, after its specification, and the main inputs of OmniPBR, SimPBR and OmniGlass."""
 
+import cmath
 import math
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pxr import UsdShade
+from pxr import Sdf, UsdShade
 
 from sim_assets.simulation.backends.mitsuba.worker.usd.pictures import read_picture, texture_of
 from sim_assets.simulation.backends.mitsuba.worker.usd.reading import Reading, source_of
 from sim_assets.simulation.worker.description import Texture
+from sim_assets.simulation.worker.mdl_presets import COMPUTED, Preset, TextureFile, presets_in
 
 _CHANNELS = {"r": 0, "g": 1, "b": 2, "a": 3}
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
@@ -20,6 +22,11 @@ _OMNI_WHITE = 1000 * math.pi
 _OMNI_REFLECTANCE = 0.08
 """At a `specular_level` of 1."""
 _TINTED_GLASS_OPACITY = 0.25
+_OTHER_DEFAULTS: dict[str, dict[str, Any]] = {
+    "OmniPBR_Opacity": {"enable_opacity": True},
+    "SimPBR": {"enable_ORM_texture": True},
+}
+"""Materials with OmniPBR's inputs, and where their defaults differ."""
 
 
 class Laying(NamedTuple):
@@ -70,6 +77,7 @@ class Materials:
         self._known: dict[Any, Material] = {}
         self._texture = cache(self._texture_from)
         self._levels = cache(self._levels_from)
+        self._presets_in = cache(presets_in)
         self._is_animated = False
 
     def bound_to(self, prim: Any) -> Material:
@@ -97,10 +105,12 @@ class Materials:
         shaders = [material.ComputeSurfaceSource(context)[0] for context in ("mdl", "", "mtlx")]
         kinds = [(_kind_of(shader), shader) for shader in shaders if shader]
         for kind, shader in kinds:
-            if kind.startswith("OmniPBR"):
-                return self._omni_pbr(shader)
-            if kind.startswith("OmniGlass"):
-                return self._omni_glass(shader)
+            module = getattr(shader.GetSourceAsset("mdl"), "resolvedPath", "")
+            base, values = self._presets_in(module).get(kind, Preset(kind, {}))
+            if base.startswith("OmniPBR") or base in _OTHER_DEFAULTS:
+                return self._omni_pbr(shader, _OTHER_DEFAULTS.get(base, {}) | values)
+            if base.startswith("OmniGlass"):
+                return self._omni_glass(shader, values)
             if kind == "UsdPreviewSurface":
                 return self._preview_surface(shader)
         what = f"materials of the shader `{kinds[0][0]}`" if kinds else "materials with no surface shader"
@@ -144,6 +154,8 @@ class Materials:
             self._leave_out(f"colours from the node `{kind}`", shader)
             return replace(material, colour=UNBOUND.colour, colour_primvar=UNBOUND.colour_primvar)
 
+        if _source(shader, "diffuseColor").GetBaseName() in _CHANNELS:
+            self._leave_out("the choice of one channel for a colour", shader)
         scale = np.array(self._constant(node, "scale", [1] * 4))[:3]
         bias = np.array(self._constant(node, "bias", [0] * 4))[:3]
         is_raw = self._constant(node, "sourceColorSpace", "auto") == "raw"
@@ -169,17 +181,14 @@ class Materials:
             self._leave_out(f"texture coordinates from the node `{_kind_of(node)}`", texture)
         return laying._replace(primvar=self._constant(node, "varname", None) if node else None)
 
-    def _omni_pbr(self, shader: Any) -> Material:
-        def stated(name: str, otherwise: Any = None) -> Any:
-            return self._constant(shader, name, otherwise)
+    def _omni_pbr(self, shader: Any, preset: dict[str, Any]) -> Material:
+        stated = partial(self._mdl_input, shader, preset)
 
-        def blended(name: str, otherwise: float, orm_channel: int) -> float:
+        def blended(name: str, own_map: str, otherwise: float, orm_channel: int) -> float:
             constant = stated(f"{name}_constant", otherwise)
             influence = stated(f"{name}_texture_influence", 0)
             is_packed = stated("enable_ORM_texture")
-            levels = (
-                self._levels(stated("ORM_texture" if is_packed else f"{name}_texture"), True) if influence else None
-            )
+            levels = self._levels(stated("ORM_texture" if is_packed else own_map), True) if influence else None
             if levels is None:
                 return constant
             mean = levels.mean
@@ -187,7 +196,7 @@ class Materials:
             return constant + influence * ((mean[orm_channel] if is_packed else mean[:3].mean()) - constant)
 
         adjustments = stated("albedo_brightness", 1), stated("albedo_add", 0), stated("albedo_desaturation", 0)
-        texture = self._texture(stated("diffuse_texture"), False, *adjustments)
+        texture = self._texture(stated("diffuse_texture"), _is_raw(shader, preset, "diffuse_texture"), *adjustments)
         colour = np.array(stated("diffuse_tint", [1] * 3)) * (
             1 if texture else stated("diffuse_color_constant", [0.2] * 3)
         )
@@ -204,40 +213,62 @@ class Materials:
                 glows = glows and not name.startswith("emissive")
         if stated("enable_clearcoat"):
             self._leave_out("clear coats", shader)
+        for name in ("enable_transmission", "uv_space_index"):
+            if stated(name):
+                self._leave_out(f"the effect of `{name}`", shader)
 
-        opacity = stated("opacity_constant", 1) if stated("enable_opacity") else 1
+        opacity = stated("opacity_constant", stated("alpha_constant", 1)) if stated("enable_opacity") else 1
         if threshold := stated("opacity_threshold"):
             opacity = float(opacity >= threshold)
         projection: Literal["object", "world"] = "world" if stated("world_or_object") else "object"
+        # `rotation_translation_scale` in the MDL SDK's base.mdl turns last, clockwise, and about the picture's middle.
+        rotation_deg = -stated("texture_rotate", 0)
+        middle = 0.5 + 0.5j
+        moved = complex(*stated("texture_translate", (0, 0))) - middle
+        translation = middle + moved * cmath.rect(1, math.radians(rotation_deg))
         return Material(
             colour=colour,
             texture=texture,
             laying=Laying(
                 scale=tuple(stated("texture_scale", (1, 1))),
-                rotation_deg=stated("texture_rotate", 0),
-                translation=tuple(stated("texture_translate", (0, 0))),
+                rotation_deg=rotation_deg,
+                translation=(translation.real, translation.imag),
                 projection=projection if stated("project_uvw") else None,
             ),
             glow=glow * bool(glows),
             opacity=opacity,
             reflectance=_OMNI_REFLECTANCE * stated("specular_level", 0.5),
-            roughness=blended("reflection_roughness", 0.5, 1),
-            metallic=blended("metallic", 0, 2),
+            roughness=blended("reflection_roughness", "reflectionroughness_texture", 0.5, 1),
+            metallic=blended("metallic", "metallic_texture", 0, 2),
         )
 
-    def _omni_glass(self, shader: Any) -> Material:
-        colour = np.array(self._constant(shader, "glass_color", [1] * 3))
-        ior = self._constant(shader, "glass_ior", 1.491)
+    def _omni_glass(self, shader: Any, preset: dict[str, Any]) -> Material:
+        stated = partial(self._mdl_input, shader, preset)
+        colour = np.array(stated("glass_color", [1] * 3))
+        ior = stated("glass_ior", 1.491)
         for name in ("glass_color_texture", "roughness_texture", "normal_map_texture"):
-            if _is_named(self._constant(shader, name, None)):
+            if _is_named(stated(name)):
                 self._leave_out(f"`{name}` maps", shader)
         return Material(
             colour=colour,
             opacity=_TINTED_GLASS_OPACITY * float(np.clip(1 - colour.min(), 0.01, 1)),
             reflectance=((1 - ior) / (1 + ior)) ** 2,
-            roughness=self._constant(shader, "frosting_roughness", 0),
-            refraction=1 if self._constant(shader, "thin_walled", False) else max(1, ior),
+            roughness=stated("frosting_roughness", 0),
+            refraction=1 if stated("thin_walled", False) else max(1, ior),
         )
+
+    def _mdl_input(self, shader: Any, preset: dict[str, Any], name: str, otherwise: Any = None) -> Any:
+        """The stage's value goes before that of the material's own file."""
+        if node := self._node(shader, name):
+            self._leave_out(f"`{name}` from the node `{_kind_of(node)}`", shader)
+        value = preset.get(name, otherwise)
+        if value is COMPUTED:
+            value = otherwise
+            if not _source(shader, name):
+                self._leave_out(f"the formula for `{name}`", shader)
+        if isinstance(value, TextureFile):
+            value = Sdf.AssetPath(value.path, value.path)
+        return self._constant(shader, name, value)
 
     def _constant(self, shader: Any, name: str, otherwise: Any) -> Any:
         """An input's value, which may come through node graphs and the material's own inputs."""
@@ -294,6 +325,13 @@ class Materials:
 def _source(shader: Any, name: str) -> Any:
     shader_input = shader.GetInput(name)
     return next(iter(shader_input.GetValueProducingAttributes()), None) if shader_input else None
+
+
+def _is_raw(shader: Any, preset: dict[str, Any], name: str) -> bool:
+    """Whether an MDL texture is marked as not being sRGB."""
+    if source := _source(shader, name):
+        return source.GetColorSpace() == "raw"
+    return getattr(preset.get(name), "is_raw", False)
 
 
 def _is_named(asset: Any) -> bool:

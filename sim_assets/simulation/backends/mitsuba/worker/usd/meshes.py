@@ -174,6 +174,13 @@ def laid(st: np.ndarray, laying: Laying) -> np.ndarray:
 
 
 def projected(positions: np.ndarray) -> np.ndarray:
-    """Coordinates for each triangle's corners, from the side of a box that it faces."""
-    others = np.array([[1, 2], [0, 2], [0, 1]])[np.abs(area_vectors(positions)).argmax(axis=1)]
-    return np.take_along_axis(positions, others[:, None], axis=2)
+    """Coordinates for each triangle's corners, from the side of a box that it faces.
+
+    As with `compute_cubic_transform` in the MDL SDK's base.mdl, no side is mirrored when it is seen from outside.
+    """
+    normals = area_vectors(positions)
+    normals[(normals * positions[:, 0]).sum(axis=1) < 0] *= -1
+    axes = np.abs(normals).argmax(axis=1)
+    st = np.take_along_axis(positions, np.array([[1, 2], [0, 2], [0, 1]])[axes][:, None], axis=2)
+    st[..., 0] *= np.sign(np.take_along_axis(normals * [1, -1, 1], axes[:, None], axis=1))
+    return st

@@ -14,12 +14,15 @@ from sim_assets.simulation.backends.mitsuba.worker.usd.meshes import Triangles
 from sim_assets.simulation.backends.mitsuba.worker.usd.pictures import texture_of
 from sim_assets.simulation.backends.mitsuba.worker.usd.reading import Reading, source_of
 from sim_assets.simulation.worker.description import Shape, Texture, shape_of
+from sim_assets.simulation.worker.usd_marks import OPENGL_LIGHTS
 
 MOST_TRIANGLES = 30_000_000
 """The tracer keeps every instance's own, at about 300 bytes each."""
 _MOST_INSTANCES = 1_000_000
 _CHILDREN = Usd.TraverseInstanceProxies(Usd.PrimIsActive & Usd.PrimIsLoaded & Usd.PrimHasDefiningSpecifier)
 _PALETTE_WIDTH = 1024
+_CULLING = "rtx:hydra:faceCulling:enabled"
+"""Omniverse heeds `singleSided` only with this setting, which is off by default. `to-usd`'s stages always mean it."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Piece:
     has_coordinates: bool
     is_two_sided: bool
     casts_shadow: bool
+    instancer: Any = None
+    """The outermost one that placed it. Its prim may be elsewhere in the stage."""
 
 
 class Walk:
@@ -43,6 +48,8 @@ class Walk:
         self._lasting: dict[Any, Any] = {}
         self._passing: dict[Any, Any] = {}
         self._lights: list[Any] = []
+        marks = reading.stage.GetRootLayer().customLayerData
+        self._culls = bool(marks.get("renderSettings", {}).get(_CULLING) or marks.get(OPENGL_LIGHTS))
 
     def everything(self) -> tuple[list[Piece], list[Any]]:
         """The pieces and the prims of the lights, at the reading's moment."""
@@ -87,6 +94,9 @@ class Walk:
             return
         if not len(chosen):
             return
+        for primvar in UsdGeom.PrimvarsAPI(prim).GetPrimvarsWithAuthoredValues():
+            if primvar.GetInterpolation() != UsdGeom.Tokens.constant:
+                reading.omissions.add("primvars with a value for each instance", primvar.GetAttr().GetPath())
         is_shown = np.array(instancer.ComputeMaskAtTime(reading.time) or True, bool)
         placed = reading.matrix(prim) @ np.array(transforms).transpose(0, 2, 1)
         lights = len(self._lights)
@@ -97,7 +107,7 @@ class Walk:
             self._require_few(len(pieces) * len(matrices), _MOST_INSTANCES, "instances")
             for piece in pieces:
                 for matrix in matrices @ from_world @ piece.matrix:
-                    yield replace(piece, matrix=matrix)
+                    yield replace(piece, matrix=matrix, instancer=prim)
         for light in self._lights[lights:]:
             reading.omissions.add("lights in point instancers", light.GetPath())
         del self._lights[lights:]
@@ -132,7 +142,7 @@ class Walk:
             if palette:
                 material = replace(material, colour=np.ones(3), texture=palette)
             # Omniverse's own attributes. Its renderer shows both sides of a mesh, whatever `doubleSided` says.
-            is_two_sided = not reading.value(prim, "singleSided", False)
+            is_two_sided = not (self._culls and reading.value(prim, "singleSided", False))
             casts_shadow = not self._constant(prim, "doNotCastShadows")
             yield Piece(prim, shape, matrix, material, has_coordinates, is_two_sided, casts_shadow)
 
@@ -186,7 +196,7 @@ class Walk:
 
         laying = material.laying
         if material.texture and laying.projection:
-            frame = matrix / reading.unit_m if laying.projection == "world" else np.eye(4)
+            frame = reading.in_stage(matrix) if laying.projection == "world" else np.eye(4)
             st = meshes.projected(positions @ frame[:3, :3].T + frame[:3, 3])
             return shape_of(positions, normals, meshes.laid(st, laying)), True, None
         sets = meshes.coordinate_sets(prim)

@@ -46,6 +46,10 @@ class Reading:
         """From the prim's own frame to the world."""
         return self._to_world @ np.array(self._transforms.GetLocalToWorldTransform(prim)).T
 
+    def in_stage(self, matrix: np.ndarray) -> np.ndarray:
+        """A matrix to the world, as one to the stage's own axes and unit."""
+        return np.linalg.inv(self._to_world) @ matrix
+
     def value(self, prim: Any, name: str, otherwise: Any = None) -> Any:
         attribute = prim.GetAttribute(name)
         value = attribute.Get(self.time) if attribute else None

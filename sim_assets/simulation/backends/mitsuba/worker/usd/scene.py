@@ -1,5 +1,6 @@
 """Describing a stage in a recorded state, or at one of its own time codes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,11 @@ class StageScene:
     @without_warnings()
     def _read(self) -> None:
         pieces, light_prims = self._walk.everything()
-        pieces = [piece for piece in pieces if piece.material.opacity > 0 or piece.material.refraction > 1]
+        pieces = [
+            self._with_its_carrier(piece)
+            for piece in pieces
+            if piece.material.opacity > 0 or piece.material.refraction > 1
+        ]
         self._carriers = np.array([self.bodies.carrier(piece.prim) for piece in pieces], int)
         self._matrices = np.array([piece.matrix for piece in pieces]).reshape(-1, 4, 4)
         centre = np.median(self.bodies.places() or [piece.matrix[:3, 3] for piece in pieces] or [np.zeros(3)], axis=0)
@@ -116,6 +121,12 @@ class StageScene:
         rows, carriers = zip(*map(self._camera, self._profile["camera_keys"]), strict=True)
         self._cameras = np.stack(rows)
         self._camera_carriers = np.array(carriers)
+
+    def _with_its_carrier(self, piece: Piece) -> Piece:
+        """An instance moves with its instancer, wherever its prototype is kept."""
+        if piece.instancer and self.bodies.carrier(piece.instancer) != self.bodies.carrier(piece.prim):
+            return replace(piece, prim=piece.instancer)
+        return piece
 
     def _painted(self, pieces: list[Piece]) -> np.ndarray:
         numbers = {texture: number for number, texture in enumerate(self._textures)}
