@@ -55,7 +55,7 @@ def evaluate(
         profile: A render profile's name, or its YAML file. By default the dataset's, or else the back end's own.
         backend: The renderer. By default the profile's.
         cameras: Without a dataset, the cameras to give. By default as for `collect`.
-        resolution: Without a dataset, their height and width.
+        resolution: Their height and width, unless sim_assets rendered the pictures of the dataset.
         vary: What each rollout gets its own look of, among `lights`, `materials` and `cameras`.
         ranges: A YAML file with the ranges of those looks, as under a recipe's `variants`.
         keep_episodes: Whether each rollout is also stored as a source episode.

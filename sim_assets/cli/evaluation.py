@@ -33,7 +33,7 @@ def evaluate(
     backend: Annotated[str | None, typer.Option(help="mujoco or mitsuba. Default: the dataset's renderer.")] = None,
     cameras: Cameras = None,
     resolution: Annotated[
-        list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Without a dataset. Default: the profile's.")
+        list[int] | None, typer.Option(metavar="HEIGHT WIDTH", help="Default: the dataset's, else the profile's.")
     ] = None,
     vary: Annotated[
         list[str] | None, typer.Option(metavar="ASPECT...", help="A look per rollout: lights, materials, cameras.")

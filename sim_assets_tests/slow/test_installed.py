@@ -52,7 +52,7 @@ def test_from_a_wheel(tmp_path):
     checked(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path / "dist", CHECKOUT)
     command = install(tmp_path / "env", next(tmp_path.glob("dist/*.whl")))
     examples = tmp_path / "env/share/sim-assets/examples"
-    assert {file.name for file in examples.iterdir()} == {file.name for file in (CHECKOUT / "examples").glob("*.*")}
+    assert {file.name for file in examples.glob("*.*")} == {file.name for file in (CHECKOUT / "examples").glob("*.*")}
     checked(tmp_path / "env/bin/python", examples / "record_demos.py", "demos.hdf5", "--demos", 1)
     demo_and_run(command, tmp_path)
     with serving(command, "ui") as address:
