@@ -243,3 +243,31 @@ def test_a_recorder_that_is_no_longer_installed_withdraws_nothing(rolling, monke
     reasons = [fault["reason"] for fault in rolling.status()["failed_checks"]]
     assert any("is not configured" in reason for reason in reasons), reasons
     assert rolling.dataset("train") == version and lineage(version)
+
+
+@pytest.mark.parametrize("trouble", ["unreachable", "damaged"])
+def test_a_recipe_that_is_renamed_while_a_recording_cannot_be_read_keeps_its_renders(rolling, rendered, trouble):
+    def configure(name):
+        rolling.configure(recipes={name: {"families": "balls", "variants": {"count": 1}}})
+        rolling.update(["source_episodes", "variant_renders"])
+
+    shutil.rmtree(rolling.source / "balls/task_0000/attempt_000001_g0")
+    configure("train")
+    before = renders(rolling)
+    assert len(before) == len(rendered()) == 1
+    away = rolling.source.with_name("away")
+    shutil.copytree(rolling.source, away)
+    if trouble == "damaged":
+        (rolling.source / FIRST / "trajectory.hdf5").write_bytes(b"cut short")
+    else:
+        shutil.rmtree(rolling.source)
+    for _ in range(2):
+        configure("renamed")
+        assert renders(rolling) == before
+
+    shutil.copytree(away, rolling.source, dirs_exist_ok=True)
+    configure("renamed")
+    assert renders(rolling) == before and rendered() == []
+    rolling.configure(recipes={})
+    rolling.update(["source_episodes", "variant_renders"])
+    assert renders(rolling) == {}

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -97,7 +98,8 @@ class VariantRenders(EpisodeStage[Variant]):
         undecided = {*sources.pending, *(source.key for source in sources.rows if source.is_undecided)}
         for row in earlier.rows:
             episode, name, _ = row.key.split("/")
-            if (episode in undecided and name in names) or _has_lost_its_families(step.context, name):
+            # Any of the recipes may be this one under a new name.
+            if (episode in undecided and names) or _has_lost_its_families(step.context, name):
                 plan.append(Work(row))
         return plan
 
@@ -108,6 +110,7 @@ class VariantRenders(EpisodeStage[Variant]):
 
         prepared = _prepared(step.context, name)
         turns = step.context.once(_turns)
+        recorder = None if isinstance(prepared, str) else _recorder_mark(step, source)
         for variant in rendered_variants(step.settings.recipes[name], source):
             row = Row(key_of(source.key, name, variant), source.name, Variant())
             if isinstance(prepared, str):
@@ -115,7 +118,7 @@ class VariantRenders(EpisodeStage[Variant]):
                 yield Work(row, partial(_refuse, prepared))
                 continue
             row.details.of = wish_of(step, prepared.renders.shape, source, variant)
-            row.fingerprint = row.trigger = digest(row.details.of, prepared.mark, _recorder_mark(step, source))
+            row.fingerprint = row.trigger = digest(row.details.of, prepared.mark, recorder)
             before = earlier.index.get(row.key)
             making = Making(step, self.outputs(step.home), source, prepared.renders, variant, before, turns)
             yield Work(row, making, prepared.workers)
@@ -129,6 +132,10 @@ class VariantRenders(EpisodeStage[Variant]):
     def is_intact(self, step: Step, row: Row[Variant]) -> bool:
         """Files that are only kept are checked when they are wanted again."""
         return row.kept or super().is_intact(step, row)
+
+    def _strays(self, step: Step, earlier: Manifest[Variant], manifest: Manifest[Variant]) -> list[Path]:
+        """A row's folder is known only once its recording is read, so a row that waits may want any of them."""
+        return [] if manifest.pending else super()._strays(step, earlier, manifest)
 
     def was_made(self, row: Row[Variant]) -> bool:
         return row.is_undecided or (row.has_result and not row.details.was_there)
