@@ -29,6 +29,8 @@ STANDING = "about_all_partitions"
 _PARTITIONED = [stage for stage in STAGES.values() if stage.partitioning != Partitioning.NONE]
 _SHOWN = 50
 _MARK_LENGTH = 12
+_CUT_SHORT = "runs cut short"
+_RUNS = 10
 
 
 def standing_checks(wiring: Wiring, stages: Iterable[Stage[Any]]) -> dg.AssetSelection:
@@ -114,13 +116,11 @@ def build_show_failures(wiring: Wiring) -> dg.SensorDefinition:
 
 
 def _tick(wiring: Wiring, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """The cursor has two marks per asset: of what was looked at, and of what Dagster was told."""
+    """The cursor has two marks per asset, of what was looked at and of what Dagster was told, and some runs' ids."""
     standing = _Standing(wiring, context.resources)
     home = standing.home
     marks: dict[str, list[str]] = json.loads(context.cursor or "{}")
-    # A run from the UI includes the check, and leaves it with no result if it is cut short.
-    cut_short = dg.RunsFilter(statuses=[dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE])
-    last_cut_short = [run.storage_id for run in context.instance.get_run_records(cut_short, 1, "update_timestamp")]
+    _forget_unanswered(wiring.naming, context.instance, marks)
     evaluations = []
     for stage in _PARTITIONED:
         partitions = stage.stored_partitions(home)
@@ -129,7 +129,7 @@ def _tick(wiring: Wiring, context: dg.SensorEvaluationContext) -> dg.SensorResul
         # Dagster counts a result only if it is later than the materialization, and SQLite keeps whole seconds.
         if not latest or int(latest[0].timestamp) >= int(time.time()):
             continue
-        in_dagster = [latest[0].storage_id, last_cut_short]
+        in_dagster = latest[0].storage_id
         manifests = stamp(stage.manifest_path(home, partition) for partition in partitions)
         looked_at = digest(in_dagster, manifests, standing.links.site)[:_MARK_LENGTH]
         looked_at_before, told_before = marks.get(stage.name, ["", ""])
@@ -143,6 +143,21 @@ def _tick(wiring: Wiring, context: dg.SensorEvaluationContext) -> dg.SensorResul
     if evaluations:
         return dg.SensorResult(asset_events=evaluations, cursor=json.dumps(marks))
     return dg.SensorResult(skip_reason="The graph shows every failure that stands.", cursor=json.dumps(marks))
+
+
+def _forget_unanswered(naming: Naming, instance: dg.DagsterInstance, marks: dict[str, list[str]]) -> None:
+    """A run from the UI includes the check, and leaves it with no result if it is cut short. No other run counts: in
+    a team's Dagster, some fail all day."""
+    cut_short = dg.RunsFilter(statuses=[dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE])
+    runs = [record.dagster_run.run_id for record in instance.get_run_records(cut_short, _RUNS, "update_timestamp")]
+    stages = {naming.asset_key(stage): stage.name for stage in _PARTITIONED}
+    for run in set(runs).difference(marks.get(_CUT_SHORT, [])):
+        planned = instance.get_records_for_run(run, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED)
+        for record in planned.records:
+            check: Any = record.event_log_entry.get_dagster_event().event_specific_data
+            if check.check_name == STANDING and check.asset_key in stages:
+                marks.pop(stages[check.asset_key], None)
+    marks[_CUT_SHORT] = runs
 
 
 def _evaluation(asset: dg.AssetKey, result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:

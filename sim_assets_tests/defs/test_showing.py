@@ -62,6 +62,32 @@ def test_a_failure_stands_while_later_partitions_pass_and_until_it_is_mended(dae
     assert told()["accepted_exports"].passed and failing(daemon.instance, exports) == []
 
 
+def test_a_failed_run_has_the_check_reported_again_only_if_it_left_that_without_a_result(daemon, cli, told):
+    @dg.op
+    def fail():
+        raise dg.Failure
+
+    @dg.job
+    def of_another_team():
+        fail()
+
+    record_attempt("in", 1, cameras=["front"])
+    cli("backfill", "source_episodes", "accepted_exports")
+    assert len(told()) == 2
+    assert not of_another_team.execute_in_process(instance=daemon.instance, raise_on_error=False).success
+    assert told() == {}
+
+    daemon.configure(export={"cameras": ["mistyped"]})
+    from_the_ui = daemon.definitions.resolve_implicit_global_asset_job_def().execute_in_process(
+        instance=daemon.instance,
+        asset_selection=[dg.AssetKey("accepted_exports")],
+        partition_key="jars|task_0000",
+        raise_on_error=False,
+    )
+    assert not from_the_ui.success and list(told()) == ["accepted_exports"]
+    assert told() == {}
+
+
 def test_a_failed_run_is_cleared_although_its_cause_left_nothing_to_do(daemon, cli):
     def status():
         return daemon.instance.get_status_by_partition(dg.AssetKey("accepted_exports"), [task], TASKS)[task].value
