@@ -26,6 +26,7 @@ from sim_assets.episodes.acceptance import rejection
 from sim_assets.episodes.discovery import Found, require_episodes
 from sim_assets.episodes.formats import episode_fingerprint, read_episode, source_stamp
 from sim_assets.episodes.model import VIEWPORT, Episode, Location, ReadOptions
+from sim_assets.episodes.rule_keys import acceptance_warnings
 from sim_assets.episodes.unread import describe
 from sim_assets.exports.destinations import destinations, has_origin, is_export_of
 from sim_assets.exports.duplicates import Claim, Turns
@@ -168,7 +169,8 @@ def export(
     if not accepted_datagen:
         return [_with_note(_export_one(job, source, found.locations, output), found)]
     results = [_with_note(result, found) for result in _export_collection(job, found.locations, output, progress)]
-    results[0] = replace(results[0], warnings=(*results[0].warnings, *describe(found.unread)))
+    remarks = (*describe(found.unread), *acceptance_warnings(accept))
+    results[0] = replace(results[0], warnings=(*results[0].warnings, *remarks))
     for path, reason in found.unreadable.items():
         results.append(ExportResult(str(path), path.name, output, ExportOutcome.UNAVAILABLE.value, reason))
     return results

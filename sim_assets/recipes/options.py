@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sim_assets.common.sections import Count, JqExpression, LocalPath, Section, Text
 from sim_assets.datasets.options import Datasets, Validation
+from sim_assets.episodes.rule_keys import with_known_keys
 from sim_assets.exports.options import EvenSize
 from sim_assets.media.codecs import Codec
 from sim_assets.publishing.targets import BadTarget, parse_target
 from sim_assets.recipes.render_options import Render, Variants
-from sim_assets.recipes.where import with_known_keys
 
 FeatureGroup = Literal["depth", "segmentation", "calibration", "eef_pose", "object_poses", "rewards", "subtasks"]
 FEATURE_GROUPS: tuple[FeatureGroup, ...] = get_args(FeatureGroup)

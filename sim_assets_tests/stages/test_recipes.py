@@ -8,8 +8,8 @@ import pytest
 
 from sim_assets.api import SimAssetsError, trace
 from sim_assets.episodes.formats.source.manifest import MANIFEST
+from sim_assets.episodes.rule_keys import WHERE_KEYS
 from sim_assets.home.context import Context
-from sim_assets.recipes.where import WHERE_KEYS
 from sim_assets.stages.graph.assets import tasks
 from sim_assets_tests import readback
 from sim_assets_tests.factories import (

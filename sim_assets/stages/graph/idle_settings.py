@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from sim_assets.common.names import counted
 from sim_assets.episodes.edits import Edit
+from sim_assets.episodes.rule_keys import acceptance_warnings
 from sim_assets.home.decisions import Named, Rule, exclusions, held_out_tasks, splits
 from sim_assets.home.edits import load_edits
 from sim_assets.home.layout import Home
@@ -37,6 +38,8 @@ def idle_settings(home: Home, settings: Settings) -> list[str]:
     for name in (name for members in combined.values() for name in members if name not in families):
         remarks.append(_unmatched(name, "datasets.combined"))
     remarks += [_unmatched(name, "screen.cameras") for name in settings.screen.cameras if name not in cameras]
+    for accept in dict.fromkeys([settings.accept, *(source.accept for source in settings.sources)]):
+        remarks += acceptance_warnings(accept)
     warnings = [f"{home.settings_path}: {remark}" for remark in remarks]
     warnings += [f"{home.edits_path}: {remark}" for remark in _idle_edits(edits, episodes)]
 
