@@ -124,8 +124,8 @@ class DemoJudge:
         ]
         if any(cause["name"] == Finding.SURFACE_CHANGED for cause in report["causes"]):  # which only some cameras see
             report["causes"] = [cause for cause in report["causes"] if cause["name"] != Finding.ONE_CAMERA]
-        if report["verdict"] == Verdict.FAIL:
-            report["failures"] += _known_changes(facts)
+        if report["verdict"] == Verdict.FAIL and (known := _known_changes(facts)):
+            report["hint"] = known
         return report
 
     def _surfaces(self, pairs: Sequence[Pair]) -> Iterator[_Surface]:
@@ -190,7 +190,7 @@ def _blame(entry: FrameEntry, changed: Sequence[_Surface], limit: float) -> None
     entry["cause"] = Cause(name=Finding.SURFACE_CHANGED, evidence=evidence)
 
 
-def _known_changes(facts: DemoFacts) -> list[str]:
+def _known_changes(facts: DemoFacts) -> str | None:
     """Those of MuJoCo's releases that may lie between the two sides."""
 
     def release(versions: dict[str, str]) -> tuple[int, ...]:
@@ -202,8 +202,8 @@ def _known_changes(facts: DemoFacts) -> list[str]:
     if release(facts.recorded) < (4,) <= release(facts.today):
         changes.append("4 lays textures on planes differently")
     if not changes:
-        return []
-    return [
+        return None
+    return (
         f"MuJoCo {', and '.join(changes)}. To check the simulator that you evaluate in, give its interpreter as "
         "`simulators.mujoco.python` (--python)."
-    ]
+    )

@@ -214,7 +214,7 @@ class Report(TypedDict):
     noise: NotRequired[Noise]
     """Only if there were repeats."""
     hint: NotRequired[str]
-    """Only if the failures look like sampling noise that no repeat has shown."""
+    """Only if the failures look like sampling noise that no repeat has shown, or like a known change of MuJoCo's."""
     episode: NotRequired[EpisodeParts]
     versions: NotRequired[dict[str, dict[str, str]]]
     """Of a demo: the packages as `recorded` and `today`."""

@@ -26,7 +26,7 @@ from sim_assets.simulation.capture_files import CaptureWriter
 from sim_assets.simulation.profiles import Profile
 from sim_assets.simulation.recorded import states_of
 from sim_assets.simulation.render import FORMAT_VERSION, REPORT, RenderReport
-from sim_assets.simulation.scenes.mjcf import MjcfScene
+from sim_assets.simulation.scenes.mjcf import ALL_SITES, ROBOT_SITES, MjcfScene
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States, evenly_spaced
 from sim_assets.simulation.worker.messages import RGB, SEGMENTATION, Document, Frames, Opened
@@ -36,8 +36,6 @@ _MAX_STRAY = 0.01
 """Radians, summed over the arm's joints. It moves a wrist camera's picture of 128 pixels by about one."""
 _NEAR_ENOUGH = 0.1
 """A mean squared difference at which no other way of drawing the sites need be tried."""
-_MARKERS = ("robot", "gripper", "mount", "mobilebase", "fixed_mount")
-_HIDDEN_SITE_GROUP = "5"
 _ROBOSUITE_VERSION = re.compile(rb"""^__version__ = ["']([\w.+-]+)["']""", re.MULTILINE)
 
 
@@ -185,15 +183,11 @@ def _as_it_may_have_been_drawn(scene: MjcfScene, settings: Document) -> Iterator
     if settings.get("render_visual_mesh") is False:
         hidden.append(1)
     tried = []
-    for prefixes in (_MARKERS, ("",), ()):
-        root = ElementTree.fromstring(scene.text)
-        for site in root.iterfind("worldbody//site"):
-            if site.get("name", "").startswith(prefixes) and not re.search(r"\s(-\S+|0\.?0*)$", site.get("rgba", "")):
-                site.set("group", _HIDDEN_SITE_GROUP)
-        text = ElementTree.tostring(root, "unicode")
-        if text not in tried:
+    for sites in (ALL_SITES, ROBOT_SITES, ()):
+        variant = replace(scene, hidden_groups=tuple(hidden), hidden_sites=sites)
+        if (text := variant.drawn_text()) not in tried:
             tried.append(text)
-            yield replace(scene, text=text, hidden_groups=tuple(hidden))
+            yield variant
 
 
 def _quality_of(scene: MjcfScene) -> Document:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from sim_assets.common.errors import IncompleteEpisode, NoSimulator, SimAssetsError
+from sim_assets.common.errors import EpisodeProblem, IncompleteEpisode, NoSimulator, SimAssetsError
 from sim_assets.common.names import counted
 from sim_assets.episodes import hdf5
 from sim_assets.episodes.discovery import find_episodes
@@ -16,6 +16,7 @@ from sim_assets.episodes.model import Location
 from sim_assets.simulation.backends.base import Backend
 from sim_assets.simulation.backends.registry import all_backends, backend_named
 from sim_assets.simulation.scenes.base import Scene
+from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets.simulation.scenes.traced_stage import with_recorded_joints
 from sim_assets.simulation.simulators import Simulators
@@ -62,6 +63,15 @@ def states_of(
     if stage:
         stage = with_recorded_joints(stage, location)
     return next(backend for backend in all_backends() if simulator in backend.recorders).states_of(location, stage)
+
+
+def hides_markers(location: Location, simulators: Simulators) -> bool:
+    """Whether it is a demo whose model shows markers that its renders leave out."""
+    try:
+        scene = states_of(location, simulators).scene
+    except (EpisodeProblem, NoSimulator):
+        return False  # its render will say why
+    return isinstance(scene, MjcfScene) and bool(scene.hidden_sites)
 
 
 def source_episode_states(location: Location, backend: Backend, scene_of: Callable[[Recording], Scene]) -> States:

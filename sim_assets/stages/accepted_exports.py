@@ -223,7 +223,7 @@ def stock_of(step: Step, source: Row[Recorded], folders: list[Path], episode: Ep
 
     recorded = source.details
     reading = {key: value for key, value in recorded.options.items() if key not in _NOT_OF_PICTURES}
-    footage = digest(formats.VERSION, writer.VERSION, recorded.format, recorded.content, reading, recorded.rerender)
+    footage = digest(formats.VERSION, writer.VERSION, recorded.format, recorded.content, reading, recorded.rendering())
     unedited = writer.export_fingerprint(source.fingerprint, step.settings.export)
     return Stock(footage, folders).knowing(unedited, episode, step.settings.export)
 

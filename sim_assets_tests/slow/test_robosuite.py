@@ -164,6 +164,17 @@ def test_a_raw_demo_gets_robosuites_pictures_and_variants_whose_cube_stays_red(r
             assert frame[row, column, 0] > 1.3 * frame[row, column, 1:].max()
 
 
+def test_the_markers_that_a_model_shows_are_not_rendered(recorded, cli):
+    path = recorded[0] / "libero/lift_the_cube_demo.hdf5"
+    options = ("--resolution", 84, 84, "--observations", 4, "--kinds", "rgb")
+    assert cli("render", path, "out", *options, "--python", environment_python("robosuite")).code == 0
+    ours = np.asarray(Image.open("out/agentview/rgb/rgb_0004.png"), int)
+    with h5py.File(path) as file:
+        theirs = file["data/demo_0/obs/agentview_rgb"][3][::-1].astype(int)
+    greenest = [(picture[..., 1] - picture[..., 0]).max() for picture in (ours, theirs)]
+    assert greenest[0] < greenest[1] + 10  # the gripper's axis is a green rod
+
+
 def test_the_simulator_that_recorded_the_demos_still_matches_them(recorded, cli):
     """LIBERO's are upside down, a row ahead, of two sizes, and lack the markers that its model shows."""
     folder, _ = recorded

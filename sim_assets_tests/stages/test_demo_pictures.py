@@ -117,7 +117,7 @@ def test_the_graph_compares_the_first_demos_once_it_has_their_textures_and_sees_
     assert platform.update(assets) == {}
     write_tiles(platform.source / "assets/tiles.png", 140)
     changed = outcomes()[0]
-    assert changed["outcome"] == "flagged" and "darker" in changed["reason"]
+    assert changed["outcome"] == "flagged" and "darker" in changed["reason"] and "(--python)" in changed["reason"]
     status = platform.status()
     assert [(check["check"], check["severity"]) for check in status["failed_checks"]] == [("demos_match", "warning")]
     assert not status["unchecked"]
@@ -145,6 +145,34 @@ def test_a_demo_that_cannot_be_rendered_here_fails_nothing(pictures, platform, m
     (episode,) = platform.status()["episodes"]
     assert (episode["qa"]["outcome"], episode["qa"]["reason"]) == ("skipped", "OpenGL gave up.")
     assert not platform.failed_checks()
+
+
+def test_markers_that_robosuite_hides_at_a_reset_are_in_no_training_picture(pictures, platform, monkeypatch, cli):
+    """robosuite 1.5.2, `environments/base.py`: `reset` ends by switching off the sites of robots and objects."""
+    platform.source.mkdir()
+    write_tiles(tiles := platform.source / "tiles.png")
+    with h5py.File(platform.source / "push.hdf5", "w") as file:
+        add_demo(file, "demo_0", tiles, None)
+        add_demo(file, "demo_1", tiles, None, marker=1)
+        shown = file["data/demo_1"].attrs
+        shown["model_file"] = shown["model_file"].replace("</body>", '<site name="nut_handle" size=".3"/></body>')
+    rerender = {"cameras": ["agentview"], "resolution": [48, 64]}
+    platform.configure(sources=[{"path": str(platform.source), "rerender": rerender}])
+    assets = ["source_episodes", "state_renders", "accepted_exports"]
+
+    def have_markers():
+        frames = sorted(platform.home.root.glob("renders/*/*/*/agentview/rgb/rgb_0000.png"))
+        return [not np.array_equal(Image.open(frame), pictures[1]) for frame in frames]
+
+    with monkeypatch.context() as first_release:
+        first_release.setattr("sim_assets.simulation.scenes.mjcf.ALL_SITES", ())
+        platform.update(assets)
+    assert have_markers() == [False, True]
+    before = [path.read_bytes() for path in sorted(platform.videos())]
+    assert cli("backfill", "source_episodes", "--force", "--home", platform.home.root).code == 0
+    assert platform.update(assets) == {"state_renders": 1, "accepted_exports": 1}
+    assert have_markers() == [False, False] and before[0] != before[1]
+    assert [path.read_bytes() for path in sorted(platform.videos())] == [before[0]] * 2
 
 
 def test_a_file_with_no_pictures_is_refused(samples, cli):

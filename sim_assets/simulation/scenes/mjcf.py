@@ -22,6 +22,10 @@ _NAMED_BY_FILE = ("mesh", "texture", "hfield", "skin")
 _MAX_INCLUDE_DEPTH = 16
 _PUNCTUATION = str.maketrans("[](),", "     ")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+_NO_ALPHA = re.compile(r"\s(-\S+|0\.?0*)$")
+_UNDRAWN_SITE_GROUP = "5"
+ALL_SITES = ("",)
+ROBOT_SITES = ("robot", "gripper", "mount", "mobilebase", "fixed_mount")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class MjcfScene(StoredScene):
     """`path` and `sha256` (empty if unknown), by the name that `text` uses."""
     hidden_groups: tuple[int, ...] = ()
     """The geom groups that are not drawn."""
+    hidden_sites: tuple[str, ...] = ()
+    """How the names start of the sites that are not drawn."""
     look: LookRequest | None = None
     new_cameras: Sequence[NewCamera] = ()
     """The worker adds both as it loads the scene. They are no part of what a recording keeps."""
@@ -51,10 +57,20 @@ class MjcfScene(StoredScene):
         cameras = ElementTree.fromstring(self.text).iterfind("worldbody//camera")
         return [camera.attrib["name"] for camera in cameras if camera.get("name")]
 
+    def drawn_text(self) -> str:
+        """The text, with the hidden sites in a group that is not drawn."""
+        if not self.hidden_sites:
+            return self.text
+        root = ElementTree.fromstring(self.text)
+        for site in _shown_sites(root, self.hidden_sites):
+            site.set("group", _UNDRAWN_SITE_GROUP)
+        return ElementTree.tostring(root, "unicode")
+
     def located(self, asset_dirs: Sequence[Path] = ()) -> MjcfMessage:
         """Each asset is found, where it was or under `asset_dirs`, and checked."""
         files = {name: str(self._find(asset, asset_dirs)) for name, asset in self.assets.items()}
-        message = MjcfMessage(text=self.text, where=self.where, assets=files, hidden_groups=list(self.hidden_groups))
+        text = self.drawn_text()
+        message = MjcfMessage(text=text, where=self.where, assets=files, hidden_groups=list(self.hidden_groups))
         if self.look:
             message["look"] = self.look
         if self.new_cameras:
@@ -74,6 +90,13 @@ class MjcfScene(StoredScene):
             f"{self.where}: its asset {fault}. Restore it, or name a folder that holds the recorded one with "
             "--asset-dir (`asset_dirs` under `simulators`)."
         )
+
+
+def _shown_sites(root: Element, prefixes: tuple[str, ...]) -> Iterator[Element]:
+    """robosuite hides a site by negating its alpha."""
+    for site in root.iterfind("worldbody//site"):
+        if site.get("name", "").startswith(prefixes) and not _NO_ALPHA.search(site.get("rgba", "")):
+            yield site
 
 
 def _under(folders: Sequence[Path], recorded: str) -> Iterator[Path]:
@@ -142,7 +165,8 @@ def load_scene(path: Path) -> MjcfScene:
 def robosuite_scene(xml: bytes | str, where: str) -> MjcfScene:
     """The model in a demo, whose paths are those of the machine that recorded it.
 
-    Group 0 is for collisions, and is hidden unless the model has nothing else to show.
+    Group 0 is for collisions, and is hidden unless the model has nothing else to show. Every reset hides the
+    sites of robots and objects, so a model that shows a robot's was saved with all those markers switched on.
     """
     root = _parse(xml, where, InvalidEpisode)
     _unbracket_numbers(root)
@@ -150,7 +174,8 @@ def robosuite_scene(xml: bytes | str, where: str) -> MjcfScene:
         root, where, lambda _, folder, named: {"path": os.path.join(folder, named), "sha256": ""}
     )
     has_visuals = any(geom.get("group", "0") != "0" for geom in root.iter("geom"))
-    return replace(scene, hidden_groups=(0,) if has_visuals else ())
+    shows_markers = bool(list(_shown_sites(root, ROBOT_SITES)))
+    return replace(scene, hidden_groups=(0,) if has_visuals else (), hidden_sites=ALL_SITES if shows_markers else ())
 
 
 def _unbracket_numbers(root: Element) -> None:

@@ -67,6 +67,13 @@ class Recorded:
         """Changes whenever anything in the recording may have, also what `content` does not cover."""
         return self.stored or self.stamp
 
+    hides_markers: bool = False
+    """With `rerender`: whether its model shows markers that are not drawn. The first release drew them."""
+
+    def rendering(self) -> dict[str, Any] | None:
+        """What the fingerprints of its rendered pictures cover."""
+        return self.rerender | {"markers": "hidden"} if self.rerender and self.hides_markers else self.rerender
+
 
 def named(partition: Partition, row: Row[Recorded]) -> Named:
     details = row.details

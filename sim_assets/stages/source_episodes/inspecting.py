@@ -12,6 +12,7 @@ from sim_assets.episodes.edits import Edit
 from sim_assets.episodes.model import Episode, Location, ReadOptions
 from sim_assets.home.decisions import Decisions, Place, exclusions
 from sim_assets.home.rows import Cause, Outcome, Row
+from sim_assets.simulation.recorded import hides_markers
 from sim_assets.stages import collected_episodes
 from sim_assets.stages.base.recordings import Recorded, named, unchanged_location
 from sim_assets.stages.base.step import Step
@@ -121,7 +122,8 @@ class Inspection:
         )
         fingerprint = formats.episode_fingerprint(episode, content)
         if rerender:
-            fingerprint = digest(fingerprint, rerender)
+            details.hides_markers = hides_markers(location, self.step.context.simulators)
+            fingerprint = digest(fingerprint, details.rendering())
         return replace(row, fingerprint=fingerprint, warnings=list(episode.warnings), details=details)
 
     def _inherited(self, before: Recorded, episode_id: str) -> list[str]:
