@@ -54,8 +54,13 @@ def promote(
     current = promote_golden(source, repeats=repeat or (), name=name, home=home)
     if as_json:
         print_json(current)
-    else:
-        _announce(_existing(home), current)
+        return
+    context = _existing(home)
+    _announce(context, current)
+    versions = [version.describe() for version in context.goldens.versions(current["name"])]
+    with_repeats = [row["version"] for row in versions if row["repeats"] and row["drawn_by"] == current["drawn_by"]]
+    if with_repeats and not current["repeats"]:
+        say(f"It has no repeats, though {with_repeats[-1]} has, so noise will fail new runs. Add some with --repeat.")
 
 
 @golden.command("list")

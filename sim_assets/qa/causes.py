@@ -61,7 +61,7 @@ def _of_whole_picture(seen: Symptoms, learned: Learned) -> Cause | None:
     is_of_all_detail = seen.lasting < 0.35 and not 0.6 < seen.detail < 1.3  # which may all be in one part
     if is_in_one_place and not is_of_all_detail:
         return None
-    if seen.lasting < 0.5 and (cause := _of_fine_detail(seen, learned)):
+    if seen.lasting < 0.5 and not seen.is_tinted and (cause := _of_fine_detail(seen, learned)):
         return cause
     if seen.edges_kept < 0.45:
         return Cause(

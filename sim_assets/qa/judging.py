@@ -142,6 +142,7 @@ def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
     severity: float = 0
     traces = _Traces()
     unused = []
+    changes = []
     for pair in pairs:
         limits = tolerances.of(pair.camera, pair.kind)
         judged = _judge_pair(pair, limits)
@@ -156,13 +157,15 @@ def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
         checks = {**judged.own, **shown, **checks}
         severity = max(severity, metrics.severity(judged.differences, limits))
         if judged.cause:
-            cause = judged.cause
-            if judged.changed is not None and not causes_by_kind:
-                cause = objects.with_object(cause, judged.changed, pairs)
-            causes_by_kind[pair.kind] = cause
+            causes_by_kind[pair.kind] = judged.cause
             severity = max(severity, 1)
+        if judged.changed is not None:
+            changes.append(judged.changed)
         where = f"{pair.camera}, {pair.kind} {pair.frame}"
         unused += [UnusedFrames(repeat=title, reason=reason, frames=1, first=where) for title, reason in judged.unused]
+    cause = next(iter(causes_by_kind.values()), None)
+    if cause and "box" in cause:
+        cause = objects.with_object(cause, changes, pairs)
     entry = FrameEntry(
         frame=pairs[0].frame,
         camera=pairs[0].camera,
@@ -170,7 +173,7 @@ def _judge_frame(tolerances: Tolerances, pairs: list[Pair]) -> _JudgedFrame:
         passed=not causes_by_kind,
         failed_kinds=list(causes_by_kind),
         severity=round(severity, 3),
-        cause=next(iter(causes_by_kind.values()), None),
+        cause=cause,
     )
     return _JudgedFrame(entry, traces, unused)
 
@@ -220,6 +223,10 @@ def _judge_against_golden(pair: Pair, limits: Limits) -> _JudgedPair:
     cause = cause or _own_fault(own)
     if cause is None:
         cause, changed = _explain(pair.family, captured, golden, differences, limits, learned)
+    if pair.kind != RGB and cause["name"] in (Finding.BRIGHTNESS_SHIFT, Finding.LIGHTING):  # no light falls on depth
+        cause = Cause(name=Finding.WHOLE_FRAME, evidence="Its values differ over much of the frame.")
+    if pair.kind != RGB and pair.family is Family.COLOUR:
+        cause["evidence"] = f"In `{pair.kind}`: {cause['evidence']}"
     return _JudgedPair(own, differences, cause, traces, changed, learned.unused)
 
 

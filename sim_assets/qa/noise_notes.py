@@ -45,5 +45,9 @@ def describe_noise(report: Report) -> str | None:
     if "noise" not in report:
         return None
     noise = report["noise"]
+    given = counted(len(noise["repeats"]), "repeat")
+    if not noise["frames_with_repeats"]:
+        return f"No noise was learned from {given}."
+    used = max(entry["checks"].get("repeats", 0) for entry in report["frame_metrics"])
     frames = f"{noise['frames_with_repeats']:,} of {counted(len(report['frame_metrics']), 'frame')}"
-    return f"The noise of {frames} was learned from {counted(len(noise['repeats']), 'repeat')}."
+    return f"The noise of {frames} was learned from {f'{used} of ' if 0 < used < len(noise['repeats']) else ''}{given}."

@@ -12,8 +12,12 @@ from sim_assets.qa.metrics import NO_CLASS
 from sim_assets.qa.schema import Cause
 
 
-def with_object(cause: Cause, changed: np.ndarray, kinds: Sequence[Pair]) -> Cause:
-    """A local change, with the class that it most likely is of, if one of the frame's `kinds` can name that."""
+def with_object(cause: Cause, changes: Sequence[np.ndarray], kinds: Sequence[Pair]) -> Cause:
+    """A local change, with the class that it most likely is of, if one of the frame's `kinds` can name that.
+
+    `changes` has the changed pixels of each kind that failed, colour first. The others are asked before it, since
+    they hold no shadows and little noise.
+    """
     for pair in kinds:
         if pair.family is not Family.SEGMENTATION:
             continue
@@ -21,9 +25,10 @@ def with_object(cause: Cause, changed: np.ndarray, kinds: Sequence[Pair]) -> Cau
             sides = [load() for load in (pair.captured, pair.golden) if load]
         except NotComparable:
             continue  # that kind's own result says so
-        sides = [side for side in sides if side.names and side.values.shape == changed.shape]
-        if sides and (named := _named(cause, changed, sides[0], sides[-1])):
-            return named
+        sides = [side for side in sides if side.names and side.values.shape == changes[0].shape]
+        for changed in reversed(changes):
+            if sides and changed.shape == changes[0].shape and (named := _named(cause, changed, sides[0], sides[-1])):
+                return named
     return cause
 
 

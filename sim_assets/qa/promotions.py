@@ -12,10 +12,11 @@ from sim_assets.common.parallel import ordered_map
 from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.formats.source.reader import SourceFormat
+from sim_assets.qa import noise
 from sim_assets.qa.captures import Capture, read_capture
 from sim_assets.qa.frames import Comparison, Pair, stored_repeats
 from sim_assets.qa.kinds import RGB
-from sim_assets.qa.loading import NotComparable, load
+from sim_assets.qa.loading import NotComparable, eight_bit, load, without_alpha
 from sim_assets.qa.renderers import Drawing
 
 _DATE = re.compile(r"_(\d{8}_\d{6})$")
@@ -40,7 +41,8 @@ class Promotion:
         if not frames:
             raise SimAssetsError(f"{capture.root}: holds no frames such as rgb_0000.png. Name a capture or a render.")
         drawing = Drawing.of(capture.recorded())
-        others = [*stored_repeats(capture.root), *map(read_capture, repeats)]
+        named = list(map(read_capture, repeats))
+        others = [*stored_repeats(capture.root), *named]
         _require_distinct([capture, *others])
         sources = _sources(capture, "")
         for number, repeat in enumerate(others, 1):
@@ -53,6 +55,8 @@ class Promotion:
             raise SimAssetsError(f"{fault}. Nothing is promoted.") from None
         for repeat in others:
             _require_repeat(repeat, capture, drawing)
+        for repeat in named:
+            _require_same_scene(repeat, capture)
         return cls(capture, drawing, len(frames), sources, files)
 
     def copy_into(self, destination: Path) -> None:
@@ -129,3 +133,18 @@ def _require_repeat(repeat: Capture, capture: Capture, drawing: Drawing) -> None
         raise SimAssetsError(f"{repeat.root}: has no frame in common with what is promoted. {remedy}")
     for _ in ordered_map(require_match, pairs):
         pass
+
+
+def _require_same_scene(repeat: Capture, capture: Capture) -> None:
+    """QA would leave out every frame of it, and then fail sound runs for their noise."""
+
+    def is_unlike(pair: Pair) -> bool:
+        ours, theirs = (noise.Sample(eight_bit(without_alpha(frame.values))) for frame in pair.load())
+        return noise.holds_more_than_noise(theirs, [ours])[0]
+
+    pairs = [pair for pair in Comparison.with_golden(repeat, capture, "").pairs if pair.golden and pair.kind == RGB]
+    if pairs and all(map(is_unlike, pairs)):
+        raise SimAssetsError(
+            f"{repeat.root}: differs from {capture.root} by more than noise in every frame. "
+            "Give --repeat a render of the same scene and settings, with another seed. Nothing is promoted."
+        )

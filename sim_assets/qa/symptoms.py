@@ -59,6 +59,12 @@ class Symptoms:
         return float(np.abs(self._shift).max())
 
     @cached_property
+    def is_tinted(self) -> bool:
+        """Whether the hue of wide regions, in which noise cancels out, has changed as much as the pixels have."""
+        tint = float(np.ptp(cv2.blur(self._shift, (5, 5)), axis=2).mean())
+        return tint > max(2, cv2.norm(self._captured, self._golden, cv2.NORM_L1) / self._golden.size)
+
+    @cached_property
     def one_way(self) -> float:
         """1 if every cell that has changed has got brighter, or every one darker; 0 if they cancel."""
         grey = self._shift[self._lit].mean(axis=1)

@@ -55,6 +55,8 @@ SPOILT = [
     ("colour_range", "squeezed", lambda large: 16 + smooth(large) * 219 / 255),
     ("colour_range", "stretched", lambda large: (smooth(large) - 16) * 255 / 219),
     ("brightness_shift", "darker", lambda large: smooth(large) * 0.93),
+    ("lighting", "shading", lambda large: np.dstack([smooth(large) @ [0.299, 0.587, 0.114]] * 3)),
+    ("lighting", "material", lambda large: np.add(smooth(large), [8, -4, -4])),
     ("detail_lost", "less fine detail", lambda large: cv2.GaussianBlur(smooth(large), (0, 0), 1.5)),
     ("aliasing", "harder", lambda large: smooth(cv2.resize(large[2::4, 2::4], None, fx=4, fy=4, interpolation=0))),
 ]
@@ -106,6 +108,29 @@ def test_a_local_change_names_its_object_whatever_ids_the_classes_have(tmp_path,
         (folder / "semantic_segmentation_labels_0.json").write_text(json.dumps(labels))
     cause = qa("new", golden="golden")["causes"][0]
     assert cause["object"] == "mug" and f"`mug` {words}." in cause["evidence"]
+
+
+def test_the_object_that_moved_is_named_and_not_the_one_in_its_shadow(tmp_path):
+    for root, left in (("golden", 30), ("new", 38)):
+        picture = scene()
+        classes = np.ones(picture.shape[:2], np.uint8)
+        classes[20:36, 14:28] = 2
+        if root == "new":
+            picture[20:36, 14:28] //= 2
+        picture[20:36, left : left + 24] = 250
+        classes[20:36, left : left + 24] = 3
+        folder = capture(tmp_path / root, {0: picture}) / "front"
+        save(folder / "semantic_segmentation_0.png", classes)
+        labels = {code: {"class": name} for code, name in enumerate(("table", "plate", "mug"), 1)}
+        (folder / "semantic_segmentation_labels_0.json").write_text(json.dumps(labels))
+    assert qa("new", golden="golden")["causes"][0]["object"] == "mug"
+
+
+def test_a_picture_of_another_kind_is_named_and_no_light_is_blamed(tmp_path):
+    for root, normals in (("golden", scene()), ("new", scene() // 2)):
+        save(capture(tmp_path / root, {0: scene()}) / "front/normals_0.png", normals)
+    cause = qa("new", golden="golden")["causes"][0]
+    assert cause["name"] == "whole_frame" and "In `normals`" in cause["evidence"] and "light" not in cause["evidence"]
 
 
 def test_a_setting_that_is_a_list_is_put_in_words(tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from sim_assets.api import qa
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.qa.outline import outline
+from sim_assets.qa.outline import describe_comparison, outline
 from sim_assets_tests.qa.noisy import SIDE, levels, render, smooth, traced, workbench
 from sim_assets_tests.qa.pictures import capture, save, with_alpha
 
@@ -138,6 +138,14 @@ def test_identical_repeats_excuse_nothing_and_show_that_small_changes_count(tmp_
     assert "hint" in qa(render(tmp_path / "new", 1, frames=1), golden=golden, repeats=repeats)
     capture(tmp_path / "new", {0: levels(stained(30, side=4))})
     assert [qa("new", golden=golden, repeats=given)["verdict"] for given in ([], repeats)] == ["PASS", "FAIL"]
+
+
+def test_only_the_repeats_that_were_used_are_counted(tmp_path):
+    (sound,) = repeats_in(tmp_path, 1)
+    dim = render(tmp_path / "dim", 2, smooth(workbench()) * 0.7)
+    new = render(tmp_path / "new", 9)
+    assert "from 1 of 2 repeats." in describe_comparison(qa(new, golden="golden", repeats=[sound, dim]))
+    assert "No noise was learned from 1 repeat." in describe_comparison(qa(new, golden="golden", repeats=[dim]))
 
 
 def test_repeats_that_cannot_be_meant_are_refused(tmp_path):

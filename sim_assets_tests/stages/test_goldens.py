@@ -217,6 +217,7 @@ def test_a_version_keeps_its_repeats_and_the_graph_uses_them(team):
     assert team.cli("verify", "--home", "home", "--json").json["damaged"][0]["path"] == promoted["path"]
     team.platform.update()
     assert "goldens_intact" in team.platform.failed_checks()
+    assert "It has no repeats, though v0002 has" in team.golden("promote", repeats[0], "--name", "kitchen").out
 
 
 def test_a_repeat_of_something_else_is_refused(team):
@@ -231,6 +232,7 @@ def test_a_repeat_of_something_else_is_refused(team):
         ("cut", "cannot be read"),
         (capture(Path("short"), {0: OLD}), "frame 1: is missing"),
         (capture(Path("small"), {0: scene(36), 1: scene(36)}), "96 × 36 pixels"),
+        (capture(Path("dim"), {0: OLD // 2, 1: OLD // 2}), "by more than noise in every frame"),
     ]:
         result = team.cli("golden", "promote", first, "--repeat", repeat, "--home", "home")
         assert result.code == 2 and cause in result.err
