@@ -1,6 +1,7 @@
 """The commands of `sim-assets`, and how a refusal becomes one message and exit 2."""
 
 import errno
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -26,7 +27,7 @@ from sim_assets.cli.console import complain, spread_values
 from sim_assets.common.errors import SimAssetsError
 
 app = typer.Typer(
-    help="Keeps exports, LeRobot datasets, re-renders, QA reports and diff GIFs of simulated episodes current.",
+    help="Turns recordings of a simulated robot into datasets, and keeps them current. Start with `run` or `demo`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -66,6 +67,10 @@ for _command in _COMMANDS:
 app.add_typer(upkeep.sources, name="sources")
 app.add_typer(datasets.versions, name="versions")
 app.add_typer(goldens.golden, name="golden")
+# Unless a command has a `short_help`, the list in `--help` cuts its summary off at the end of the line.
+for _group in (app, upkeep.sources, datasets.versions, goldens.golden):
+    for _entry in _group.registered_commands:
+        _entry.short_help = str(inspect.getdoc(_entry.callback)).partition("\n\n")[0]
 
 
 def _show_version(wanted: bool) -> None:

@@ -77,7 +77,7 @@ def _raise_errors(done: "Report") -> None:
 
 
 def demo(home: HomeOption = None, as_json: AsJson = False) -> None:
-    """Record episodes with the built-in simulator and build the whole graph."""
+    """Try it out: record a few episodes, make datasets and check their pictures."""
     from sim_assets.cli import summary
     from sim_assets.home.layout import Home
     from sim_assets.stages.graph.demo import PLANTED_EPISODE, demo_surprises, is_planted, prepare_demo, variants_picture
@@ -126,7 +126,7 @@ def run(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find episodes under each SOURCE and bring the graph up to date."""
+    """Find episodes under each SOURCE, and bring the datasets and checks up to date."""
     from sim_assets.cli import summary
     from sim_assets.home.context import Context
     from sim_assets.home.layout import Home

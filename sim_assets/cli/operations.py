@@ -20,7 +20,7 @@ def backfill(
     home: HomeOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Materialize those assets alone, with no server."""
+    """Make only the assets that you name, with no server."""
     from sim_assets.deployment.runner import Selection
     from sim_assets.home.layout import Home
 

@@ -267,7 +267,7 @@ def debug_views(
     timeout_s: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
-    """Render G-buffer and motion views of an episode."""
+    """Draw an episode's depth, normals, object ids and motion."""
     arguments = api_arguments(locals())
     from sim_assets.api import simulation
     from sim_assets.simulation.debug_views import SHEET
