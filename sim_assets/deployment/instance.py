@@ -15,6 +15,7 @@ import dagster as dg
 from ruamel.yaml import YAML
 
 from sim_assets.common.errors import BrokenEnvironment
+from sim_assets.common.extras import install_command
 from sim_assets.common.publish import write_file
 from sim_assets.common.textfiles import read_yaml
 from sim_assets.deployment.sharing import sharing_databases
@@ -120,7 +121,7 @@ def _write_config(path: Path, cluster: Cluster | None) -> None:
 def _join_cluster(path: Path, cluster: Cluster) -> None:
     """What `cluster` replaces is kept beside the file."""
     if not all(map(importlib.util.find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
-        raise BrokenEnvironment("`cluster` in the settings needs more packages: pip install 'sim-assets[cluster]'")
+        raise BrokenEnvironment(f"`cluster` in the settings needs more packages: {install_command('cluster')}")
     address = resolved(cluster.postgres)
     variable = variable_in(cluster.postgres)
     storage = {"postgres": {"postgres_url": {"env": variable} if variable else address}}

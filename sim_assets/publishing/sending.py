@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sim_assets.common.errors import BrokenEnvironment, SimAssetsError
+from sim_assets.common.extras import install_command
 from sim_assets.common.progress import Progress, silent
 from sim_assets.common.versions import using
 from sim_assets.publishing.folder import FolderStore
@@ -63,7 +64,7 @@ def _require_free(folder: Path) -> None:
 def _require_extra(target: Target, module: str, extra: str) -> None:
     if find_spec(module) is None:
         raise BrokenEnvironment(
-            f"{target}: publishing there needs the `{extra}` extra. Install it: pip install 'sim-assets[{extra}]'"
+            f"{target}: publishing there needs the `{extra}` extra. Install it: {install_command(extra)}"
         )
 
 

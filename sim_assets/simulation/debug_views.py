@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.extras import install_command
 from sim_assets.common.publish import staged_directory, staged_file
 from sim_assets.common.textfiles import json_bytes
 from sim_assets.episodes.model import Location
@@ -136,7 +137,7 @@ def contact_sheet(views: Views) -> bytes:
 
 def require_rerun() -> None:
     if importlib.util.find_spec("rerun") is None:
-        raise SimAssetsError("--rrd needs Rerun. Install it with: pip install 'sim-assets[rerun]'")
+        raise SimAssetsError(f"--rrd needs Rerun. Install it with: {install_command('rerun')}")
 
 
 def write_rerun(views: Views, path: Path) -> None:

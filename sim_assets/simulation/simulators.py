@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sim_assets.common.errors import NoSimulator
+from sim_assets.common.extras import install_command
 from sim_assets.common.parallel import CORES, ordered_map
 from sim_assets.common.textfiles import validate
 from sim_assets.simulation.backends.base import Backend
@@ -75,7 +76,7 @@ class Simulators:
                 continue
             if self.is_configured(backend):
                 return backend
-            remedy = _installing(backend) if backend.extra else f"Set `simulators.{backend.name}.python`."
+            remedy = _remedy(backend)
             for other in all_backends():
                 if simulator in other.stands_in_for:
                     remedy += f" For pictures alone, you can choose the back end `{other.name}`, with a `stage`."
@@ -147,7 +148,7 @@ class Simulators:
     def _python(self, backend: Backend) -> str:
         if not self.is_configured(backend):
             if backend.extra:
-                raise NoSimulator(f"`{backend.name}` is not installed. {_installing(backend)}")
+                raise NoSimulator(f"`{backend.name}` is not installed. {_remedy(backend)}")
             raise NoSimulator(
                 f"`{backend.name}` has no interpreter. Set `simulators.{backend.name}.python` (--python)."
             )
@@ -169,8 +170,11 @@ class Simulators:
         return environment
 
 
-def _installing(backend: Backend) -> str:
-    return f"Install it with: pip install 'sim-assets[{backend.extra}]'"
+def _remedy(backend: Backend) -> str:
+    """How to get a back end that is not configured."""
+    if backend.extra:
+        return f"Install it with: {install_command(backend.extra)}"
+    return f"Set `simulators.{backend.name}.python`."
 
 
 def _as_setting(value: Any) -> Any:

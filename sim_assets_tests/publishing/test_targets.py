@@ -55,7 +55,7 @@ def test_a_bad_target_is_refused_and_not_repeated(cli, target):
 def test_a_missing_client_names_its_extra(shop, cli, monkeypatch, target, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     result = cli("publish", shop.build(), target)
-    assert result.code == 2 and f"pip install 'sim-assets[{extra}]'" in result.err
+    assert result.code == 2 and f"{sys.executable} -m pip install 'sim-assets[{extra}]'" in result.err
 
 
 def test_what_is_wrong_with_the_aws_variables_is_said_without_their_values(shop, cli, monkeypatch):

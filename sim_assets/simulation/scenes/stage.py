@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from sim_assets.common.errors import BrokenEnvironment, SimAssetsError, SimulationFailed
+from sim_assets.common.extras import install_command
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.textfiles import read_yaml, validate
 from sim_assets.simulation.options import Stage
@@ -19,7 +20,7 @@ from sim_assets.simulation.worker.usd_marks import COORDINATE_VIEWS, NO_COORDINA
 
 def require_usd() -> None:
     if importlib.util.find_spec("pxr") is None:
-        raise BrokenEnvironment("USD stages need usd-core. Install it with: pip install 'sim-assets[usd]'")
+        raise BrokenEnvironment(f"USD stages need usd-core. Install it with: {install_command('usd')}")
 
 
 @dataclass(frozen=True)
