@@ -11,11 +11,12 @@ import dagster as dg
 
 from sim_assets.common import markdown
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.defs.links import MAX_LISTED, Links, listed, partition_page, subject_page
+from sim_assets.defs.links import MAX_LISTED, Links, listed
 from sim_assets.defs.registry import SHOWN_TAG, shown_mark
 from sim_assets.defs.verdicts import check_result, failed_check
 from sim_assets.home.rows import Manifest, Outcome, Row
 from sim_assets.review import links as pages
+from sim_assets.review.destinations import partition_page, subject_page
 from sim_assets.stages.base.stage import Absence, Fact, Link, Stage
 from sim_assets.stages.base.step import Step, Update
 

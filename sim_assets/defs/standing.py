@@ -16,11 +16,12 @@ import dagster as dg
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.fingerprint import digest, stamp
 from sim_assets.common.names import counted
-from sim_assets.defs.links import Links, listed, reasons, subject_page
+from sim_assets.defs.links import Links, listed, reasons
 from sim_assets.defs.naming import Naming
 from sim_assets.defs.wiring import Wiring
 from sim_assets.home.partition import Partitioning
 from sim_assets.review import links as pages
+from sim_assets.review.destinations import subject_page
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.graph.assets import STAGES
 

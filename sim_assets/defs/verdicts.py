@@ -5,8 +5,9 @@ from typing import Any
 import dagster as dg
 
 from sim_assets.common import markdown
-from sim_assets.defs.links import MAX_LISTED, Links, listed, reasons, subject_page
+from sim_assets.defs.links import MAX_LISTED, Links, listed, reasons
 from sim_assets.home.partition import Partition
+from sim_assets.review.destinations import subject_page
 from sim_assets.stages.base.checks import Check, Verdict
 from sim_assets.stages.base.stage import Stage
 

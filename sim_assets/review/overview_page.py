@@ -13,8 +13,8 @@ from sim_assets.exports.layout import PREVIEW
 from sim_assets.home.partition import Partitioning
 from sim_assets.review import links
 from sim_assets.review.catalogue import Dataset, Fate, count_fates, datasets_of, items_of
+from sim_assets.review.destinations import subject_page
 from sim_assets.review.pages import home_of, render
-from sim_assets.stages import collected_episodes, diff_gifs, qa_reports
 from sim_assets.stages.base.checks import Check
 from sim_assets.stages.graph.assets import STAGES
 from sim_assets.stages.graph.status import Fault, Status
@@ -60,22 +60,12 @@ def _card(dataset: Dataset, warnings: list[str]) -> _Card:
 
 
 def _trouble(fault: Fault) -> _Trouble:
-    partitioning = STAGES[fault.asset].partitioning
-    name = str(fault.partition)
-    if fault.asset == collected_episodes.STAGE.name:  # it may have left no episode
-        return _Trouble(f"{name}/{fault.subject}", fault.reason, None)
-    if partitioning == Partitioning.TASK:
-        episode = f"{name}/{fault.subject.partition('/')[0]}"
-        is_of_qa = STAGES[fault.asset] in (qa_reports.STAGE, diff_gifs.STAGE)
-        link = links.episode_report if is_of_qa else links.episode
-        return _Trouble(f"{name}/{fault.subject}", fault.reason, link(episode))
-    if partitioning == Partitioning.FAMILY:
-        if fault.subject.count("/") >= 2:
-            episode = "/".join(fault.subject.split("/")[:3])
-            return _Trouble(f"{fault.subject} in {name}", fault.reason, links.episode(episode, name))
-        return _Trouble(name, fault.reason, links.dataset(name))
-    if partitioning == Partitioning.CAPTURE:
-        return _Trouble(name, fault.reason, links.capture_report(name))
-    if partitioning == Partitioning.CHECKPOINT:
-        return _Trouble(name, fault.reason, links.evaluation(name))
-    return _Trouble(fault.subject, fault.reason, None)
+    stage = STAGES[fault.asset]
+    subject = str(fault.partition)
+    if stage.partitioning == Partitioning.TASK:
+        subject = f"{fault.partition}/{fault.subject}"
+    elif stage.partitioning == Partitioning.NONE:
+        subject = fault.subject
+    elif stage.partitioning == Partitioning.FAMILY and fault.subject.count("/") >= 2:
+        subject = f"{fault.subject} in {fault.partition}"
+    return _Trouble(subject, fault.reason, subject_page(stage, fault.partition, fault.subject))

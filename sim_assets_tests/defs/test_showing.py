@@ -11,6 +11,7 @@ import dagster as dg
 import pytest
 from starlette.testclient import TestClient
 
+from sim_assets.common.errors import SimulationFailed
 from sim_assets.definitions import TASKS, build_definitions
 from sim_assets.defs import standing
 from sim_assets.deployment.failing import FailingPartitions
@@ -167,3 +168,14 @@ def test_in_a_team_s_dagster_links_come_once_the_settings_say_where_the_pages_ar
     assert addresses(shown(daemon.instance, "arm", "source_episodes")["reasons"].value) == [
         "https://robots.example.com/review/episode?name=jars%2Ftask_0000%2Fattempt_000001_g0"
     ]
+
+
+def test_an_attempt_that_left_no_episode_is_named_without_a_link(daemon, cli, told, monkeypatch):
+    def crash(*arguments):
+        raise SimulationFailed("The simulator crashed.")
+
+    monkeypatch.setattr("sim_assets.simulation.collect.collect_attempt", crash)
+    daemon.configure(collect=[{"attempts": 1}])
+    cli("backfill", "collected_episodes")
+    description = told()["collected_episodes"].description
+    assert "attempt" in description and "crashed" in description and addresses(description) == ["/review/"]
