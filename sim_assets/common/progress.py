@@ -38,12 +38,17 @@ class Pace:
         self._span = (first if is_same_work else report), report
 
     def seconds_left(self) -> float | None:
-        """None until an item has been timed, and once all are done. The item under way counts as partly done."""
+        """None until an item has been timed, and once all are done. The item under way counts as partly done.
+
+        It is also None while that item has taken longer than all the rest should, as after quickly skipped ones.
+        """
         first, latest = self._span
         if latest.done == first.done or latest.done >= latest.total:
             return None
         per_item = (latest.at - first.at) / (latest.done - first.done)
-        return per_item * (latest.total - latest.done) - min(per_item, time.monotonic() - latest.at)
+        expected = per_item * (latest.total - latest.done)
+        waited = time.monotonic() - latest.at
+        return None if waited > expected else expected - min(per_item, waited)
 
     def time_left(self) -> str:
         """Empty if there is no estimate."""

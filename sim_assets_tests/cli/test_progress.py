@@ -45,6 +45,18 @@ def test_the_estimate_follows_the_pace_of_the_work_in_hand(monkeypatch):
     ]
 
 
+def test_an_estimate_that_has_run_out_is_not_repeated(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(progress, "time", clock)
+    pace = progress.Pace()
+    pace.note("Rendering", 0, 20)
+    clock.now = 2
+    pace.note("Rendering", 10, 20)
+    assert pace.in_words() == "Rendering: 10 of 20, about 0:00:02 left"
+    clock.now = 17
+    assert pace.in_words() == "Rendering: 10 of 20"
+
+
 def test_a_full_log_starts_anew_and_a_name_cannot_forge_a_line(tmp_path, monkeypatch):
     monkeypatch.setattr(log, "MAX_BYTES", 200)
     for number in range(20):
