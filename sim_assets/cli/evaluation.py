@@ -110,6 +110,6 @@ def compare(
     verdict = "That is within chance."
     if result["significant"]:
         verdict = f"{'B' if result['difference'] > 0 else 'A'} is better."
-    say(f"B less A: {100 * result['difference']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}). {verdict}")
+    say(f"B minus A: {100 * result['difference']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}). {verdict}")
     if result["changed"]:
         say(f"Their conditions differ in: {', '.join(result['changed'])}.")

@@ -25,7 +25,7 @@ class Side(TypedDict):
 class Comparison(TypedDict):
     pairs: int
     difference: float
-    """B's success rate less A's."""
+    """B's success rate minus A's."""
     interval: list[float]
     significant: bool
     a: Side
