@@ -107,11 +107,18 @@ def describe_gaps(report: Report) -> list[str]:
 def describe_setting(row: DifferingSetting) -> str:
     """One sentence, of a bounded length."""
     now, before = (textwrap.shorten(value_in_words(row[side]), 120, placeholder="…") for side in ("captured", "golden"))
+    if row["setting"] == "changes":  # what was done to the scene on purpose
+        if not row["golden"]:
+            return f"For this render, {now}."
+        return f"For the golden, {before}; for this render, {now if row['captured'] else 'nothing was changed'}."
     return f"Recorded differently: {row['setting']} is {now}, and was {before} for the golden."
 
 
 def value_in_words(value: object) -> str:
     """A recorded setting's value, which may be any JSON, as people read it."""
+    if isinstance(value, dict) and value.keys() == {"light", "original", "replacement"}:
+        start, end = value_in_words(value["original"]), value_in_words(value["replacement"])
+        return f"the light named {value['light']} was moved from {start} to {end}"
     if isinstance(value, dict):
         return ", ".join(f"{key} {value_in_words(item)}" for key, item in value.items()) or "none"
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):

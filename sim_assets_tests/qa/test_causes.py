@@ -138,9 +138,11 @@ def test_a_setting_that_is_a_list_is_put_in_words(tmp_path):
     for root, picture, changes in (("golden", scene(), []), ("new", patched(scene()), [moved])):
         capture(tmp_path / root, {0: picture})
         (tmp_path / root / "render_report.json").write_text(json.dumps({"profile": {"a": 1}, "changes": changes}))
-    words = "light key, original (1.2, -0.9, 2.0), replacement (0, 1, 2)"
-    assert outline(qa("new", golden="golden")).reason.endswith(f"changes is {words}, and was none for the golden.")
+    words = "the light named key was moved from (1.2, -0.9, 2.0) to (0, 1, 2)"
+    assert outline(qa("new", golden="golden")).reason.endswith(f" For this render, {words}.")
     assert f"<td>{words}</td>" in (tmp_path / "new/qa_report.html").read_text()
+    reversed_reason = outline(qa("golden", golden="new")).reason
+    assert reversed_reason.endswith(f" For the golden, {words}; for this render, nothing was changed.")
 
 
 def test_noise_under_a_black_sky_is_not_taken_for_more_light(tmp_path):
