@@ -9,7 +9,7 @@ from sim_assets.common.textfiles import json_bytes
 from sim_assets.qa.episodes import EpisodeFacts, allowing_for_compression, with_episode
 from sim_assets.qa.frames import Comparison
 from sim_assets.qa.junit import junit_xml
-from sim_assets.qa.options import JUNIT, PAGE, REPORT, QaOptions
+from sim_assets.qa.options import JUNIT, PAGE, PICTURED, REPORT, QaOptions
 from sim_assets.qa.report import build_report
 from sim_assets.qa.schema import Report
 
@@ -21,11 +21,13 @@ class ReportFiles:
     junit: Path | None
     named_in_report: bool
     """Whether the report's `config` gives the paths, which is of use only if the files stay where they are."""
+    pictured: Path | None = None
+    """Where the page's frames are kept for the review pages."""
 
     @classmethod
     def inside(cls, folder: Path) -> "ReportFiles":
-        """All three under their usual names, in a folder that may be moved afterwards."""
-        return cls(folder / REPORT, folder / PAGE, folder / JUNIT, named_in_report=False)
+        """All under their usual names, in a folder that may be moved afterwards."""
+        return cls(folder / REPORT, folder / PAGE, folder / JUNIT, named_in_report=False, pictured=folder / PICTURED)
 
 
 def run_qa(
@@ -55,7 +57,10 @@ def run_qa(
     if files.named_in_report:
         report["config"]["report_path"] = str(files.report)
         report["config"]["page"] = str(files.page)
-    write_file(files.page, report_page(report, comparison.pairs, tolerances, options.gifs, title, drift_png))
+    page = report_page(report, comparison.pairs, tolerances, options.gifs, title, drift_png)
+    write_file(files.page, page.html)
+    if files.pictured:
+        write_file(files.pictured, json_bytes(page.pictured.model_dump()))
     write_file(files.report, json_bytes(report, indent=2))
     if files.junit:
         write_file(files.junit, junit_xml(report))

@@ -11,6 +11,7 @@ from sim_assets.common.sections import Amount, Count, JqExpression, LocalPath, S
 REPORT = "qa_report.json"
 PAGE = "qa_report.html"
 JUNIT = "qa_report.xml"
+PICTURED = "qa_pictures.json"
 SELECT_FAILED = ".frame_metrics[] | select(.passed == false)"
 
 

@@ -4,7 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal
 
@@ -24,6 +24,7 @@ from sim_assets.qa.loading import Loaded, NotComparable
 from sim_assets.qa.options import Gifs, Tolerances
 from sim_assets.qa.outline import describe_comparison, describe_gaps, value_in_words
 from sim_assets.qa.patterns import by_camera
+from sim_assets.qa.pictured import PicturedFrame, PicturedFrames
 from sim_assets.qa.schema import FrameEntry, Report, in_words
 from sim_assets.qa.showing import difference, shown
 
@@ -44,20 +45,22 @@ _PLOTTED: dict[_Measure, str] = {"noise_ratio": "Noise ratio", "score": "Score",
 class _Card:
     """One frame on the page."""
 
-    entry: FrameEntry
-    kind: str
-    size: tuple[int, int] | None = None
-    pictures: dict[str, str] = field(default_factory=dict)
-    """The addresses of `captured`, `golden` and `difference`, as far as they can be drawn."""
+    frame: PicturedFrame
     beyond_noise: bool = False
     """Whether `difference` shows only what the repeats do not explain."""
     gif_frame: gif.Frame | None = None
     """`difference` again, for the animation."""
 
 
+@dataclass(frozen=True)
+class Page:
+    html: bytes
+    pictured: PicturedFrames
+
+
 def report_page(
     report: Report, pairs: Sequence[Pair], tolerances: Tolerances, options: Gifs, title: str, drift_png: bytes | None
-) -> bytes:
+) -> Page:
     """Only the worst frames are pictured, so the page's size and cost do not grow with the run."""
     ranked = sorted(report["frame_metrics"], key=lambda entry: (entry["passed"], -entry["severity"]))
     failed = [entry for entry in ranked if not entry["passed"]]
@@ -68,6 +71,7 @@ def report_page(
     made = ordered_map(lambda frame: _card(*frame, tolerances, options), drawn.values())
     cards = dict(zip(drawn, made, strict=True))
     gif_frames = [frame for _, pair in animated if (frame := cards[pair.camera, pair.frame].gif_frame)]
+    shown_cards = [cards[pair.camera, pair.frame] for _, pair in pictured]
     entries = report["frame_metrics"]
     plotted = next((measure for measure in _PLOTTED if any(measure in entry["checks"] for entry in entries)), None)
 
@@ -80,7 +84,7 @@ def report_page(
         report=report,
         comparison=describe_comparison(report),
         gaps=describe_gaps(report),
-        cards=[cards[pair.camera, pair.frame] for _, pair in pictured],
+        cards=shown_cards,
         failed=failed[:_LISTED_FAILURES],
         gif=_address(gif.gif_bytes(gif_frames), "gif") if gif_frames else None,
         animated=[pair for _, pair in animated],
@@ -89,7 +93,7 @@ def report_page(
         amplify=options.amplify,
         drift=_address(drift_png, "png") if drift_png else None,
     )
-    return page.encode(errors="replace")
+    return Page(page.encode(errors="replace"), PicturedFrames(frames=[card.frame for card in shown_cards]))
 
 
 def _with_pictures(entries: Sequence[FrameEntry], pairs: Sequence[Pair]) -> list[tuple[FrameEntry, Pair]]:
@@ -133,13 +137,35 @@ def _card(entry: FrameEntry, pair: Pair, tolerances: Tolerances, options: Gifs) 
     except NotComparable:
         images = _captured_image(pair)
     else:
-        images = {"captured": shown(pair.family, captured, golden), "golden": shown(pair.family, golden, golden)}
+        images = {"capture": shown(pair.family, captured, golden), "golden": shown(pair.family, golden, golden)}
         images["difference"], beyond_noise = _difference(pair, captured, golden, tolerances, options.amplify)
         gif_frame = gif.encode_frame(fitted(images["difference"], _PICTURE_WIDTH), options.fps)
-    if not images:
-        return _Card(entry, pair.kind)
-    pictures = {name: _embedded(image) for name, image in images.items()}
-    return _Card(entry, pair.kind, images["captured"].size, pictures, beyond_noise, gif_frame)
+    frame = _described(entry, pair.kind)
+    if images:
+        frame.size = images["capture"].size
+        frame.pictures = {name: _embedded(image) for name, image in images.items()}
+    return _Card(frame, beyond_noise, gif_frame)
+
+
+def _described(entry: FrameEntry, kind: str) -> PicturedFrame:
+    cause = entry.get("cause")
+    verdict = in_words(cause["name"]) if cause else "passed"
+    title = f"{entry['camera']}, frame {entry['frame']}, {kind}: {verdict}"
+    frame = PicturedFrame(title=title, evidence=cause["evidence"] if cause else "", measured=_measured(entry))
+    if cause and "box" in cause:
+        left, top, right, bottom = cause["box"]
+        frame.box = (left, top, right - left, bottom - top)
+    return frame
+
+
+def _measured(entry: FrameEntry) -> str:
+    checks = entry["checks"]
+    if "noise_ratio" in checks:
+        return f"Its worst difference is {checks['noise_ratio']:.2f} times what the repeats allow."
+    if "score" not in checks:
+        return ""
+    psnr = f"; PSNR {decibels:.1f} dB" if (decibels := checks.get("psnr_db")) else ""
+    return f"Score {checks['score']:.2f}; worst window {checks['local_difference']:.0f} levels{psnr}."
 
 
 def _difference(
@@ -160,7 +186,7 @@ def _captured_image(pair: Pair) -> dict[str, Image.Image]:
         captured = pair.captured()
     except NotComparable:
         return {}
-    return {"captured": shown(pair.family, captured, captured)}
+    return {"capture": shown(pair.family, captured, captured)}
 
 
 def _plot(entries: Sequence[FrameEntry], measure: _Measure) -> str:

@@ -1,38 +1,47 @@
-"""The frames that a stored QA page pictures.
+"""The frames that a stored QA report pictures."""
 
-They are taken from that page because it alone still has what was judged: the run may lie outside the home, and it or
-its golden set may have changed since.
-"""
-
-from dataclasses import dataclass, field
 from html.parser import HTMLParser
-from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from sim_assets.common.errors import SimAssetsError
+from sim_assets.common.textfiles import read_json_object
+from sim_assets.home.layout import Home
+from sim_assets.home.rows import Row
+from sim_assets.qa.options import PAGE, PICTURED
+from sim_assets.qa.pictured import PicturedFrame, PicturedFrames
+from sim_assets.review.files import output_file
 
 
-@dataclass
-class JudgedFrame:
-    title: str = ""
-    evidence: str = ""
-    pictures: dict[str, str] = field(default_factory=dict)
-    """The `data:` addresses of `capture`, `golden` and `difference`, as far as there are any."""
-    view_box: str | None = None
-    box: dict[str, str] = field(default_factory=dict)
-    """Around a local change, as the attributes of an SVG rectangle in `view_box`."""
+def judged_frames(home: Home, row: Row[Any]) -> list[PicturedFrame]:
+    """Worst first."""
+    if PICTURED in row.files:
+        path = output_file(home, f"{row.folder}/{PICTURED}")
+        try:
+            frames = PicturedFrames.model_validate(read_json_object(path)).frames
+        except ValidationError:
+            raise SimAssetsError(f"{path}: is damaged. Delete it, and `sim-assets run` makes it again.") from None
+    else:
+        reader = _FirstReleasePage()
+        reader.feed(output_file(home, f"{row.folder}/{PAGE}").read_text("utf-8", "replace"))
+        frames = reader.frames
+    return [frame for frame in frames if frame.pictures]
 
 
-class _Reader(HTMLParser):
-    """Of `qa/page.html`, which has an `article` per frame."""
+class _FirstReleasePage(HTMLParser):
+    """That release kept the pictures in the page alone, with an `article` per frame."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.frames: list[JudgedFrame] = []
-        self._frame: JudgedFrame | None = None
+        self.frames: list[PicturedFrame] = []
+        self._frame: PicturedFrame | None = None
         self._text_of: str | None = None
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
         if tag == "article":
-            self._frame = JudgedFrame()
+            self._frame = PicturedFrame(title="")
             self.frames.append(self._frame)
         elif self._frame is None:
             return
@@ -41,9 +50,10 @@ class _Reader(HTMLParser):
         elif tag == "img":
             self._frame.pictures[given["alt"]] = given["src"]
         elif tag == "svg":
-            self._frame.view_box = given["viewbox"]
+            _, _, width, height = given["viewbox"].split()
+            self._frame.size = (int(width), int(height))
         elif tag == "rect":
-            self._frame.box = {name: given[name] for name in ("x", "y", "width", "height")}
+            self._frame.box = (int(given["x"]), int(given["y"]), int(given["width"]), int(given["height"]))
 
     def handle_endtag(self, tag: str) -> None:
         if tag == "article":
@@ -56,10 +66,3 @@ class _Reader(HTMLParser):
             self._frame.title += data
         elif self._frame and self._text_of == "p":
             self._frame.evidence += data
-
-
-def judged_frames(page: Path) -> list[JudgedFrame]:
-    """Worst first."""
-    reader = _Reader()
-    reader.feed(page.read_text("utf-8", "replace"))
-    return [frame for frame in reader.frames if "capture" in frame.pictures]

@@ -137,7 +137,7 @@ def _evidence(home: Home, case: _Case) -> dict[str, Any]:
         "comparison": describe_comparison(report),
         "gaps": describe_gaps(report),
         "page": links.output_file(f"{row.folder}/{PAGE}"),
-        "frames": judged_frames(output_file(home, f"{row.folder}/{PAGE}")),
+        "frames": judged_frames(home, row),
         "animated": _animated(home, case),
     }
 

@@ -9,10 +9,14 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
+from starlette.testclient import TestClient
 
+from sim_assets.home.layout import Home
+from sim_assets.review import links
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.factories import record_attempt, write_demos
 from sim_assets_tests.qa.pictures import capture, patched, scene
+from sim_assets_tests.review.browsing import assert_same_frames, mounted
 from sim_assets_tests.simulation.conftest import TINY
 
 pytestmark = pytest.mark.slow
@@ -179,6 +183,8 @@ def test_todays_code_opens_it_whole_and_makes_nothing_again(tmp_path, moved):
     files = stored_files(home)
     settings = (home / "sim_assets.yaml").read_text()
     assert not list(differences(told, describe(CHECKOUT, home)))
+    review = TestClient(mounted(Home(home))).get(links.capture_report("kitchen_20260102_120000"))
+    assert_same_frames(review.text, (home / "capture_qa/kitchen_20260102_120000/qa_report.html").read_text())
 
     run(CHECKOUT, home)
     assert not list(differences(told, describe(CHECKOUT, home)))

@@ -1,6 +1,7 @@
 """Serving the review pages alone, and reading what Chromium shows."""
 
 import io
+import re
 import socket
 import threading
 from contextlib import contextmanager
@@ -43,6 +44,17 @@ def serving_review(home):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def assert_same_frames(review_page, stored_page):
+    """Of a report with one local change: its title, its three pictures and the box around the change."""
+    patterns = {"<h3>(.*)</h3>": 1, 'src="(data:[^"]*)"': 3, '<svg (viewBox="[^"]*"><rect(?: \\w+="\\d+"){4})': 1}
+    for pattern, count in patterns.items():
+        shown, stored = (
+            re.findall(pattern, re.search("<article.*?</article>", page, re.DOTALL)[0])
+            for page in (review_page, stored_page)
+        )
+        assert shown == stored and len(shown) == count
 
 
 def seen(page):

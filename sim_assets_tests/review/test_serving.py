@@ -7,9 +7,11 @@ from html import unescape
 
 from starlette.testclient import TestClient
 
+from sim_assets.api import promote_golden
 from sim_assets.home.edits import load_edits
 from sim_assets.review import links
-from sim_assets_tests.review.browsing import mounted
+from sim_assets_tests.qa.pictures import capture, patched, scene
+from sim_assets_tests.review.browsing import assert_same_frames, mounted
 from sim_assets_tests.review.conftest import HOSTILE, ODD_FAMILY, jar, record
 
 OURS = {"Sec-Fetch-Site": "same-origin"}
@@ -157,6 +159,24 @@ def test_a_held_out_episode_is_played_from_the_validation_dataset(platform):
     assert "1 in the dataset 1 in validation" in text_of(client.get(links.dataset("all")))
     assert "Shown fromjars.validation v0001, index 0" in text_of(client.get(links.episode(jar(2, task=1))))
     assert "Shown fromjars v0001, index 0" in text_of(client.get(links.episode(jar(1), "jars.validation")))
+
+
+def test_a_reports_slider_needs_neither_its_page_nor_the_run(platform, tmp_path):
+    promote_golden(capture(tmp_path / "golden", {0: scene()}), name="nightly", home=platform.home.root)
+    capture(tmp_path / "runs/one", {0: patched(scene())})
+    platform.configure(sources=[], captures=[{"path": str(tmp_path / "runs"), "golden": "nightly"}])
+    platform.update()
+    folder = platform.home.root / "capture_qa/one"
+    client = client_of(platform)
+    (folder / "qa_pictures.json").write_text("{}")
+    assert "qa_pictures.json: is damaged. Delete it" in text_of(client.get(links.reports()))
+    (folder / "qa_pictures.json").unlink()
+    platform.update()
+
+    stored = (folder / "qa_report.html").read_text()
+    (folder / "qa_report.html").write_text("Another layout.")
+    shutil.rmtree(tmp_path / "runs")
+    assert_same_frames(client.get(links.reports()).text, stored)
 
 
 def test_an_empty_a_moved_and_a_damaged_home(platform, tmp_path):
