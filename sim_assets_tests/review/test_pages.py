@@ -57,6 +57,7 @@ def test_the_overview_leads_to_each_dataset_and_each_failure(jars, visit):
     card.get_by_role("link", name="1 rejected").click()
     expect_draws(page, 5)
     page.get_by_role("link", name="Overview").click()
+    expect(page.locator("#attention h3").first).to_contain_text("Expected: No episode is damaged or inconsistent.")
     page.get_by_role("link", name=ODD_FAMILY).click()
     page.get_by_role("link", name="attempt_000008_g0").click()
     assert codes_at(page, 0) == [(8, 0, 0), (8, 0, 1)]

@@ -16,6 +16,7 @@ from sim_assets_tests.stages import balls
 from sim_assets_tests.stages.conftest import Platform
 
 pytestmark = pytest.mark.slow
+LONG_PROMPT = "Move the jar to the goal region, and keep it upright on the way.\nThen open the gripper."
 LAYOUTS = {
     "packed": {},
     "av1": {"codec": "av1"},
@@ -179,13 +180,14 @@ def test_a_trim_counts_the_recordings_rows_in_a_dataset_that_is_trimmed_and_slow
     assert stored_edit(platform) == {"keep": [10, 20]}
     page.get_by_label("First row").fill("30")
     page.get_by_role("button", name="Trim").click()
-    expect(page.get_by_role("alert")).to_contain_text("should be the first and the last row to keep")
+    expect(page.get_by_role("alert")).to_contain_text(f"{jar(2)}: `keep` should be the first and the last row")
     assert stored_edit(platform) == {"keep": [10, 20]}
 
 
 def test_editing_by_keyboard_stores_what_the_command_does(platform, visit, cli):
-    for draw in (1, 2, 3):
+    for draw in (1, 2):
         record(platform, draw)
+    record(platform, 3, prompt=LONG_PROMPT)
     platform.update()
     page = visit(platform.home, links.episode(jar(1)))
     press_to_edit(page, "j")
@@ -219,6 +221,16 @@ def test_editing_by_keyboard_stores_what_the_command_does(platform, visit, cli):
     assert stored_edit(platform) == {}
     press_to_edit(page, "j")
     assert codes_at(page, 0)[0] == (3, 0, 0)
+
+    field = page.locator("#instruction-text")
+    expect(field).to_have_value(LONG_PROMPT)
+    assert field.evaluate("field => field.scrollHeight <= field.clientHeight && field.scrollWidth <= field.clientWidth")
+    page.keyboard.press("e")
+    page.keyboard.press("Control+End")
+    page.keyboard.press("Shift+Enter")
+    page.keyboard.type("Wait.")
+    press_to_edit(page, "Enter")
+    assert stored_edit(platform) == {"instruction": f"{LONG_PROMPT}\nWait."}
 
 
 def test_subtasks_variants_and_depth(platform, visit, ball_recordings, cli):

@@ -36,7 +36,7 @@ addEventListener("keydown", (event) => {
   const target = [...document.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === event.key.toLowerCase());
   if (!target) return;
   event.preventDefault();
-  if (target.matches("input")) {
+  if (target.matches("input, textarea")) {
     target.focus();
     target.select();
   } else {

@@ -24,6 +24,11 @@ function onSubmit(id, changes) {
 }
 
 onSubmit("instruction", ({ text }) => ({ instruction: text.value }));
+byId("instruction-text")?.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  byId("instruction").requestSubmit();
+});
 onSubmit("paraphrase", ({ text }) => ({ paraphrases: [text.value] }));
 onSubmit("outcome", ({ outcome }) => ({ outcome: outcome.value || null }));
 onSubmit("trim", ({ first, last }) => {

@@ -37,7 +37,7 @@ def edit_episode(home: Home, episode: str, changes: Mapping[str, Any], undo: boo
         merged = {} if undo else before.changes()
         paraphrases = list(dict.fromkeys([*merged.get("paraphrases", []), *changes.get("paraphrases", [])]))
         merged = {"episode": names[0] if names else before.episode, **merged, **changes, "paraphrases": paraphrases}
-        edit = validate(Edit, merged, f"The edit of {episode}")
+        edit = validate(Edit, merged, f"The edit of {merged['episode'] or episode}")
         rows = found[0][1].steps if found else None
         if "keep" in changes and edit.keep and rows is not None and edit.keep[1] >= rows:
             raise SimAssetsError(f"{episode}: has the rows 0 to {rows - 1}. Give --keep two of those; both are kept.")
