@@ -1,8 +1,7 @@
 """What every page needs: its home, its query and its template."""
 
-import json
+import shlex
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,7 +32,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals["links"] = links
 _TEMPLATES.filters.update(
-    as_json=partial(json.dumps, ensure_ascii=False),
+    shell_word=shlex.quote,
     value_in_words=value_in_words,
     counted=counted,
     in_words=in_words,

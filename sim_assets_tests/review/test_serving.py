@@ -181,7 +181,8 @@ def test_a_reports_slider_needs_neither_its_page_nor_the_run(platform, tmp_path)
 
 def test_an_empty_a_moved_and_a_damaged_home(platform, tmp_path):
     client = client_of(platform)
-    assert "No episodes yet" in client.get(links.overview()).text
+    empty = text_of(client.get(links.overview()))
+    assert "No episodes yet" in empty and f"run FOLDER_OF_RECORDINGS --home {platform.home.root}" in empty
     assert "No reports yet" in client.get(links.reports()).text
     assert "No checkpoint has been evaluated yet" in client.get(links.evaluations()).text
     record(platform, 1)
