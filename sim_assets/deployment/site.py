@@ -5,8 +5,9 @@ from asyncio import CancelledError
 from contextlib import suppress
 
 import uvicorn
+from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.responses import RedirectResponse
+from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -36,10 +37,19 @@ def site(home: Home, dagster: ASGIApp | None = None) -> ASGIApp:
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         answering = dagster if dagster and scope["type"] == "lifespan" else router
+        if _is_query_from_elsewhere(scope):
+            answering = PlainTextResponse("Only Dagster's own pages may use /graphql from a browser.", 403)
         with suppress(CancelledError):  # the server is stopping, and would print a traceback
             await answering(scope, receive, send)
 
     return KnownHostsOnly(answer, load_settings(home.settings_path).ui.known_hosts())
+
+
+def _is_query_from_elsewhere(scope: Scope) -> bool:
+    """Dagster runs a mutation that is given in the address, which any page can make a browser ask for."""
+    if scope["type"] != "http" or not scope["path"].startswith("/graphql"):
+        return False
+    return Headers(scope=scope).get("sec-fetch-site") in ("cross-site", "same-site")
 
 
 def _to_overview(request: Request) -> RedirectResponse:

@@ -81,3 +81,13 @@ def test_a_name_that_could_never_match_is_refused_with_an_example(setting):
 
 def test_without_dagster_the_root_leads_to_the_review_pages():
     assert client(beside=None).get("/").headers["location"] == "/review/"
+
+
+def test_another_sites_page_may_link_to_dagster_but_not_query_it():
+    browser = client()
+    for asker, status in (("cross-site", 403), ("same-site", 403), ("same-origin", 200), ("none", 200)):
+        headers = {"Sec-Fetch-Site": asker}
+        assert browser.get("/graphql?query={version}", headers=headers).status_code == status
+        assert browser.get("/runs", headers=headers).text == "beside"
+    assert browser.post("/graphql", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+    assert browser.get("/graphql").text == "beside"  # a script names no site
