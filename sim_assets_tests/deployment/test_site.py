@@ -79,6 +79,24 @@ def test_a_name_that_could_never_match_is_refused_with_an_example(setting):
         client(f"ui: {{{setting}}}")
 
 
+def test_another_sites_page_gets_no_websocket():
+    browser = client("ui: {hosts: [listed.example]}")
+    for headers in (
+        {"Host": "localhost:8022", "Origin": "http://localhost:8022"},
+        {"Host": "127.0.0.1:3000", "Origin": "https://listed.example"},
+        NGINX | {"Origin": "https://robots.example.com:8443"},
+    ):
+        with browser.websocket_connect("/ws", headers=headers) as socket:
+            assert socket.receive_text() == "hello"
+    for origin in ("https://other.example", "null"):
+        for headers in ({"Host": "127.0.0.1:3000"}, NGINX):
+            with (
+                pytest.raises(WebSocketDenialResponse),
+                browser.websocket_connect("/ws", headers=headers | {"Origin": origin}),
+            ):
+                pass
+
+
 def test_without_dagster_the_root_leads_to_the_review_pages():
     assert client(beside=None).get("/").headers["location"] == "/review/"
 
