@@ -84,7 +84,9 @@ class _Standing:
         separator = "/" if stage.partitioning == Partitioning.TASK else ", "
         named = []
         for fault in faults:
-            name = f"{fault.partition}{separator}{fault.subject}"
+            name = str(fault.partition)
+            if fault.subject != name:
+                name += f"{separator}{fault.subject}"
             page = subject_page(stage, fault.partition, fault.subject)
             named.append((self.links.named(name, page), f"{fault.reason} ({fault.check.name})"))
         partitions = {fault.partition for fault in faults}
@@ -150,15 +152,20 @@ def _forget_unanswered(naming: Naming, instance: dg.DagsterInstance, marks: dict
     """A run from the UI includes the check, and leaves it with no result if it is cut short. No other run counts: in
     a team's Dagster, some fail all day."""
     cut_short = dg.RunsFilter(statuses=[dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE])
-    runs = [record.dagster_run.run_id for record in instance.get_run_records(cut_short, _RUNS, "update_timestamp")]
-    stages = {naming.asset_key(stage): stage.name for stage in _PARTITIONED}
-    for run in set(runs).difference(marks.get(_CUT_SHORT, [])):
-        planned = instance.get_records_for_run(run, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED)
-        for record in planned.records:
-            check: Any = record.event_log_entry.get_dagster_event().event_specific_data
-            if check.check_name == STANDING and check.asset_key in stages:
-                marks.pop(stages[check.asset_key], None)
-    marks[_CUT_SHORT] = runs
+    runs = [record.dagster_run for record in instance.get_run_records(cut_short, _RUNS, "update_timestamp")]
+    seen = marks.get(_CUT_SHORT, [])
+    for run in runs:
+        for stage in _PARTITIONED:
+            if run.run_id not in seen and _includes_check(run, naming.asset_key(stage)):
+                marks.pop(stage.name, None)
+    marks[_CUT_SHORT] = [run.run_id for run in runs]
+
+
+def _includes_check(run: dg.DagsterRun, asset: dg.AssetKey) -> bool:
+    """A run that selects assets and names no checks gets all of theirs."""
+    if run.asset_check_selection is None:
+        return asset in (run.asset_selection or ())
+    return dg.AssetCheckKey(asset, STANDING) in run.asset_check_selection
 
 
 def _evaluation(asset: dg.AssetKey, result: dg.AssetCheckResult) -> dg.AssetCheckEvaluation:
