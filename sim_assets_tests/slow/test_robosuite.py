@@ -88,8 +88,7 @@ def test_the_mask_of_a_wrist_camera_is_upright_like_its_pictures(recorded):
 @pytest.mark.parametrize(("robot", "part", "width"), [("baxter", "left_gripper_qpos", 18), ("omron", "base_pos", 16)])
 def test_the_setting_that_a_warning_gives_takes_both_hands_or_the_base(recorded, robot, part, width):
     path = recorded[0] / robot / "image.hdf5"
-    warning = last(path).warnings[0]
-    assert f"leaves out `obs/robot0_{part}`" in warning
+    (warning,) = (warning for warning in last(path).warnings if f"leaves out `obs/robot0_{part}`" in warning)
     assert len(last(path, state=warning.rpartition("[")[2].rstrip("].").split(", ")).state.names) == width
 
 
