@@ -19,10 +19,11 @@ from sim_assets.media.codecs import CODEC_TITLES, DEFAULT_CODEC, MIN_SIDES, X265
 from sim_assets.media.probe import decode, rgb_of, samples_of
 
 PRESET = "superfast"
-# docs/performance.md explains these.
+# docs/performance.md explains these. Without `cpu-independent`, x264's `mbtree` reads memory that it never set on a
+# processor with AVX-512, and the same frames give other bytes each time.
 _X264_PARAMS = (
     f"keyint={GOP}:scenecut=0:bframes=3:b-adapt=0:weightp=0:mbtree=1:rc-lookahead=5:qcomp=0.55:deadzone-intra=16"
-    ":no-deblock=1:chromaloc=1"
+    ":no-deblock=1:chromaloc=1:cpu-independent=1"
 )
 # None of these shows in the parameter sets, so videos with and without them can share a packed file.
 _X264_LARGE_PARAMS = "aq-mode=1:aq-strength=0.5:qcomp=0.58:qpmin=14"
