@@ -69,9 +69,12 @@ def test_a_lifted_cube_is_a_success_and_is_seen_where_its_pose_says(recorded):
     heights = episode.features["object_pose/cube"].read()[:, 2]
     assert np.array_equal(episode.features["reward"].read()[:-1], heights[1:] > 0.84)  # the table's 0.8 m, and 4 cm
     for camera in episode.cameras:
-        for frame, pixel in zip(episode.frames(camera.name), cube_pixels(episode, camera.name), strict=True):
-            red, green, _ = frame[pixel].astype(int)
-            assert red > 1.5 * green
+        pairs = zip(episode.frames(camera.name), cube_pixels(episode, camera.name), strict=True)
+        for row, (frame, pixel) in enumerate(pairs):
+            red_pixels = np.argwhere(frame[..., 0] > 1.5 * frame[..., 1])
+            # Either demo may come last, as `os.listdir` has it. In one, a closed finger hides the cube's very centre.
+            may_be_hidden = "eye_in_hand" in camera.name and row >= 12
+            assert np.abs(red_pixels - pixel).max(axis=1).min() <= (3 if may_be_hidden else 0)
 
 
 def test_the_mask_of_a_wrist_camera_is_upright_like_its_pictures(recorded):
