@@ -1,7 +1,8 @@
 // One camera of the player. Its video never plays by itself: it is asked for one frame at a time, so that all cameras
 // and the plots show the same row, and a packed file never runs on into the next episode.
 
-const LOOKS_AT_MOST = 30;
+const LOOKS_AT_MOST = 100;
+const FIRST_PICTURE_MS = 3000;
 
 /** Resolves to whether the event came before an error. */
 function settled(video, name) {
@@ -12,8 +13,14 @@ function settled(video, name) {
   }).finally(() => done.abort());
 }
 
+/** Until its first picture a video draws black, which cannot be told from frame 0 by its time. */
+function firstPicture(video) {
+  return new Promise((resolve) => (video.requestVideoFrameCallback ? video.requestVideoFrameCallback(resolve) : resolve()));
+}
+
 export class Camera {
   #video = null;
+  #firstPicture = null;
   #first = 0;
   #sources;
 
@@ -53,6 +60,7 @@ export class Camera {
       this.#say(source.loading);
       const video = Object.assign(document.createElement("video"), { muted: true, playsInline: true, src: source.address });
       video.load();
+      this.#firstPicture = firstPicture(video);
       if ((await settled(video, "loadedmetadata")) && video.videoWidth) {
         this.#video = video;
         this.#first = source.first;
@@ -72,6 +80,10 @@ export class Camera {
     if (video.error || frame / this.fps >= video.duration) return false;
     video.currentTime = (frame + 0.5) / this.fps; // the middle of the frame, so that no rounding picks its neighbour
     if (!(await settled(video, "seeked"))) return false;
+    if (this.#firstPicture) {
+      await Promise.race([this.#firstPicture, new Promise((resolve) => setTimeout(resolve, FIRST_PICTURE_MS))]);
+      this.#firstPicture = null;
+    }
     // The picture can arrive a moment after the event.
     for (let look = 0; look < LOOKS_AT_MOST && !this.#holds(frame); look++) {
       await new Promise((resolve) => setTimeout(resolve, 10));
