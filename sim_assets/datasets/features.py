@@ -1,6 +1,6 @@
 """A dataset's features under either naming scheme, and what each scheme refuses."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,11 @@ TOLERANCE_S = 1e-4
 """How far from a row's time LeRobot accepts a frame."""
 
 _MANIGUARD_CAMERAS = ("image_opposite", "image_left", "image_right", "image_left_shoulder", "wrist_image")
+
+
+def vector_features(features: Container[str]) -> tuple[str, str]:
+    """Returns the keys of a dataset's state and action, under LeRobot's names or ManiGuard's."""
+    return ("observation.state", "action") if "observation.state" in features else ("state", "actions")
 
 
 @dataclass(frozen=True)

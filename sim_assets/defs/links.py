@@ -33,8 +33,12 @@ class Links:
 
 def listed(lines: Sequence[str], most: int = MAX_LISTED) -> str:
     """A Markdown list. Unlike a table's last column, it has the whole width for a sentence."""
-    rest = f"\n\n{len(lines) - most:,} more are listed by `sim-assets status --json`." if len(lines) > most else ""
-    return "\n".join(f"- {line}" for line in lines[:most]) + rest
+    return "\n".join(f"- {line}" for line in lines[:most]) + more_than(most, len(lines))
+
+
+def more_than(most: int, count: int) -> str:
+    """What follows a list or a table that shows only the first `most`. Empty if that is all of them."""
+    return f"\n\n{count - most:,} more are listed by `sim-assets status --json`." if count > most else ""
 
 
 def reasons(named: Iterable[tuple[markdown.Markup, str]]) -> list[str]:

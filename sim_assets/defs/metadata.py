@@ -11,7 +11,7 @@ import dagster as dg
 
 from sim_assets.common import markdown
 from sim_assets.common.errors import SimAssetsError
-from sim_assets.defs.links import MAX_LISTED, Links, listed
+from sim_assets.defs.links import MAX_LISTED, Links, listed, more_than
 from sim_assets.defs.registry import SHOWN_TAG, shown_mark
 from sim_assets.defs.verdicts import check_result, failed_check
 from sim_assets.home.rows import Manifest, Outcome, Row
@@ -107,9 +107,8 @@ class _Description:
     def _table(self) -> str:
         """Where there are too many rows to show, those that need attention come first."""
         rows = self.manifest.rows
-        rest = ""
+        rest = more_than(MAX_LISTED, len(rows))
         if len(rows) > MAX_LISTED:
-            rest = f"\n\n{len(rows) - MAX_LISTED:,} more are listed by `sim-assets status --json`."
             rows = _by_urgency(rows)[:MAX_LISTED]
         return markdown.table(["Name", "Outcome", *self.stage.columns], map(self._cells, rows)) + rest if rows else ""
 

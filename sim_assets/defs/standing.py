@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
@@ -24,6 +24,9 @@ from sim_assets.review import links as pages
 from sim_assets.review.destinations import subject_page
 from sim_assets.stages.base.stage import Stage
 from sim_assets.stages.graph.assets import STAGES
+
+if TYPE_CHECKING:
+    from sim_assets.stages.graph.status import Status
 
 STANDING = "about_all_partitions"
 """It sorts before every other check, so it is the one that a click on an asset's checks opens."""
@@ -71,7 +74,7 @@ class _Standing:
         self.links = Links.of(wiring, opened.settings)
 
     @cached_property
-    def _status(self) -> Any:
+    def _status(self) -> "Status":
         from sim_assets.stages.graph.status import Status
 
         return Status(self.home)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sim_assets.common.errors import EpisodeProblem, SimAssetsError
 from sim_assets.common.textfiles import read_bytes, read_json_object, validate
 from sim_assets.datasets import lineage
-from sim_assets.datasets.features import CAMERA_PREFIX
+from sim_assets.datasets.features import CAMERA_PREFIX, vector_features
 from sim_assets.datasets.versions import FOLDER
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, read_manifest
@@ -72,7 +72,7 @@ def read_training(root: Path, family: str | None) -> Training:
     folder = _recording_of(entry, root, record)
     episode = _read(entry, folder, options, root)
     info = validate(Like, read_json_object(root / INFO), root / INFO)
-    state_feature, action_feature = _vector_features(info)
+    state_feature, action_feature = vector_features(info.features)
     state_signals, state_order = _vector(episode, "state", options, info.features[state_feature].dimensions, root)
     action_signals, action_order = _vector(episode, "action", options, info.features[action_feature].dimensions, root)
     if any(not signal.startswith("robot/") for signal in state_signals):
@@ -127,7 +127,7 @@ def _recorded_elsewhere(root: Path, record: lineage.Record, entry: lineage.Entry
     if options.get("mirror"):
         raise SimAssetsError(f"{root}: was built with `mirror`, which a rollout does not apply. {BY_HAND}")
     info = validate(Like, read_json_object(root / INFO), root / INFO)
-    state_feature, action_feature = _vector_features(info)
+    state_feature, action_feature = vector_features(info.features)
     views = [
         View(name, feature, _recorded_names(name, options)[0], info.features[feature].size)
         for name, feature in _camera_features(options, info).items()
@@ -151,11 +151,6 @@ def _recorded_elsewhere(root: Path, record: lineage.Record, entry: lineage.Entry
         tasks=frozenset(),
         seeds=frozenset(),
     )
-
-
-def _vector_features(info: Like) -> tuple[str, str]:
-    """Returns the keys of the state and the action, under LeRobot's names or ManiGuard's."""
-    return ("observation.state", "action") if "observation.state" in info.features else ("state", "actions")
 
 
 def _camera_features(options: Mapping[str, Any], info: Like) -> dict[str, str]:

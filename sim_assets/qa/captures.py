@@ -14,8 +14,8 @@ from sim_assets.qa.layouts import Group, sort_files
 from sim_assets.qa.loading import label_files
 from sim_assets.qa.schema import DifferingSetting
 
-_RENDER_REPORT = "render_report.json"
-_RECORDS = (_RENDER_REPORT, "capture_info.json", "metadata.txt")
+RENDER_REPORT = "render_report.json"
+_RECORDS = (RENDER_REPORT, "capture_info.json", "metadata.txt")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Capture:
 
     def is_render(self) -> bool:
         """Whether `render` wrote it, which may be asked for any choice of frames."""
-        return (self.root / _RENDER_REPORT).is_file()
+        return (self.root / RENDER_REPORT).is_file()
 
     def recorded(self) -> dict[str, Any]:
         """What is on record of how it was rendered. Refuses a record that is damaged or cannot be read."""

@@ -13,7 +13,7 @@ from sim_assets.common.stored import REPEATS
 from sim_assets.common.textfiles import read_json_object
 from sim_assets.episodes.formats.source.reader import SourceFormat
 from sim_assets.qa import noise
-from sim_assets.qa.captures import Capture, read_capture
+from sim_assets.qa.captures import RENDER_REPORT, Capture, read_capture
 from sim_assets.qa.frames import Comparison, Pair, stored_repeats
 from sim_assets.qa.kinds import RGB
 from sim_assets.qa.loading import NotComparable, eight_bit, load, without_alpha
@@ -78,7 +78,7 @@ def run_checksum(files: Mapping[str, FileRecord]) -> str:
 
 def default_name(folder: Path) -> str:
     """A render's episode. For a capture, its folder without the date and time that Isaac Sim adds."""
-    report = folder / "render_report.json"
+    report = folder / RENDER_REPORT
     rendered = read_json_object(report) if report.is_file() else {}
     if rendered.get("episode_id"):
         location = SourceFormat().locate_folder(Path(rendered["episode"]))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.textfiles import read_json_object, validate
-from sim_assets.datasets.features import CAMERA_PREFIX
+from sim_assets.datasets.features import CAMERA_PREFIX, vector_features
 from sim_assets.datasets.lerobot import V21, V30, numbered_path
 from sim_assets.datasets.lineage import Entry
 from sim_assets.episodes import hdf5
@@ -107,7 +107,7 @@ def _from_dataset(home: Home, version: Path, entry: Entry) -> Playback:
             _camera(name, home.stored(path), range(first, first + entry.length), fps, stated["video.codec"], size)
         )
 
-    vectors = ("observation.state", "action") if "observation.state" in features else ("state", "actions")
+    vectors = vector_features(features)
     wanted = [key for key in (*vectors, SUBTASKS) if key in features]
     table = pq.read_table(
         output_file(home, data), columns=wanted, filters=[("episode_index", "=", entry.episode_index)]
