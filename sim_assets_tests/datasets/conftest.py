@@ -1,3 +1,5 @@
+from itertools import count
+
 import pytest
 
 from sim_assets.api import export, to_lerobot
@@ -11,9 +13,12 @@ class Workshop:
 
     def __init__(self, root):
         self.root, self.exports, self.link = root, root / "exports", root / "datasets/jars"
+        self._numbers = count(1)
 
-    def add(self, draw, **options):
-        source = record_attempt(self.root / "in", draw, **options)
+    def add(self, draw, manifest=None, **options):
+        """The ids are `id1`, `id2` and so on: a random one would fall on a random side of a validation split."""
+        manifest = {"episode_id": f"id{next(self._numbers)}"} | (manifest or {})
+        source = record_attempt(self.root / "in", draw, manifest=manifest, **options)
         folder = self.exports / source.parent.relative_to(self.root / "in") / source.name.replace("attempt", "traj")
         export(source, folder)
         return folder

@@ -195,7 +195,7 @@ def test_a_damaged_pack_is_made_again_with_the_bytes_that_mend_older_versions(sh
 
 def test_both_sides_of_a_split_are_packed(shop, cli):
     for mark in range(1, 7):
-        shop.add(mark, manifest={"episode_id": f"id{mark}"}, **ONE_CAMERA)
+        shop.add(mark, **ONE_CAMERA)
     sides = cli(*shop.command("--layout", "packed", "--validation-fraction", 0.5, "--json")).json["datasets"]
     assert sorted(mark for side in sides for mark in readback.marks(side["path"])) == [1, 2, 3, 4, 5, 6]
     assert [len(inodes(Path(side["path"]), "videos")) for side in sides] == [1, 1]
