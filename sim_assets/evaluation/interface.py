@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from sim_assets.simulation.worker.messages import Observed
+from sim_assets.simulation.worker.messages import NewCamera, Observed
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Interface:
     """The defaults give everything as it is recorded."""
 
     views: tuple[View, ...]
+    new_cameras: tuple[NewCamera, ...] = ()
+    """Those that the dataset's recipe placed in the scene."""
     state_fields: tuple[str, ...] = ("policy_state",)
     state_order: tuple[int, ...] | None = None
     action_order: tuple[int, ...] | None = None

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sim_assets.common.errors import EpisodeProblem, SimAssetsError
-from sim_assets.common.textfiles import read_bytes, read_json_object, validate
+from sim_assets.common.textfiles import read_json_object, validate
 from sim_assets.datasets import lineage
 from sim_assets.datasets.features import CAMERA_PREFIX, vector_features
 from sim_assets.datasets.versions import FOLDER
 from sim_assets.episodes.formats import read_episode
-from sim_assets.episodes.formats.source.manifest import MJCF_SCENE, read_manifest
+from sim_assets.episodes.formats.source.manifest import read_manifest
 from sim_assets.episodes.formats.source.reader import FORMAT
 from sim_assets.episodes.model import SOURCE_COMMANDS, Episode, Location, ReadOptions
 from sim_assets.evaluation.interface import Interface, View
@@ -23,8 +23,8 @@ from sim_assets.recipes.vectors import Vector
 from sim_assets.simulation.backends.registry import default_backend
 from sim_assets.simulation.precedent import Precedent
 from sim_assets.simulation.profiles import Profile, recorded_profile
-from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.variants.views import scene_camera
+from sim_assets.simulation.worker.messages import NewCamera
 
 BY_HAND = "Write a FILE.py policy that prepares its own inputs, and leave out --dataset and `trained_on`."
 _RESTORE = "Mount or restore the dataset's recordings, which say what its values mean."
@@ -89,6 +89,7 @@ def read_training(root: Path, family: str | None) -> Training:
     profile = recorded_profile(rendered or manifest.source_profile, default_backend().profile, folder)
     interface = Interface(
         views=_views(options, info, profile, root),
+        new_cameras=_new_cameras(options),
         state_fields=tuple(signal.removeprefix("robot/") for signal in state_signals),
         state_order=state_order,
         action_order=action_order,
@@ -96,8 +97,6 @@ def read_training(root: Path, family: str | None) -> Training:
         rate_factor=episode.fps // info.fps,
         robot_type=info.robot_type,
     )
-    if rendered:
-        _require_in_scene(interface, folder, root)
     return Training(
         root=root,
         record=record,
@@ -139,6 +138,7 @@ def _recorded_elsewhere(root: Path, record: lineage.Record, entry: lineage.Entry
         family=family,
         interface=Interface(
             views=tuple(views),
+            new_cameras=_new_cameras(options),
             state_order=tuple(range(info.features[state_feature].shape[0])),
             action_order=tuple(range(info.features[action_feature].shape[0])),
             robot_type=info.robot_type,
@@ -213,16 +213,8 @@ def _views(options: Mapping[str, Any], info: Like, profile: Profile, root: Path)
     return tuple(views)
 
 
-def _require_in_scene(interface: Interface, recording: Path, root: Path) -> None:
-    """The lineage does not hold the pose of a camera that a recipe has placed."""
-    path = recording / MJCF_SCENE
-    known = MjcfScene(read_bytes(path).decode(), str(path)).camera_names()
-    for view in interface.views:
-        if view.camera not in known:
-            raise SimAssetsError(
-                f"{root}: its recipe placed the camera `{view.camera}`, which a rollout cannot do. Put the camera "
-                "into the scene's file, and collect with that."
-            )
+def _new_cameras(options: Mapping[str, Any]) -> tuple[NewCamera, ...]:
+    return tuple(options.get("render", {}).get("new_cameras", ()))
 
 
 def _seeds(entries: list[lineage.Entry], root: Path, record: lineage.Record) -> frozenset[int]:

@@ -12,8 +12,9 @@ import pytest
 from sim_assets.api import SimAssetsError, collect
 from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.evaluation.recipes import play_back
+from sim_assets_tests.stages.balls import ASSETS
 from sim_assets_tests.stages.conftest import Platform
-from sim_assets_tests.stages.test_recipes import ASSETS
+from sim_assets_tests.stages.recipes import episodes
 
 EXAMPLES = CHECKOUT / "examples"
 TASK = {"scene": "push.xml", "controller": "push.py"}
@@ -26,7 +27,10 @@ def home(tmp_path_factory):
     recorder = [sys.executable, EXAMPLES / "record_demos.py", platform.source / "demos.hdf5", "--demos", "1"]
     subprocess.run(recorder, check=True)
     slow = {"families": ["demos"], "fps": 5, "action": {"absolute": True}}
-    platform.configure(recipes={"slow": slow | {"cameras": {"front_image": "top"}, "resize": [16, 32]}})
+    slow |= {"cameras": {"front_image": "top"}, "resize": [16, 32]}
+    above = {"name": "above", "position": [0.2, 0, 0.6], "look_at": [0.2, 0, 0]}
+    placed = {"families": ["demos"], "render": {"cameras": [above], "resolution": [48, 48]}}
+    platform.configure(recipes={"slow": slow, "placed": placed})
     platform.update(ASSETS)
     return platform
 
@@ -61,6 +65,13 @@ def test_a_recipes_rate_names_and_sizes_hold(home, demo):
     assert "the shape of 48 × 48" in result["warnings"][0]
     squeezed = demo["obs/front_image"][0].reshape(16, 3, 48, 3).mean(axis=(1, 2))
     assert np.abs(seen[0]["images"]["top"].mean(axis=1) - squeezed).max() < 2
+
+
+def test_a_camera_that_the_recipe_placed_is_added_to_the_scene(home, demo):
+    _, seen = play_back(demo["actions"][:5], home.dataset("placed"), **TASK)
+    (episode,) = episodes(home.dataset("placed"))
+    errors = np.abs(np.array(episode["frames"]["above"], int) - seen[4]["images"]["above"]).mean(axis=(1, 2, 3))
+    assert errors.argmin() == 4 and errors[4] < 3
 
 
 @pytest.mark.parametrize(

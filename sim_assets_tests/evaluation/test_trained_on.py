@@ -9,15 +9,20 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from sim_assets.api import SimAssetsError, collect, evaluate
+from sim_assets.api import SimAssetsError, collect, evaluate, trace
 from sim_assets.evaluation import matching
 from sim_assets.evaluation.checkpoints import Checkpoint
 from sim_assets.evaluation.training import read_training
 from sim_assets_tests.evaluation.recipes import SHUFFLED, SMALL, build_home, play_back
 from sim_assets_tests.evaluation.test_evaluate import frames_of
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE, TINY
+from sim_assets_tests.stages import balls
+from sim_assets_tests.stages.balls import JUMP, collect_balls, cook
 from sim_assets_tests.stages.conftest import Platform
 from sim_assets_tests.stages.test_recipes import ASSETS
+from sim_assets_tests.stages.test_rendered_recipes import ABOVE, RIDING
+
+ROLL_TO_THE_END = balls.CONTROLLER.replace("return True", "return self.data.qpos[0] > 0.4")
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +89,33 @@ def test_applied_commands_skip_the_transform_and_another_robot_is_refused(tmp_pa
     platform.source.rename("moved")
     with pytest.raises(SimAssetsError, match="attempt_000000_g0 is missing"):
         play_back(states, dataset, **push)
+
+
+def test_a_rollout_has_the_cameras_that_the_recipe_placed(tmp_path):
+    platform = Platform(tmp_path)
+    collect_balls(tmp_path, attempts=1, controller=ROLL_TO_THE_END)
+    render = {"cameras": [ABOVE, RIDING], "resolution": [72, 96]}
+    (episode,) = cook(platform, render=render, cameras={"above": "top", "riding": "hand"})
+    dataset = platform.dataset("train")
+    assert [camera["position"] for camera in trace(dataset, 0)["options"]["render"]["new_cameras"]] == [
+        ABOVE["position"],
+        RIDING["position"],
+    ]
+    actions = column(dataset, "action").reshape(-1, 1)[:JUMP]
+    task = {"scene": tmp_path / "balls.xml", "controller": str(tmp_path / "roll.py"), "seed": 0}
+
+    def differences(**options):
+        """By camera, the most in any row."""
+        _, seen = play_back(actions, dataset, **task, **options)
+        assert len(seen) == JUMP
+        given = {name: np.array([observation["images"][name] for observation in seen], int) for name in ("top", "hand")}
+        return [np.abs(given[name] - episode["frames"][name][:JUMP]).mean(axis=(1, 2, 3)).max() for name in given]
+
+    assert max(differences()) < 2.5
+    Path("moved.yaml").write_text("{vary: cameras, cameras: {position_m: 0.3, carried_position_m: 0.3}}")
+    assert min(differences(ranges="moved.yaml")) > 5
+    with pytest.raises(SimAssetsError, match=r"placed the camera `above`.*--keep-episodes"):
+        play_back(actions, dataset, keep_episodes=True, **task)
 
 
 def test_a_class_that_names_its_dataset_runs_at_its_rate_and_sizes(home, cli):

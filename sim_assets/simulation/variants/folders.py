@@ -31,6 +31,8 @@ class RenderRecord(BaseModel):
     backend: str
     runtime: dict[str, Any]
     profile: dict[str, Any]
+    new_cameras: list[dict[str, Any]] = []
+    """Those that the recipe placed."""
     labels: dict[str, int]
     """The id of each thing in the masks."""
     seed: int | None

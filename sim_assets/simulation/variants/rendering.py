@@ -65,6 +65,7 @@ def render_order(order: Order, folder: Path, simulators: Simulators) -> RenderRe
         backend=order.backend.name,
         runtime=dict(rendering.opened["runtime"]),
         profile=profile.model_dump(exclude={"rgb_encoding"}) | {"camera_keys": sorted(set(order.in_scene.values()))},
+        new_cameras=[dict(camera) for camera in order.new_cameras],
         labels=ids,
         seed=order.look.seed if order.look else None,
         look=_of_cameras_in_use(drawn, order),

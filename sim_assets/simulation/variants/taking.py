@@ -60,12 +60,14 @@ def _rendered(extra: Extra, view: View, folder: Path, record: RenderRecord) -> E
 
 
 def _described(record: RenderRecord, *, with_labels: bool) -> dict[str, object]:
-    described = {
+    described: dict[str, object] = {
         "backend": record.backend,
         "packages": record.runtime["packages"],
         "renderer": record.runtime["renderer"]["device"],
         "profile": record.profile,
     }
+    if record.new_cameras:
+        described["new_cameras"] = record.new_cameras
     if settings := record.runtime.get("render_settings"):
         described["settings"] = settings
     if with_labels:

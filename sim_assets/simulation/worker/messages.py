@@ -341,6 +341,7 @@ class RolloutRules(TypedDict):
     """At that rate. None for the controller's own."""
     transforms: bool
     """False if the policy gives what the controller's `transform` would."""
+    new_cameras: list[NewCamera]
     look: LookRequest | None
 
 

@@ -39,6 +39,7 @@ from sim_assets.simulation.worker.messages import (
     LightMove,
     Look,
     MjcfMessage,
+    NewCamera,
     Opened,
     Outcome,
     PlayedStep,
@@ -95,7 +96,7 @@ class MujocoService:
         self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules
     ) -> RolloutStart:
         with setting_up():
-            driver, scene = self._set_up(scene, profile, script)
+            driver, scene = self._set_up(scene, profile, script, rules["new_cameras"])
             shown = None
             if rules["look"]:
                 varied = scene.copy()
@@ -240,12 +241,15 @@ class MujocoService:
         yield from view_pictures(snapshots, [view for view in views if view not in lacking], sight_of)
         return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
 
-    def _set_up(self, scene: MjcfMessage | None, profile: Document, script: Script) -> tuple[Driver, MjcfMessage]:
+    def _set_up(
+        self, scene: MjcfMessage | None, profile: Document, script: Script, new_cameras: Iterable[NewCamera] = ()
+    ) -> tuple[Driver, MjcfMessage]:
         """Opens an attempt's scene, which it also returns, and has the controller reset it."""
         controller = make_controller(script)
         if scene is None:
             assert isinstance(controller, PickAndPlace)
             scene = MjcfMessage(text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[])
+        scene["new_cameras"] = list(new_cameras)
         self.open(scene, profile, [])
         hide_hulls(self._world.model, self._world.data)
         return Driver(self._world, controller, Blame(script)), scene
