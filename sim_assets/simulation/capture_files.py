@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from sim_assets.common.textfiles import json_bytes
-from sim_assets.simulation.worker.messages import DEPTH, RGB, Frames
+from sim_assets.simulation.worker.messages import BACKGROUND, DEPTH, RGB, UNLABELLED, Frames
 
 # Twice as fast as the defaults on renders, which have long runs of one colour, and no larger.
 _PNG = [cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_DEFAULT]
-_FIXED_COLOURS = {"BACKGROUND": (0, 0, 0, 0), "UNLABELLED": (0, 0, 0, 255)}
+_FIXED_COLOURS = {BACKGROUND: (0, 0, 0, 0), UNLABELLED: (0, 0, 0, 255)}
 
 cv2.setNumThreads(0)  # frames already fill the cores
 

@@ -30,9 +30,16 @@ from sim_assets.simulation.variants.folders import RenderRecord
 from sim_assets.simulation.variants.orders import Order
 from sim_assets.simulation.variants.streams import fan_out
 from sim_assets.simulation.variants.views import View
-from sim_assets.simulation.worker.messages import DEPTH, RGB, SEGMENTATION, Calibration, Document, Frames, Look
-
-_BACKGROUND = "BACKGROUND"
+from sim_assets.simulation.worker.messages import (
+    BACKGROUND,
+    DEPTH,
+    RGB,
+    SEGMENTATION,
+    Calibration,
+    Document,
+    Frames,
+    Look,
+)
 
 
 def render_order(order: Order, folder: Path, simulators: Simulators) -> RenderRecord:
@@ -138,7 +145,7 @@ def _ids_of(labels: Sequence[str]) -> dict[str, int]:
     """An id follows from the name, so that a thing has the same in every episode, whatever else its scene holds."""
     ids: dict[str, int] = {}
     for label in labels:
-        candidate = 0 if label == _BACKGROUND else 1 + int(digest(label), 16) % MAX_ID
+        candidate = 0 if label == BACKGROUND else 1 + int(digest(label), 16) % MAX_ID
         while candidate in ids.values():
             candidate = 1 + candidate % MAX_ID
         ids[label] = candidate

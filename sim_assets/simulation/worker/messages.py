@@ -12,6 +12,10 @@ DEPTH = "distance_to_image_plane"
 SEGMENTATION = "semantic_segmentation"
 KINDS = (RGB, DEPTH, SEGMENTATION)
 
+# A segmentation's labels where there is nothing, and for a thing that has none of its own.
+BACKGROUND = "BACKGROUND"
+UNLABELLED = "UNLABELLED"
+
 MOTION_VIEWS = ("targetMotion", "targetMotionArrows")
 VIEWS = (
     *("depth", "worldPosition", "barycentrics", "texcoord0", "texcoord1", "triangleNormal", "normal", "tangentu"),

@@ -22,7 +22,7 @@ from sim_assets.simulation.scenes.stage import OwnStage
 from sim_assets.simulation.self_test import LEAST_DEVIATION, Finding, Findings, moved_by, own_recording
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.states import States
-from sim_assets.simulation.worker.messages import RGB, Document, Frames, LightMove, Opened, Runtime
+from sim_assets.simulation.worker.messages import BACKGROUND, RGB, Document, Frames, LightMove, Opened, Runtime
 
 _LEAST_CHANGE = 40
 """In levels, between two frames in which something has moved."""
@@ -91,7 +91,7 @@ class ManiGuard(RtxBackend, CanRender):
             render_settings=previewed["render_settings"],
             compression="h264",
         )
-        return Rendering(Opened(runtime=runtime, changes=[], labels=["BACKGROUND"]), frames())
+        return Rendering(Opened(runtime=runtime, changes=[], labels=[BACKGROUND]), frames())
 
     def self_test(self, simulators: Simulators, episode: Path | None) -> Findings:
         states = states_of(own_recording(self, episode), simulators)

@@ -12,9 +12,11 @@ import ovstage
 from sim_assets.common.errors import BrokenEnvironment, SimulationFailed
 from sim_assets.simulation.rtx.cards import card_in_use
 from sim_assets.simulation.worker.messages import (
+    BACKGROUND,
     DEPTH,
     MOTION_VIEWS,
     RGB,
+    UNLABELLED,
     Document,
     Frames,
     LightMove,
@@ -77,7 +79,7 @@ class OvrtxService:
         self._profile = profile
         packages = {"ovrtx": ovrtx.__version__, "ovstage": ovstage.__version__}
         runtime = describe_runtime("ovrtx", packages, card_in_use())
-        return {"runtime": runtime, "changes": [], "labels": ["BACKGROUND", "UNLABELLED"]}
+        return {"runtime": runtime, "changes": [], "labels": [BACKGROUND, UNLABELLED]}
 
     def render(self, snapshots: list[Snapshot], kinds: list[str]) -> Generator[Frames, None, Rendered]:
         products = {name: f"camera_{index}" for index, name in enumerate(self._profile["camera_keys"])}

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from sim_assets.simulation.backends.isaacsim.worker.release import Release
-
-_BACKGROUND = "BACKGROUND"
-_UNLABELLED = "UNLABELLED"
+from sim_assets.simulation.worker.messages import BACKGROUND, UNLABELLED
 
 
 class Labels:
     def __init__(self, release: Release, stage: Any, classes: Mapping[str, str]) -> None:
         """`classes` has the name of each prim."""
-        self.names = list(dict.fromkeys([_BACKGROUND, _UNLABELLED, *classes.values()]))
+        self.names = list(dict.fromkeys([BACKGROUND, UNLABELLED, *classes.values()]))
         self._tags: dict[str, int] = {}
         for path in sorted(classes, key=lambda path: -path.count("/")):  # the innermost prim counts
             tag = f"simassets{len(self._tags)}"
@@ -27,13 +25,13 @@ class Labels:
 
     def indices(self, codes: np.ndarray, labels_by_code: Mapping[Any, Mapping[str, str]]) -> np.ndarray:
         """Returns Replicator's `codes` as indices into `names`."""
-        indices = np.full(codes.shape, self.names.index(_UNLABELLED), np.uint16)
+        indices = np.full(codes.shape, self.names.index(UNLABELLED), np.uint16)
         for code, labels in labels_by_code.items():
             indices[codes == int(code)] = self._index(labels.get("class", ""))
         return indices
 
     def _index(self, joined: str) -> int:
-        if joined == _BACKGROUND:
-            return self.names.index(_BACKGROUND)
+        if joined == BACKGROUND:
+            return self.names.index(BACKGROUND)
         present = {label.strip().lower() for label in joined.split(",")}
-        return next((index for tag, index in self._tags.items() if tag in present), self.names.index(_UNLABELLED))
+        return next((index for tag, index in self._tags.items() if tag in present), self.names.index(UNLABELLED))

@@ -21,7 +21,7 @@ from sim_assets.simulation.worker.description import (
     rotation_of_row,
     scales_of,
 )
-from sim_assets.simulation.worker.messages import Geometry, Snapshot
+from sim_assets.simulation.worker.messages import UNLABELLED, Geometry, Snapshot
 
 _VANISHED = 1e-6
 """The scale of a part that a later state does not draw."""
@@ -47,7 +47,7 @@ class SharedScene:
             left_out.append("the image light")
         return Geometry(
             description=packed(self._first),
-            labels=[classes[geom] if geom >= 0 else "UNLABELLED" for geom, _, _ in self._keys],
+            labels=[classes[geom] if geom >= 0 else UNLABELLED for geom, _, _ in self._keys],
             cameras=list(self._cameras.indices),
             resolution=self._cameras.size,
             centre_m=model.stat.center.tolist(),

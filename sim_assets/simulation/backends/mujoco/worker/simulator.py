@@ -25,10 +25,12 @@ from sim_assets.simulation.backends.mujoco.worker.planner import ARM_JOINTS
 from sim_assets.simulation.backends.mujoco.worker.rollout import Rollout
 from sim_assets.simulation.backends.mujoco.worker.world import Diverged, World, differences
 from sim_assets.simulation.worker.messages import (
+    BACKGROUND,
     DEPTH,
     MOTION_VIEWS,
     RGB,
     SEGMENTATION,
+    UNLABELLED,
     AttemptItem,
     AttemptResult,
     Calibration,
@@ -126,7 +128,7 @@ class MujocoService:
         self._cameras = self._open_cameras(world, profile)
         self._world = world
         self._classes = [_class_of(world, geom) for geom in range(world.model.ngeom)]
-        labels = list(dict.fromkeys(["BACKGROUND", "UNLABELLED", *self._classes]))
+        labels = list(dict.fromkeys([BACKGROUND, UNLABELLED, *self._classes]))
         # The last two are for the indices -2, which is no geom, and -1, which is nothing.
         self._label_of = np.array([*map(labels.index, self._classes), 1, 0], np.uint16)
         return Opened(runtime=self._runtime, changes=changes, labels=labels)
@@ -291,7 +293,7 @@ def _class_of(world: World, geom: int) -> str:
     body = world.model.geom_bodyid[geom]
     if body:
         return world.body_name(world.model.body_rootid[body])
-    return world.model.geom(geom).name or "UNLABELLED"
+    return world.model.geom(geom).name or UNLABELLED
 
 
 def _move_light(world: World, moved: LightMove) -> LightChange:

@@ -12,9 +12,11 @@ from sim_assets.simulation.backends.mitsuba.worker.usd.scene import StageScene
 from sim_assets.simulation.backends.mitsuba.worker.views import TracedSight
 from sim_assets.simulation.worker.description import intrinsics_of, rotation_of_row
 from sim_assets.simulation.worker.messages import (
+    BACKGROUND,
     DEPTH,
     RGB,
     SEGMENTATION,
+    UNLABELLED,
     Calibration,
     Document,
     Frames,
@@ -36,9 +38,7 @@ class StageService:
         self._cameras: list[str] = profile["camera_keys"]
         self._tracer = tracer
         self._labelled: tuple[list[Any], np.ndarray] = [], np.zeros(1, np.uint16)
-        self.labels = list(
-            dict.fromkeys(["BACKGROUND", "UNLABELLED", *scene["labels"].values(), *self._stage.things()])
-        )
+        self.labels = list(dict.fromkeys([BACKGROUND, UNLABELLED, *scene["labels"].values(), *self._stage.things()]))
 
     def settings(self) -> Document:
         """What the stage was read with, and what was left out of it."""
@@ -107,7 +107,7 @@ class StageService:
         pieces = self._stage.pieces
         if self._labelled[0] is not pieces:
             numbers = {label: number for number, label in enumerate(self.labels)}
-            found = [numbers.get(self._stage.names.thing(piece.prim), numbers["UNLABELLED"]) for piece in pieces]
+            found = [numbers.get(self._stage.names.thing(piece.prim), numbers[UNLABELLED]) for piece in pieces]
             self._labelled = pieces, np.array([*found, 0], np.uint16)
         return self._labelled[1]
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from pxr import Sdf, UsdGeom
 
-from sim_assets.simulation.worker.messages import StageMessage
+from sim_assets.simulation.worker.messages import UNLABELLED, StageMessage
 
 _LABELS = "semantics:labels:class"
-_UNLABELLED = "UNLABELLED"
 
 
 class Names:
@@ -27,7 +26,7 @@ class Names:
         for path in above:
             if label := _class_of(self._stage.GetPrimAtPath(path)):
                 return label
-        return next(iter(self.own(prim)), _UNLABELLED)
+        return next(iter(self.own(prim)), UNLABELLED)
 
     def own(self, prim: Any) -> list[str]:
         """The names from its outermost prim down to its own, without those that merely group things."""
