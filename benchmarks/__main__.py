@@ -82,6 +82,7 @@ def _parse_arguments() -> argparse.Namespace:
             parser.error(f"with these options, there is no benchmark `{name}`. Choose among: {', '.join(known)}")
     if arguments.names != [_LEARNING] and not (RELEASE.folder / "installed").exists():
         parser.error(f"{RELEASE.folder} is missing. `make bench` builds it")
+    arguments.are_named = bool(arguments.names)
     arguments.names = arguments.names or known
     return arguments
 
@@ -93,7 +94,8 @@ def _figures(name: str, arguments: argparse.Namespace, recordings: Path, work: P
     if arguments.against_release:
         return comparison.compare(name, recordings, work, sizes)
     if name == _LEARNING:
-        return learning.learning(work, learning.SMALL if arguments.small else learning.FULL, arguments.policy_python)
+        workload = learning.SMALL if arguments.small else learning.FULL
+        return learning.learning(work, workload, arguments.policy_python, is_named=arguments.are_named)
     if name in _OF_ANY_SIZE:
         return _OF_ANY_SIZE[name](work, sizes)
     return _OF_ONE_SIZE[name](recordings, work)

@@ -81,10 +81,11 @@ _FURTHER = (
 )
 
 
-def learning(work: Path, workload: Workload, python: Path) -> Iterator[Figure]:
-    """`python` trains and runs the policies."""
-    if workload == FULL and not _has_card(python):
-        yield Figure("`learning`", f"Not run: the torch of {python} finds no GPU")
+def learning(work: Path, workload: Workload, python: Path, *, is_named: bool) -> Iterator[Figure]:
+    """`python` trains and runs the policies. Without a GPU it takes too long to be run unasked."""
+    has_card = _has_card(python)
+    if workload == FULL and not (has_card or is_named):
+        yield Figure("`learning`", f"Not run: the torch of {python} finds no GPU. Name it to run it on the CPU")
         return
     experiment = _Experiment(work, workload, python)
     started = time.perf_counter()
@@ -99,7 +100,8 @@ def learning(work: Path, workload: Workload, python: Path) -> Iterator[Figure]:
         yield experiment.gain()
         yield from further
     wall_s = time.perf_counter() - started
-    yield Figure("All of `learning`", f"{wall_s:.0f} s", "Under 600 s on 16 cores and a GPU", wall_s < 600)
+    is_in_time = wall_s < 600 if has_card else None
+    yield Figure("All of `learning`", f"{wall_s:.0f} s", "Under 600 s on 16 cores and a GPU", is_in_time)
 
 
 def _has_card(python: Path) -> bool:
