@@ -7,7 +7,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sim_assets.common.errors import SimAssetsError
@@ -86,10 +86,14 @@ def _workspace_of(destination: Path) -> Iterator[Path]:
 def _lock(workspace: Path) -> int:
     """Makes the folder, waits for its lock, and returns the descriptor that holds it."""
     while True:
-        workspace.mkdir(parents=True, exist_ok=True)
+        workspace.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # `exist_ok` looks a second time, when the previous owner may have removed it
+            workspace.mkdir()
         try:
             descriptor = os.open(workspace / _LOCK, os.O_CREAT | os.O_RDWR, 0o666)
         except FileNotFoundError:
+            if workspace.is_symlink():
+                raise
             continue  # the previous owner has just removed the folder
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         if os.fstat(descriptor).st_nlink:

@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -24,6 +25,31 @@ def test_writers_of_one_folder_take_turns(tmp_path):
         list(pool.map(write, range(60)))
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     assert len({(tmp_path / "out" / name).read_text() for name in "abc"}) == 1
+
+
+def test_a_writer_may_arrive_just_as_another_leaves(tmp_path, monkeypatch):
+    workspace = tmp_path / ".out.staging"
+    workspace.mkdir()
+    mkdir = os.mkdir
+
+    def as_the_other_leaves(path, *arguments):
+        try:
+            mkdir(path, *arguments)
+        except FileExistsError:
+            if path == workspace:
+                workspace.rmdir()
+            raise
+
+    monkeypatch.setattr(os, "mkdir", as_the_other_leaves)
+    with staged_directory(tmp_path / "out") as staging:
+        (staging / "a").touch()
+    assert os.listdir(tmp_path / "out") == ["a"]
+
+
+def test_a_broken_link_in_the_place_of_a_workspace_is_not_waited_for(tmp_path):
+    (tmp_path / ".out.staging").symlink_to("nowhere")
+    with pytest.raises(OSError, match=r"\.out\.staging"), staged_directory(tmp_path / "out"):
+        pass
 
 
 def test_a_home_from_a_later_release_is_refused(tmp_path):
