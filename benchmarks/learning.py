@@ -37,7 +37,7 @@ class Workload:
 
 
 FULL = Workload(
-    attempts=240, pixels=96, variants=4, training_steps=5000, batch_rows=256, rollouts=100, rollout_steps=6 * _FPS
+    attempts=240, pixels=96, variants=4, training_steps=5000, batch_rows=32, rollouts=100, rollout_steps=6 * _FPS
 )
 SMALL = Workload(attempts=2, pixels=48, variants=1, training_steps=40, batch_rows=8, rollouts=1, rollout_steps=6)
 

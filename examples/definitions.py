@@ -17,7 +17,7 @@ class Training(dg.Config):
     """An interpreter with torch, av and pyarrow."""
     output: str = "policies"
     steps: int = 5000
-    batch_rows: int = 256
+    batch_rows: int = 32
     colour_jitter: bool = False
 
 

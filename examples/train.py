@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("dataset", type=Path, help="A LeRobot v3.0 dataset that fits in memory.")
     parser.add_argument("output", type=Path, help="Gets policy.py and its weights.")
     parser.add_argument("--steps", type=int, default=5000)
-    parser.add_argument("--batch-rows", type=int, default=256)
+    parser.add_argument("--batch-rows", type=int, default=32)
     parser.add_argument("--colour-jitter", action="store_true")
     options = parser.parse_args()
     if min(options.steps, options.batch_rows) < 1:
