@@ -29,6 +29,11 @@ def samples():
     return folder
 
 
+def without_progress(stderr):
+    """Its lines, but for those that a command prints when it has worked for long, as on a slow machine."""
+    return [line for line in stderr.splitlines() if line.strip() and not line.startswith("[0:")]
+
+
 @dataclass
 class Result:
     code: int

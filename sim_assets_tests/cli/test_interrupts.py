@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sim_assets_tests.conftest import INTERRUPTIBLE
+from sim_assets_tests.conftest import INTERRUPTIBLE, without_progress
 from sim_assets_tests.factories import record_attempt
 
 PROGRAM = """
@@ -43,7 +43,7 @@ runpy.run_module("sim_assets", run_name="__main__")
 def interrupted(event, detail, manner, *arguments):
     command = [*INTERRUPTIBLE, sys.executable, "-c", PROGRAM, event, detail, manner, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
-    assert result.stderr.strip() == ""
+    assert without_progress(result.stderr) == []
     assert result.returncode in (130, -signal.SIGINT)  # a shell shows both as 130
 
 

@@ -20,6 +20,7 @@ from sim_assets.exports import writer
 from sim_assets.home.layout import Home
 from sim_assets.stages.graph.assets import create_home
 from sim_assets_tests import readback
+from sim_assets_tests.conftest import without_progress
 from sim_assets_tests.factories import damage_jpeg, picture, record_attempt, tree, write_demos
 from sim_assets_tests.simulation.conftest import TINY
 from sim_assets_tests.slow.processes import wait_for
@@ -36,7 +37,7 @@ def test_runs_checks_and_metadata_reach_the_instance(tmp_path, home, cli):
     record_attempt("in", 3, family="lids größe", task=1)
     first = cli("run", "in", "--json")
     assert (first.code, first.json["runs"]) == (1, 6)
-    assert all(line.startswith("[0:") for line in first.err.splitlines())  # only progress, on a slow machine
+    assert without_progress(first.err) == []
     again = cli("run", "in")
     assert again.code == 1 and "nothing was redone" in again.out and "damaged JPEG" in again.out
 

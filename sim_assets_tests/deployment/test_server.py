@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from sim_assets_tests.conftest import INTERRUPTIBLE
 from sim_assets_tests.factories import record_attempt
-from sim_assets_tests.slow.processes import free_port, kill_tree, runs, serving, wait_for
+from sim_assets_tests.slow.processes import command_of, free_port, kill_tree, runs, serving, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +67,7 @@ def test_stopped_while_dagsters_processes_start_it_leaves_no_process_and_no_trac
         ui = psutil.Popen(command, stdout=log, stderr=log, start_new_session=True)
     started = []
     try:
-        wait_for(lambda: any("dagster._daemon" in child.cmdline() for child in ui.children(recursive=True)))
+        wait_for(lambda: any("dagster._daemon" in command_of(child) for child in ui.children(recursive=True)))
         started = ui.children(recursive=True)
         os.killpg(ui.pid, stop)
         ui.wait(90)

@@ -1,6 +1,7 @@
 """The overview and the pages of a dataset, of QA and of evaluations, in Chromium."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def expect_draws(page, *draws):
 
 def assert_fits_in_both_schemes(page, name):
     """SCREENSHOTS=FOLDER keeps the pictures."""
+    page.wait_for_load_state()
     for width, scheme in ((390, "dark"), (1440, "light")):
         page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(color_scheme=scheme)
@@ -167,6 +169,7 @@ def test_failures_come_worst_first_and_only_the_run_that_was_shown_is_promoted(p
     expect(gif).to_have_js_property("naturalWidth", 96)
     assert gif.bounding_box()["width"] == 96
     page.get_by_role("link", name="Full report").click()
+    page.wait_for_url(re.compile(r"\.html"))  # and for its script, which comes last
     page.locator("input").first.fill("7")
     expect(page.locator(".stack").first).to_have_attribute("style", "--at: 7%;")
     assert page.evaluate("origin") == "null"

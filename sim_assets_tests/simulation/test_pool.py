@@ -14,7 +14,7 @@ import pytest
 
 from sim_assets.api import SimAssetsError, render
 from sim_assets.simulation.worker.process import Worker
-from sim_assets_tests.conftest import INTERRUPTIBLE
+from sim_assets_tests.conftest import INTERRUPTIBLE, without_progress
 from sim_assets_tests.simulation.conftest import CONTROLLER, SCENE
 from sim_assets_tests.simulation.test_controllers import ends_soon
 
@@ -108,7 +108,7 @@ def test_ctrl_c_ends_workers_that_are_busy(profile):
             assert parent.poll() is None
             time.sleep(0.05)
         parent.send_signal(signal.SIGINT)
-        assert parent.communicate(timeout=60)[1] == b"" and parent.returncode == 130
+        assert without_progress(parent.communicate(timeout=60)[1].decode()) == [] and parent.returncode == 130
     assert all(map(ends_soon, os.listdir("pids")))
 
 

@@ -16,6 +16,7 @@ from sim_assets_tests import readback
 from sim_assets_tests.factories import record_attempt
 from sim_assets_tests.slow.processes import (
     SIM_ASSETS,
+    command_of,
     graphql,
     kill_tree,
     runs,
@@ -76,7 +77,7 @@ def test_after_a_cancel_and_a_kill_of_everything_the_next_start_finishes_the_job
         graphql(address, f'mutation {{terminateRun(runId: "{cancelled["id"]}") {{__typename}}}}')
         wait_for(lambda: runs(address)[-1]["status"] == "CANCELED" and not simulator.exists())
         wait_for(started.exists)
-        (server,) = (child for child in psutil.Process().children() if "ui" in child.cmdline())
+        (server,) = (child for child in psutil.Process().children() if "ui" in command_of(child))
         kill_tree(server.pid)
     stall.unlink()
     with serving(SIM_ASSETS, "ui") as address:

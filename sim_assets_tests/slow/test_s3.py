@@ -23,7 +23,7 @@ from sim_assets_tests.conftest import CHECKOUT
 from sim_assets_tests.datasets.conftest import Workshop
 from sim_assets_tests.factories import CAMERAS, action_at, record_attempt, state_at
 from sim_assets_tests.publishing.conftest import away_from_real_accounts, contents
-from sim_assets_tests.slow.processes import free_port, wait_for
+from sim_assets_tests.slow.processes import free_ports, wait_for
 from sim_assets_tests.slow.test_lerobot import codes, load
 
 pytestmark = pytest.mark.slow
@@ -49,9 +49,8 @@ def endpoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("seaweedfs")
     identity = {"name": "test", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
     options = ports | {
         "ip": "127.0.0.1",
         "ip.bind": "127.0.0.1",
