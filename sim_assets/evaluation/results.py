@@ -65,6 +65,8 @@ class Conditions(_Record):
     max_steps: int
     backend: str
     profile: dict[str, Any]
+    new_cameras: list[dict[str, Any]] = []
+    """Those that the dataset's recipe placed."""
     looks: dict[str, Any] | None
 
 

@@ -181,6 +181,7 @@ def _conditions(setting: Setting, start: RolloutStart) -> Conditions:
         max_steps=start["max_steps"],
         backend=draw.backend.name,
         profile=draw.profile.model_dump(exclude={"rgb_encoding"}),
+        new_cameras=[dict(camera) for camera in setting.interface.new_cameras],
         looks=looks.model_dump() if looks else None,
     )
 

@@ -52,7 +52,7 @@ class Setting:
             return cls(options, first, interface, None, textures)
         if training.recording is None:
             training = _in_scene(training, first)
-        _require_storable_cameras(options, training)
+        _require_placeable(options, training, first)
         profile = _profile_like(training, first.profile, is_stated=options.profile is not None)
         first = replace(first, profile=profile, overrides=overrides(first.profile.model_dump(), profile))
         workcell = training.recording.workcell() if training.recording and not options.scene else None
@@ -118,8 +118,7 @@ def _renderer_for(profile: Profile) -> Backend:
 def _in_scene(training: Training, draw: Draw) -> Training:
     """For a dataset that was recorded elsewhere: finds its cameras in the scene, and the size to render them at."""
     own = draw.scene.camera_names() if draw.scene else draw.profile.camera_keys
-    new_cameras = tuple(camera for camera in training.interface.new_cameras if camera["name"] not in own)
-    known = [*own, *(camera["name"] for camera in new_cameras)]
+    known = [*own, *(camera["name"] for camera in training.interface.new_cameras)]
     views = []
     for view in training.interface.views:
         camera = scene_camera(view.camera, known) or scene_camera(view.name, known)
@@ -137,8 +136,7 @@ def _in_scene(training: Training, draw: Draw) -> Training:
     if profile is None:
         largest = max((view.size for view in views), default=None)
         profile = draw.profile.with_resolution(draw.collection.resolution or largest)
-    interface = replace(training.interface, views=tuple(views), new_cameras=new_cameras)
-    return replace(training, profile=profile, interface=interface)
+    return replace(training, profile=profile, interface=replace(training.interface, views=tuple(views)))
 
 
 def _profile_like(training: Training, chosen: Profile, *, is_stated: bool) -> Profile:
@@ -157,13 +155,13 @@ def _require_no_pictures_chosen(options: EvaluationOptions, training: Training) 
         )
 
 
-def _require_storable_cameras(options: EvaluationOptions, training: Training) -> None:
-    if options.keep_episodes and training.interface.new_cameras:
-        name = training.interface.new_cameras[0]["name"]
-        raise SimAssetsError(
-            f"{training.root}: its recipe placed the camera `{name}`, which a source episode's scene would lack. "
-            "Leave out --keep-episodes."
-        )
+def _require_placeable(options: EvaluationOptions, training: Training, draw: Draw) -> None:
+    for camera in training.interface.new_cameras:
+        placed = f"{training.root}: its recipe placed the camera `{camera['name']}`"
+        if options.keep_episodes:
+            raise SimAssetsError(f"{placed}, which a source episode's scene would lack. Leave out --keep-episodes.")
+        if draw.scene and camera["name"] in draw.scene.camera_names():
+            raise SimAssetsError(f"{placed}, and the scene has another of that name. Rename the scene's.")
 
 
 def require_compatible(options: EvaluationOptions) -> None:

@@ -68,7 +68,8 @@ def test_a_recipes_rate_names_and_sizes_hold(home, demo):
 
 
 def test_a_camera_that_the_recipe_placed_is_added_to_the_scene(home, demo):
-    _, seen = play_back(demo["actions"][:5], home.dataset("placed"), **TASK)
+    result, seen = play_back(demo["actions"][:5], home.dataset("placed"), **TASK)
+    assert [camera["position"] for camera in result["conditions"]["new_cameras"]] == [[0.2, 0, 0.6]]
     (episode,) = episodes(home.dataset("placed"))
     errors = np.abs(np.array(episode["frames"]["above"], int) - seen[4]["images"]["above"]).mean(axis=(1, 2, 3))
     assert errors.argmin() == 4 and errors[4] < 3

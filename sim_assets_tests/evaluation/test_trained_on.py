@@ -22,7 +22,10 @@ from sim_assets_tests.stages.conftest import Platform
 from sim_assets_tests.stages.test_recipes import ASSETS
 from sim_assets_tests.stages.test_rendered_recipes import ABOVE, RIDING
 
-ROLL_TO_THE_END = balls.CONTROLLER.replace("return True", "return self.data.qpos[0] > 0.4")
+ROLL_TO_THE_END = (
+    balls.CONTROLLER.replace("return True", "return self.data.qpos[0] > 0.4")
+    + "\n    def reset(self):\n        self.model.cam_pos += 0.2  # which must not reach a camera of the recipe's\n"
+)
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +119,9 @@ def test_a_rollout_has_the_cameras_that_the_recipe_placed(tmp_path):
     assert min(differences(ranges="moved.yaml")) > 5
     with pytest.raises(SimAssetsError, match=r"placed the camera `above`.*--keep-episodes"):
         play_back(actions, dataset, keep_episodes=True, **task)
+    task["scene"].write_text(balls.SCENE.replace("on_marker", "above"))
+    with pytest.raises(SimAssetsError, match=r"placed the camera `above`.*Rename"):
+        play_back(actions, dataset, **task)
 
 
 def test_a_class_that_names_its_dataset_runs_at_its_rate_and_sizes(home, cli):

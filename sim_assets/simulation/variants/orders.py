@@ -36,7 +36,7 @@ from sim_assets.simulation.variants.views import (
 from sim_assets.simulation.worker.messages import NewCamera, Snapshot
 
 # Raise when the same order gives other files.
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)

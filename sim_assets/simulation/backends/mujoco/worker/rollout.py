@@ -19,7 +19,7 @@ _BUILT_IN_STEPS = 300
 
 class Rollout(Attempt):
     def __init__(self, driver: Driver, cameras: Lenses, rules: RolloutRules, shown: World | None) -> None:
-        """`shown` is the scene with a look, if `cameras` are of that. The controller and the physics never meet it."""
+        """`shown` has a look or new cameras, and `cameras` are of it. The controller and the physics never meet it."""
         self._shown = shown
         controller = driver.controller
         factor = rules["rate_factor"]

@@ -41,7 +41,6 @@ from sim_assets.simulation.worker.messages import (
     LightMove,
     Look,
     MjcfMessage,
-    NewCamera,
     Opened,
     Outcome,
     PlayedStep,
@@ -98,13 +97,8 @@ class MujocoService:
         self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules
     ) -> RolloutStart:
         with setting_up():
-            driver, scene = self._set_up(scene, profile, script, rules["new_cameras"])
-            shown = None
-            if rules["look"]:
-                varied = scene.copy()
-                varied["look"] = rules["look"]
-                self.open(varied, profile, [])
-                shown = self._world
+            driver, scene = self._set_up(scene, profile, script, rules)
+            shown = None if self._world is driver.world else self._world
             self._rollout = rollout = Rollout(driver, self._cameras, rules, shown)
             return RolloutStart(
                 type="start",
@@ -244,17 +238,25 @@ class MujocoService:
         return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
 
     def _set_up(
-        self, scene: MjcfMessage | None, profile: Document, script: Script, new_cameras: Iterable[NewCamera] = ()
+        self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules | None = None
     ) -> tuple[Driver, MjcfMessage]:
-        """Opens an attempt's scene, which it also returns, and has the controller reset it."""
+        """Opens an attempt's scene, which it also returns, and has the controller reset it.
+
+        A look and new cameras go into a second world, which is only drawn.
+        """
         controller = make_controller(script)
         if scene is None:
             assert isinstance(controller, PickAndPlace)
             scene = MjcfMessage(text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[])
-        scene["new_cameras"] = list(new_cameras)
-        self.open(scene, profile, [])
-        hide_hulls(self._world.model, self._world.data)
-        return Driver(self._world, controller, Blame(script)), scene
+        shown = scene.copy()
+        if rules and rules["look"]:
+            shown["look"] = rules["look"]
+        if rules and rules["new_cameras"]:
+            shown["new_cameras"] = rules["new_cameras"]
+        self.open(shown, profile, [])
+        world = self._world if shown == scene else World(scene)
+        hide_hulls(world.model, world.data)
+        return Driver(world, controller, Blame(script)), scene
 
     def _open_cameras(self, world: World, profile: Document) -> Lenses:
         """Another renderer of MuJoCo's scenes replaces this and `_gbuffer`."""
