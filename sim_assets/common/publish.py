@@ -67,6 +67,13 @@ def staged_directory(destination: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def taking_turns(destination: Path) -> Iterator[None]:
+    """For threads and processes that look whether `destination` is there before they make it."""
+    with _workspace_of(destination.with_name(f"{destination.name}.turn")):
+        yield
+
+
+@contextmanager
 def _workspace_of(destination: Path) -> Iterator[Path]:
     """The hidden folder beside `destination`, empty and locked. What was left there is settled before and after."""
     workspace = destination.with_name(f".{destination.name}{_STAGING}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from sim_assets.common.errors import SourceUnavailable
 from sim_assets.common.fingerprint import digest
-from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import file_sizes
 from sim_assets.episodes.edits import Edit
 from sim_assets.exports import layout
@@ -28,7 +27,7 @@ from sim_assets.stages.base.jobs import EXPORT_EPISODES
 from sim_assets.stages.base.recordings import Recorded, export_folder_name, instructions, reopen
 from sim_assets.stages.base.stage import Fact, Preview, Stage
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.base.work import Attempt, Work, attempt, folder_of, has_outputs
+from sim_assets.stages.base.work import Attempt, Work, attempts_in_processes, folder_of, has_outputs
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -113,15 +112,13 @@ class AcceptedExports(EpisodeStage[Export]):
         return plan
 
     def attempts(self, step: Step, todo: list[Work[Export]]) -> AbstractContextManager[Iterator[Attempt[Export]]]:
-        from sim_assets.common.processes import WORKERS, in_worker
         from sim_assets.exports.spreading import needs_processes
 
         sources = source_episodes.STAGE.manifest(step.home, step.partition).index
         keys = [work.row.key for work in todo if work.run and work.row.key in sources]
-        if not needs_processes([partial(episode_of, step, sources[key]) for key in keys]):
-            return super().attempts(step, todo)
-        elsewhere = [replace(work, run=partial(in_worker, work.run)) if work.run else work for work in todo]
-        return nullcontext(ordered_map(attempt, elsewhere, WORKERS))
+        if needs_processes([partial(episode_of, step, sources[key]) for key in keys]):
+            return attempts_in_processes(todo)
+        return super().attempts(step, todo)
 
     def folder_for(self, step: Step, key: str) -> Path:
         keys = source_episodes.STAGE.manifest(step.home, step.partition).keys

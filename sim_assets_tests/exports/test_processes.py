@@ -24,6 +24,7 @@ from sim_assets_tests.factories import (
     write_demos,
 )
 from sim_assets_tests.stages.conftest import Platform
+from sim_assets_tests.stages.recipes import episodes, shown
 
 pytestmark = pytest.mark.skipif(processes.WORKERS == 1, reason="one core needs no workers")
 
@@ -85,6 +86,28 @@ def test_a_home_exports_in_workers_with_its_settings(tmp_path, only_in_workers):
     assert shown[0].shape == (32, 48, 3)
     assert "frame 3 of `front` is a damaged JPEG" in platform.reasons()[4]
     assert platform.update(["source_episodes", "accepted_exports"]) == {}
+
+
+def test_a_recipe_is_shaped_in_workers_with_its_edits_and_its_rule(tmp_path, only_in_workers, cli):
+    platform = Platform(tmp_path)
+    recipe = {"families": "jars", "resize": [32, 48], "where": '.episode.name | endswith("5_g0") | not'}
+    platform.configure(recipes={"train": recipe})
+    for draw in range(8):
+        record_attempt(platform.source, draw, cameras=["front"])
+    only_in_workers()
+    platform.update(["source_episodes"])
+    edit = ("edit", "jars/task_0000/attempt_000002_g0", "--instruction", "Shut it.")
+    assert cli(*edit, "--home", platform.home.root).code == 0
+
+    assets = ["source_episodes", "accepted_exports", "lerobot_datasets"]
+    platform.update(assets)
+    taken = episodes(platform.dataset("train"))
+    marks = (0, 1, 2, 3, 4, 6, 7)
+    for mark, episode in zip(marks, taken, strict=True):
+        assert shown(episode, "front") == [(mark, step, 0) for step in range(6)]
+    assert [episode["prompts"][0] == "Shut it." for episode in taken] == [mark == 2 for mark in marks]
+    assert "`where` is false" in platform.status()["episodes"][5]["recipes"]["train"]["reason"]
+    assert platform.update(assets) == {}
 
 
 def open_video(path):

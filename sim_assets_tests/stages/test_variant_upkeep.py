@@ -9,6 +9,7 @@ import pytest
 
 from sim_assets.api import SimAssetsError, trace
 from sim_assets.home.context import Context
+from sim_assets.simulation import simulators
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.variants.streams import fan_out
 from sim_assets.stages.graph.assets import tasks
@@ -22,7 +23,9 @@ FIRST = "balls/task_0000/attempt_000000_g0"
 
 
 @pytest.fixture
-def rolling(platform, ball_recordings):
+def rolling(platform, ball_recordings, monkeypatch):
+    """It has one worker by default on any machine. Several would work in processes that a test's patches miss."""
+    monkeypatch.setattr(simulators, "CORES", 2)
     shutil.copytree(ball_recordings, platform.source)
     return platform
 
@@ -100,15 +103,29 @@ def test_only_what_changes_the_pictures_renders_again(rolling, rendered, cli):
 @pytest.mark.slow
 def test_several_workers_give_the_same_files_and_damage_is_mended(rolling, rendered):
     cook(rolling, variants={"count": 2}, settings={"simulators": {"mujoco": {"workers": 2}}})
+    assert rendered() == [], "each worker has a process of its own to encode its frames"
     before = renders(rolling)
     for video in sorted(rolling.home.root.glob("variant_renders/*/*/*/*.mp4"))[1:]:
         damaged = bytes(video.stat().st_size)
         video.unlink()
         video.write_bytes(damaged)
-    rendered()
     assert len(verify_outputs(Context(rolling.home))) == 3
     cook(rolling, variants={"count": 2}, settings={"simulators": {"mujoco": {"workers": 1}}})
     assert len(rendered()) == 3 and renders(rolling) == before
+
+
+def test_workers_render_once_what_two_recipes_want_at_the_same_time(rolling):
+    recipe = {"families": "balls", "variants": {"count": 1}}
+    rolling.configure(
+        sources=[{"path": str(rolling.source), "family": "balls"}],
+        recipes={"one": recipe, "other": recipe},
+        renders={"enabled": False},
+        simulators={"mujoco": {"workers": 2}},
+    )
+    assert rolling.update(ASSETS)["variant_renders"] == 2
+    assert len(list(rolling.home.root.glob("variant_renders/*/*/*"))) == len(renders(rolling)) == 2
+    assert lineage(rolling.dataset("one")) == lineage(rolling.dataset("other")) == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    assert rolling.update(ASSETS) == {} and not rolling.failed_checks()
 
 
 def test_an_episode_and_its_variants_are_on_one_side_and_leave_together(rolling):

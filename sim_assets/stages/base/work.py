@@ -1,8 +1,10 @@
 """One episode's part of a stage, and what becomes of each way in which it can fail."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Generic
 
@@ -16,6 +18,7 @@ from sim_assets.common.errors import (
     UnsuitableOptions,
 )
 from sim_assets.common.fingerprint import folder_checksum
+from sim_assets.common.parallel import ordered_map
 from sim_assets.common.publish import file_sizes, has_files
 from sim_assets.home.layout import Home
 from sim_assets.home.manifest import DamagedManifest
@@ -63,6 +66,14 @@ def attempt(work: Work[Details]) -> Attempt[Details]:
     except Exception as error:
         reason = f"sim_assets itself failed on it ({type(error).__name__}: {error}). The next run tries again."
         return Attempt(replace(row, outcome=Outcome.FAILED, reason=reason, cause=Cause.OWN_ERROR, retry=True), error)
+
+
+def attempts_in_processes(todo: list[Work[Details]]) -> AbstractContextManager[Iterator[Attempt[Details]]]:
+    """For a stage's `attempts`. Each `run` must pickle."""
+    from sim_assets.common.processes import WORKERS, in_worker
+
+    elsewhere = [replace(work, run=partial(in_worker, work.run)) if work.run else work for work in todo]
+    return nullcontext(ordered_map(attempt, elsewhere, WORKERS))
 
 
 def keeping_outputs(row: Row[Details], earlier: Row[Details] | None) -> Row[Details]:

@@ -17,8 +17,9 @@ from sim_assets.stages.base.work import Work, attempt
 from sim_assets.stages.lerobot_datasets.foreseeing import Prospect
 from sim_assets.stages.lerobot_datasets.records import variant_key
 from sim_assets.stages.lerobot_datasets.rendered_pictures import NeededRender
+from sim_assets.stages.lerobot_datasets.reshaping import Shaped, if_chosen
 from sim_assets.stages.lerobot_datasets.scoring import Scores
-from sim_assets.stages.lerobot_datasets.shaped_exports import Shaped, ShapedExports
+from sim_assets.stages.lerobot_datasets.shaped_exports import ShapedExports
 
 
 def foresee_shaping(step: Step, shape: Shape, prospects: list[Prospect], scores: Mapping[str, Scores]) -> list[str]:
@@ -49,7 +50,7 @@ def foresee_shaping(step: Step, shape: Shape, prospects: list[Prospect], scores:
             )
             continue
         else:
-            row = _judged(step, shape, shaping, prospect)
+            row = _judged(step, shape, scores.get(prospect.key), prospect)
         if row.is_undecided and prospect.entry:
             raise SourceUnavailable(f"{prospect.key} is in it, and cannot be shaped anew. {row.reason}")
         if row.outcome != Outcome.WRITTEN:
@@ -78,15 +79,16 @@ def _stands(before: Row[Shaped] | None, wanted: Row[Shaped] | None) -> bool:
     return before is not None and wanted is not None and before.trigger == wanted.trigger and not before.is_undecided
 
 
-def _judged(step: Step, shape: Shape, shaping: ShapedExports, prospect: Prospect) -> Row[Shaped]:
+def _judged(step: Step, shape: Shape, scores: Scores | None, prospect: Prospect) -> Row[Shaped]:
     """One whose recording or rendered pictures cannot be read just now is taken to fit."""
     fitting = Row(prospect.key, prospect.source.name, Shaped(), Outcome.WRITTEN)
     of_task = replace(step, partition=prospect.task)
     variants = range(1 + shape.recipe.variant_count)
+    edit = step.context.edit_of(prospect.source.details.episode_id)
 
     def judge(row: Row[Shaped]) -> Row[Shaped]:
         episode = episode_of(of_task, prospect.source)
-        return shaping.if_chosen(step, episode, row.key, row, partial(fit, episode))
+        return if_chosen(shape, episode, edit, scores, row, partial(fit, episode))
 
     def fit(episode: Episode) -> Row[Shaped]:
         """The rehearsal of `variant_renders` has shaped whatever is to be rendered."""
@@ -94,7 +96,7 @@ def _judged(step: Step, shape: Shape, shaping: ShapedExports, prospect: Prospect
         for render in filter(None, renders):
             render.ready_row()
         if renders[0] is None:
-            shape_episode(episode, step.context.edit_of(episode.episode_id), shape, step.settings.export)
+            shape_episode(episode, edit, shape, step.settings.export)
         return fitting
 
     return attempt(Work(fitting, judge)).row or fitting

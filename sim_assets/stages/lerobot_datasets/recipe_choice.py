@@ -11,7 +11,7 @@ from sim_assets.home.rows import Outcome, Row
 from sim_assets.recipes.options import Recipe
 from sim_assets.stages.lerobot_datasets.offering import Members
 from sim_assets.stages.lerobot_datasets.records import Member, variant_key
-from sim_assets.stages.lerobot_datasets.shaped_exports import Shaped
+from sim_assets.stages.lerobot_datasets.reshaping import Shaped
 
 _OMISSIONS = {Outcome.SKIPPED: Omission.NOT_IN_RECIPE, Outcome.REJECTED: Omission.MISFIT}
 

@@ -33,8 +33,9 @@ from sim_assets.stages.lerobot_datasets.foreseeing_recipes import foresee_shapin
 from sim_assets.stages.lerobot_datasets.offering import Members
 from sim_assets.stages.lerobot_datasets.recipe_choice import choose
 from sim_assets.stages.lerobot_datasets.records import Dataset, Member, Summary, variant_key
+from sim_assets.stages.lerobot_datasets.reshaping import Shaped
 from sim_assets.stages.lerobot_datasets.scoring import Scores, scores_of
-from sim_assets.stages.lerobot_datasets.shaped_exports import Shaped, ShapedExports
+from sim_assets.stages.lerobot_datasets.shaped_exports import ShapedExports
 
 _FOR_A_FAMILY = "Give such episodes a family of their own."
 _FOR_A_RECIPE = (

@@ -6,11 +6,9 @@ want the same share one, and a change that leaves the pictures alone finds them 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from sim_assets.common.errors import BrokenEnvironment, NoSimulator, SimAssetsError
@@ -109,7 +107,7 @@ class VariantRenders(EpisodeStage[Variant]):
         from sim_assets.stages.variant_renders.making import Making
 
         prepared = _prepared(step.context, name)
-        turns = step.context.once(_turns)
+        edit = step.context.edit_of(source.details.episode_id)
         recorder = None if isinstance(prepared, str) else _recorder_mark(step, source)
         for variant in rendered_variants(step.settings.recipes[name], source):
             row = Row(key_of(source.key, name, variant), source.name, Variant())
@@ -120,7 +118,7 @@ class VariantRenders(EpisodeStage[Variant]):
             row.details.of = wish_of(step, prepared.renders.shape, source, variant)
             row.fingerprint = row.trigger = digest(row.details.of, prepared.mark, recorder)
             before = earlier.index.get(row.key)
-            making = Making(step, self.outputs(step.home), source, prepared.renders, variant, before, turns)
+            making = Making(step, self.outputs(step.home), source, edit, prepared.renders, variant, before)
             yield Work(row, making, prepared.workers)
 
     def foresee(self, step: Step, work: Work[Variant], earlier: Row[Variant] | None, row: Row[Variant]) -> Row[Variant]:
@@ -201,10 +199,6 @@ def _prepared(context: Context, name: str) -> _Prepared | str:
 
 def _prepared_recipes(context: Context) -> dict[str, _Prepared | str]:
     return {}
-
-
-def _turns(context: Context) -> defaultdict[str, Lock]:
-    return defaultdict(Lock)
 
 
 def _recorder_mark(step: Step, source: Row[Recorded]) -> str | None:

@@ -1,22 +1,24 @@
 """The work on one row: working out its order, and rendering that unless its files are there."""
 
 import glob
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
-from threading import Lock
 
 from sim_assets.common.errors import UnsuitableOptions
 from sim_assets.common.fingerprint import digest
-from sim_assets.common.publish import link_or_copy, staged_directory
+from sim_assets.common.publish import link_or_copy, staged_directory, taking_turns
 from sim_assets.episodes.acceptance import BrokenRule, rule_input, verdict
 from sim_assets.episodes.editing import edited
+from sim_assets.episodes.edits import Edit
 from sim_assets.episodes.model import Camera, Episode
 from sim_assets.exports.options import CameraScreen
 from sim_assets.exports.publishing import staying_unchanged
 from sim_assets.home.rows import Cause, Outcome, Row
 from sim_assets.recipes.shape import DoesNotFit
+from sim_assets.simulation.deputy import delegate
+from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.variants import folders
 from sim_assets.simulation.variants.folders import RenderRecord
 from sim_assets.simulation.variants.orders import Order, RecipeRenders, order_of
@@ -35,25 +37,29 @@ class Making:
     outputs: Path
     """The asset's folder."""
     source: Row[Recorded]
+    edit: Edit
     renders: RecipeRenders
     variant: int
     earlier: Row[Variant] | None
-    turns: defaultdict[str, Lock]
-    """By address, so that of two rows which want the same files only the first renders them."""
 
     def __call__(self, row: Row[Variant]) -> Row[Variant]:
-        return self._if_wanted(row, self._make)
+        return delegate(self._carry_out, self.step.context.simulators, row)
 
     def foresee(self, row: Row[Variant]) -> Row[Variant]:
-        return self._if_wanted(row, self._expect)
+        return self._if_wanted(row, self.step.context.simulators, self._expect)
 
-    def _if_wanted(self, row: Row[Variant], make: Callable[[Row[Variant], Order, Path], Row[Variant]]) -> Row[Variant]:
+    def _carry_out(self, simulators: Simulators, row: Row[Variant]) -> Row[Variant]:
+        """In a deputy, `simulators` has the running workers, and the step's context has none."""
+        return self._if_wanted(row, simulators, partial(self._make, simulators))
+
+    def _if_wanted(
+        self, row: Row[Variant], simulators: Simulators, make: Callable[[Row[Variant], Order, Path], Row[Variant]]
+    ) -> Row[Variant]:
         """A slip in a recipe must not cost hours of rendering, so what was rendered earlier stays."""
         step = self.step
         episode = self._episode()
-        edit = step.context.edit_of(episode.episode_id)
+        edit = self.edit
         content = str(self.source.details.content)
-        simulators = step.context.simulators
         try:
             if reason := self._turned_down(edited(episode, edit)):
                 return self._with_earlier_files(replace(row, outcome=Outcome.SKIPPED, reason=reason))
@@ -103,14 +109,14 @@ class Making:
             return row
         return replace(row, folder=earlier.folder, files=earlier.files, checksum=earlier.checksum, kept=True)
 
-    def _make(self, row: Row[Variant], order: Order, folder: Path) -> Row[Variant]:
+    def _make(self, simulators: Simulators, row: Row[Variant], order: Order, folder: Path) -> Row[Variant]:
         step = self.step
-        with self.turns[folder.name]:
+        with taking_turns(folder):  # of two rows that want the same files, only the first renders them
             record = None if step.force else self._found(folder)
             was_there = record is not None
             if record is None:
                 with staged_directory(folder) as staging, staying_unchanged(order.episode, self.source.details.stamp):
-                    record = render_order(order, staging, step.context.simulators)
+                    record = render_order(order, staging, simulators)
             details = replace(row.details, renderer=record.runtime["renderer"], was_there=was_there)
             row = with_outputs(row, step.home, folder, Outcome.RENDERED, details)
         return replace(row, warnings=_warnings(order, record))
