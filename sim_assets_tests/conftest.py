@@ -31,7 +31,7 @@ def samples():
 
 def without_progress(stderr):
     """Its lines, but for those that a command prints when it has worked for long, as on a slow machine."""
-    return [line for line in stderr.splitlines() if line.strip() and not line.startswith("[0:")]
+    return [line for line in stderr.splitlines() if not line.startswith("[0:")]
 
 
 @dataclass

@@ -43,7 +43,7 @@ runpy.run_module("sim_assets", run_name="__main__")
 def interrupted(event, detail, manner, *arguments):
     command = [*INTERRUPTIBLE, sys.executable, "-c", PROGRAM, event, detail, manner, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
-    assert without_progress(result.stderr) == []
+    assert without_progress(result.stderr.strip()) == []
     assert result.returncode in (130, -signal.SIGINT)  # a shell shows both as 130
 
 

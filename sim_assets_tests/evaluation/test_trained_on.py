@@ -59,6 +59,23 @@ def test_a_recipes_actions_solve_its_scene_and_the_policy_sees_its_rows(home):
     assert np.abs(seen[0]["images"]["top"] - frames[0]).mean() > 15
 
 
+@pytest.mark.slow
+def test_the_path_tracer_shows_a_policy_the_moments_that_the_rasteriser_does(home):
+    dataset = home.dataset("small")
+    actions = column(dataset, "action")[:9]
+    _, rasterised = play_back(actions, dataset, seed=0)
+    result, traced = play_back(actions, dataset, seed=0, backend="mitsuba")
+    assert (result["runtime"]["simulator"], result["conditions"]["profile"]["resolution"]) == ("mitsuba", [64, 64])
+    assert np.array_equal([seen["state"] for seen in traced], [seen["state"] for seen in rasterised])
+    for camera in ("top", "image_left"):
+        ours, theirs = (np.array([seen["images"][camera] for seen in side], float) for side in (traced, rasterised))
+        assert 1 < np.abs(ours - theirs).mean() < 40
+        # What moves from step to step can be compared, whatever the shading.
+        our_changes, their_changes = (np.diff(pictures, axis=0).reshape(8, -1) for pictures in (ours, theirs))
+        likeness = np.corrcoef(our_changes, their_changes)[:8, 8:]
+        assert likeness.argmax(axis=1).tolist() == list(range(8)), camera
+
+
 def test_a_cube_that_is_never_released_is_no_success(home):
     actions = column(home.dataset("small"), "action")
     gripper = SHUFFLED.index("gripper")

@@ -1,4 +1,4 @@
-"""A checkpoint of the real `lerobot-train` acts in our rollouts as it does in LeRobot; and the path tracer serves."""
+"""A checkpoint of the real `lerobot-train` acts in our rollouts as it does in LeRobot."""
 
 import os
 from pathlib import Path
@@ -58,9 +58,3 @@ def test_our_actions_are_lerobots_own(tmp_path, cli):
     script = CHECKOUT / "sim_assets_tests/slow/actions_in_lerobot.py"
     run_lerobot(tmp_path, "v3.0", script, result["policy"]["path"], trained_on, "seen.pickle", "theirs.npy")
     assert np.allclose(ours, np.load("theirs.npy"), rtol=0, atol=1e-6)
-
-    _, rasterised = play_back(ours[:1], trained_on)
-    traced, seen = play_back(ours[:1], trained_on, backend="mitsuba")
-    assert (traced["runtime"]["simulator"], traced["conditions"]["profile"]["resolution"]) == ("mitsuba", [64, 64])
-    assert np.array_equal(seen[0]["state"], rasterised[0]["state"])
-    assert 1 < np.abs(seen[0]["images"]["top"].astype(int) - rasterised[0]["images"]["top"]).mean() < 40

@@ -80,7 +80,9 @@ class MujocoService:
         self, scene: MjcfMessage | None, profile: Document, script: Script
     ) -> Generator[AttemptItem, None, AttemptResult]:
         with setting_up():
-            driver, scene = self._set_up(scene, profile, script)
+            controller, scene = _controller_and_scene(script, scene)
+            self.open(scene, profile, [])
+            driver = _driver_in(self._world, controller, script)
             attempt = Attempt(driver, self._cameras)
         yield StartItem(
             type="start",
@@ -96,9 +98,16 @@ class MujocoService:
     def begin_rollout(
         self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules
     ) -> RolloutStart:
+        """A look and new cameras go into a second world, which is only drawn."""
         with setting_up():
-            driver, scene = self._set_up(scene, profile, script, rules)
-            shown = None if self._world is driver.world else self._world
+            controller, scene = _controller_and_scene(script, scene)
+            drawn = scene.copy()
+            drawn["new_cameras"] = rules["new_cameras"]
+            if rules["look"]:
+                drawn["look"] = rules["look"]
+            self.open(drawn, profile, [])
+            shown = self._world if rules["look"] or rules["new_cameras"] else None
+            driver = _driver_in(World(scene) if shown else self._world, controller, script)
             self._rollout = rollout = Rollout(driver, self._cameras, rules, shown)
             return RolloutStart(
                 type="start",
@@ -237,27 +246,6 @@ class MujocoService:
         yield from view_pictures(snapshots, [view for view in views if view not in lacking], sight_of)
         return Viewed(unavailable=dict.fromkeys(lacking, self.lacks_view))
 
-    def _set_up(
-        self, scene: MjcfMessage | None, profile: Document, script: Script, rules: RolloutRules | None = None
-    ) -> tuple[Driver, MjcfMessage]:
-        """Opens an attempt's scene, which it also returns, and has the controller reset it.
-
-        A look and new cameras go into a second world, which is only drawn.
-        """
-        controller = make_controller(script)
-        if scene is None:
-            assert isinstance(controller, PickAndPlace)
-            scene = MjcfMessage(text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[])
-        shown = scene.copy()
-        if rules and rules["look"]:
-            shown["look"] = rules["look"]
-        if rules and rules["new_cameras"]:
-            shown["new_cameras"] = rules["new_cameras"]
-        self.open(shown, profile, [])
-        world = self._world if shown == scene else World(scene)
-        hide_hulls(world.model, world.data)
-        return Driver(world, controller, Blame(script)), scene
-
     def _open_cameras(self, world: World, profile: Document) -> Lenses:
         """Another renderer of MuJoCo's scenes replaces this and `_gbuffer`."""
         return Cameras(world, profile)
@@ -288,6 +276,20 @@ class MujocoService:
         return SimAssetsError(
             f"{self._world.where}: the recording does not fit this scene ({cause}). Use the scene it was recorded in."
         )
+
+
+def _controller_and_scene(script: Script, scene: MjcfMessage | None) -> tuple[Controller, MjcfMessage]:
+    """A built-in controller brings its own scene."""
+    controller = make_controller(script)
+    if scene is None:
+        assert isinstance(controller, PickAndPlace)
+        scene = MjcfMessage(text=controller.layout.mjcf, where="The built-in workcell", assets={}, hidden_groups=[])
+    return controller, scene
+
+
+def _driver_in(world: World, controller: Controller, script: Script) -> Driver:
+    hide_hulls(world.model, world.data)
+    return Driver(world, controller, Blame(script))
 
 
 def _class_of(world: World, geom: int) -> str:
