@@ -175,7 +175,7 @@ def _print_evaluations(status: Status) -> None:
 
 def _remark(row: Row[Score]) -> str:
     if row.details.deleted:
-        return "its checkpoint is gone"
+        return "its checkpoint is no longer found"
     if row.outcome == Outcome.WRITTEN:
         return ""
     return f"{row.outcome}; this is its earlier result" if row.kept else row.outcome

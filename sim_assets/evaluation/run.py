@@ -77,6 +77,7 @@ def evaluate_policy(
             refuse_inside(output, training.root)
             matching.require_same_robot(training, start)
             warnings += matching.cautions(training, setting)
+        warnings += setting.look_warnings(simulators)
 
         with using(training.root) if training else nullcontext(), staged_directory(output) as staging:
             rows = _roll_out(setting, contestant, processes, simulators, staging, progress)

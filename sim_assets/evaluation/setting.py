@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sim_assets.common.errors import SimAssetsError
 from sim_assets.common.textfiles import validate
+from sim_assets.episodes.formats.source.manifest import STANDARD_CAMERAS
 from sim_assets.evaluation.interface import Interface
 from sim_assets.evaluation.options import EvaluationOptions
 from sim_assets.evaluation.training import BY_HAND, Training
@@ -16,11 +17,11 @@ from sim_assets.simulation.options import Collection
 from sim_assets.simulation.profiles import Profile, overrides, resolve_profile
 from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.simulators import Simulators
-from sim_assets.simulation.variants.looks import LookDraw, seed_of, told_colours
+from sim_assets.simulation.variants.looks import LookDraw, look_warnings, seed_of, told_colours
 from sim_assets.simulation.variants.textures import Textures
 from sim_assets.simulation.variants.views import scene_camera
 from sim_assets.simulation.worker.messages import LookRequest, RolloutRules, RolloutStart
-from sim_assets.simulation.worker.protocol import RolloutService
+from sim_assets.simulation.worker.protocol import LookService, RolloutService
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Setting:
         if training.recording is None:
             training = _in_scene(training, first)
         _require_placeable(options, training, first)
+        _require_cameras(training, first)
         profile = _profile_like(training, first.profile, is_stated=options.profile is not None)
         first = replace(first, profile=profile, overrides=overrides(first.profile.model_dump(), profile))
         workcell = training.recording.workcell() if training.recording and not options.scene else None
@@ -90,6 +92,13 @@ class Setting:
         look = LookDraw(self.options.looks, seed_for(draw, "look"), self.textures, coloured)
         return begin_with(look.request(plain["observed"]["snapshot"]))
 
+    def look_warnings(self, simulators: Simulators) -> list[str]:
+        """Of the rollout that this thread has begun."""
+        if self.options.looks is None:
+            return []
+        drawn = simulators.worker(self.first.backend).call(LookService.look)
+        return look_warnings(self.options.looks, self.textures, drawn, drawn.get("unmatched", []), prefix="")
+
 
 def seed_for(draw: Draw, purpose: str) -> int:
     return seed_of(purpose, draw.collection.seed, draw.collection.family, draw.task, draw.index)
@@ -117,8 +126,7 @@ def _renderer_for(profile: Profile) -> Backend:
 
 def _in_scene(training: Training, draw: Draw) -> Training:
     """For a dataset that was recorded elsewhere: finds its cameras in the scene, and the size to render them at."""
-    own = draw.scene.camera_names() if draw.scene else draw.profile.camera_keys
-    known = [*own, *(camera["name"] for camera in training.interface.new_cameras)]
+    known = _camera_names(training, draw)
     views = []
     for view in training.interface.views:
         camera = scene_camera(view.camera, known) or scene_camera(view.name, known)
@@ -162,6 +170,21 @@ def _require_placeable(options: EvaluationOptions, training: Training, draw: Dra
             raise SimAssetsError(f"{placed}, which a source episode's scene would lack. Leave out --keep-episodes.")
         if draw.scene and camera["name"] in draw.scene.camera_names():
             raise SimAssetsError(f"{placed}, and the scene has another of that name. Rename the scene's.")
+
+
+def _require_cameras(training: Training, draw: Draw) -> None:
+    known = _camera_names(training, draw)
+    for view in training.interface.views:
+        if view.camera not in known:
+            raise SimAssetsError(
+                f"{training.root}: has the camera `{view.camera}`, but the scene has only: {', '.join(known)}. "
+                "With --scene, give the one that it was recorded in, or name the right --dataset."
+            )
+
+
+def _camera_names(training: Training, draw: Draw) -> list[str]:
+    own = draw.scene.camera_names() if draw.scene else STANDARD_CAMERAS
+    return [*own, *(camera["name"] for camera in training.interface.new_cameras)]
 
 
 def require_compatible(options: EvaluationOptions) -> None:

@@ -10,7 +10,7 @@ from sim_assets.common.errors import EpisodeProblem, SimAssetsError
 from sim_assets.common.textfiles import read_json_object, validate
 from sim_assets.datasets import lineage
 from sim_assets.datasets.features import CAMERA_PREFIX, vector_features
-from sim_assets.datasets.versions import FOLDER
+from sim_assets.datasets.versions import FOLDER, Versions
 from sim_assets.episodes.formats import read_episode
 from sim_assets.episodes.formats.source.manifest import read_manifest
 from sim_assets.episodes.formats.source.reader import FORMAT
@@ -58,12 +58,16 @@ def read_training(root: Path, family: str | None) -> Training:
     entries = [entry for entry in all_entries if entry.source_format == FORMAT]
     if not entries:
         return _recorded_elsewhere(root, record, all_entries[0], family)
+    if not all(_recording_of(entry, root, record).is_dir() for entry in entries):
+        entries = _with_present_sources(entries, root)
     families = sorted({entry.family for entry in entries})
     if family is None and len(families) > 1:
         raise SimAssetsError(f"{root}: has several families. With --family, choose among: {', '.join(families)}.")
     family = family or families[0]
     of_family = [entry for entry in entries if entry.family == family]
-    entry = min(of_family or entries, key=lambda candidate: candidate.variant)
+    originals_first = sorted(of_family or entries, key=lambda candidate: candidate.variant)
+    at_hand = (entry for entry in originals_first if _recording_of(entry, root, record).is_dir())
+    entry = next(at_hand, originals_first[0])
     options = json.loads(entry.options)
     for key in ("mirror", "colour_order"):
         if key in options:
@@ -165,6 +169,15 @@ def _recorded_names(name: str, options: Mapping[str, Any]) -> list[str]:
     return [*(old for old, new in renames.items() if new.removeprefix(CAMERA_PREFIX) == name), name]
 
 
+def _with_present_sources(entries: list[lineage.Entry], root: Path) -> list[lineage.Entry]:
+    """Recordings may have moved since this version was built. The dataset's current one says where they are."""
+    current = Versions.holding(root).current() if root.parent.parent.name == FOLDER else None
+    if current in (None, root):
+        return entries
+    sources = {entry.episode_id: entry.source for entry in lineage.read_entries(current)}
+    return [replace(entry, source=sources.get(entry.episode_id, entry.source)) for entry in entries]
+
+
 def _recording_of(entry: lineage.Entry, root: Path, record: lineage.Record) -> Path:
     """The home may have moved, taking the dataset with it."""
     homes = [root.parents[3]] if root.parent.parent.name == FOLDER and len(root.parents) > 3 else []
@@ -174,7 +187,10 @@ def _recording_of(entry: lineage.Entry, root: Path, record: lineage.Record) -> P
 
 def _read(entry: lineage.Entry, folder: Path, options: Mapping[str, Any], root: Path) -> Episode:
     if not folder.is_dir():
-        raise SimAssetsError(f"{root}: its recording {folder} is missing. {_RESTORE}")
+        raise SimAssetsError(
+            f"{root}: its recording {folder} is missing. {_RESTORE} If they have moved, build the dataset again from "
+            "where they are, and this version finds them too."
+        )
     chosen = {key: options[key] for key in ("state_field", "action_source") if key in options}
     try:
         episode = read_episode(Location(FORMAT, folder, entry.family, entry.task), ReadOptions(**chosen))

@@ -32,6 +32,8 @@ class Found:
 
     @property
     def step(self) -> int | None:
+        if re.fullmatch("v[0-9]+", self.label):  # a version, as of the dataset that it was trained on
+            return None
         numbers = re.findall("[0-9]{1,15}", self.label)
         return int(numbers[-1]) if numbers else None
 
@@ -48,7 +50,10 @@ def scan_checkpoints(home: Home, settings: Settings) -> CheckpointScan:
         root = home.resolve(watched.path)
         inside = [*_models(root, watched, home), *_policy_files(root, watched)]
         if not inside:
-            scan.notes.append(f"{root}: holds no checkpoint yet. If it should, mount it or correct `checkpoints`.")
+            scan.notes.append(
+                f"{root}: holds no checkpoint yet, of LeRobot's or matching `{watched.policy_files}`. If it should, "
+                "mount it, or correct `path` or `policy_files` in `checkpoints`."
+            )
         for found in inside:
             name = f"{found.run}@{found.label}"
             if Partition(safe_name(name)) in scan.found:

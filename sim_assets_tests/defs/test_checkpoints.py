@@ -48,6 +48,16 @@ def by_name(ran):
     return {entry["name"]: entry for entry in ran.json["evaluations"]}
 
 
+def latest_metadata(daemon):
+    (record,) = daemon.instance.fetch_materializations(dg.AssetKey("policy_evaluations"), 1).records
+    return record.asset_materialization.metadata
+
+
+def latest_plot(daemon):
+    encoded = latest_metadata(daemon)["preview"].value.split("base64,")[1][:-1]
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded))))
+
+
 def foreseen(cli):
     return [
         (change["action"], change["subject"], change["cause"])
@@ -59,7 +69,7 @@ def test_checkpoints_are_scored_in_turn_traced_plotted_and_outlasted(daemon, cli
     collect("in", attempts=1, profile="tiny.yaml", scene="push.xml", controller="push.py")
     watched = PUSH | {"path": "../train", "dataset": "datasets/push"}
     daemon.configure(checkpoints=[watched], **NO_CHECKS)
-    assert "train: holds no checkpoint yet" in cli("run").err
+    assert "train: holds no checkpoint yet, of LeRobot's or matching `*.py`" in cli("run").err
 
     save("step_20", 0.0)
     save("step_100", 0.02)
@@ -77,11 +87,9 @@ def test_checkpoints_are_scored_in_turn_traced_plotted_and_outlasted(daemon, cli
     assert cli("compare", slow["path"], good["path"], "--json").json["difference"] == 1
     assert "1 of 1: 100% (21% to 100%)  push v0001" in cli("status").out
     assert cli("status", "--disk", "--json").json["disk"]["kinds"]["evaluations"] > 0
-    (record,) = daemon.instance.fetch_materializations(dg.AssetKey("policy_evaluations"), 1).records
-    shown = record.asset_materialization.metadata
+    shown = latest_metadata(daemon)
     assert (shown["success_rate"].value, shown["trained_on"].value) == (1, "push v0001")
-    plot = np.asarray(Image.open(io.BytesIO(base64.b64decode(shown["preview"].value.split("base64,")[1][:-1]))))
-    rows, columns = np.nonzero((plot[:280] == ImageColor.getrgb(COLOURS[0])).all(axis=2))
+    rows, columns = np.nonzero((latest_plot(daemon)[:280] == ImageColor.getrgb(COLOURS[0])).all(axis=2))
     assert rows[columns.argmin()] - rows[columns.argmax()] == pytest.approx(240, abs=6)
 
     os.utime("train/step_100.txt")
@@ -129,16 +137,29 @@ def test_a_fault_keeps_the_result_and_a_change_meanwhile_is_not_scored(daemon, c
     refused = cli("backfill", "policy_evaluations", "--partition", "train@*", "--force")
     assert refused.code == 2 and "Correct `checkpoints[].policy_python`" in refused.err
 
+    daemon.configure(sources=[], checkpoints=[watched | {"policy_files": "*/policy.py"}])
+    assert by_name(cli("run", "--json"))["train@a"]["deleted"]
     daemon.configure(sources=[], checkpoints=[watched | {"scene": "../none.xml"}])
     assert daemon.settle() == ["evaluate_policies train@a"]
     broken = by_name(cli("status", "--json"))["train@a"]
     assert (broken["outcome"], broken["path"]) == ("invalid", first["path"]) and "none.xml" in broken["reason"]
+    assert not broken["deleted"]
 
     daemon.configure(sources=[], checkpoints=[watched])
     overwriting = "        pathlib.Path(__file__).with_suffix('.txt').write_text('0')\n        speed ="
     Path("train/a.py").write_text(POLICY.format(name="a").replace("        speed =", overwriting))
     assert "changed or went while it was evaluated" in cli("run").err
     assert json.loads(Path(first["path"], "evaluation.json").read_text())["policy"]["digest"] == first["digest"]
+
+
+def test_the_plot_keeps_a_crash_off_the_line_and_takes_no_version_for_a_step(daemon, cli):
+    daemon.configure(sources=[], checkpoints=[PUSH | {"path": "../train", "profile": "../tiny.yaml"}])
+    for name, speed in {"v0001": 0.02, "v0002": "fast", "v0003": 0.02}.items():
+        save(name, speed)
+    entries = by_name(cli("run", "--json")).values()
+    assert [(entry["step"], entry["successes"]) for entry in entries] == [(None, 1), (None, 0), (None, 1)]
+    rows, columns = np.nonzero((latest_plot(daemon)[:280] == ImageColor.getrgb(COLOURS[0])).all(axis=2))
+    assert np.ptp(columns) > 500 and np.ptp(rows) < 15
 
 
 def test_lerobots_layout(daemon, cli):

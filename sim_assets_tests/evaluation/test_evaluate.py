@@ -110,6 +110,22 @@ def test_workers_and_looks_leave_the_physics_alone_and_weights_count_for_the_dig
     assert np.ptp(floors(plain), axis=0).max() < 2 < 10 < np.ptp(floors(varied), axis=0).max()
 
 
+def test_ranges_that_have_no_effect_are_warned_of():
+    Path("ranges.yaml").write_text("materials: {recolour: [boxx, box]}\nlights: {brightness: [0.2, 0.3]}")
+    short = PUSH | {"policy": "forward.py", "episodes": 1, "max_steps": 1}
+    assert evaluate("out", ranges="ranges.yaml", vary=["materials", "cameras"], **short)["warnings"] == [
+        "`lights` has no effect, since only these vary: materials, cameras.",
+        "`boxx` in `materials` matches no geom, body or material of the scene.",
+    ]
+    assert evaluate("out", vary=["materials", "cameras"], **short)["warnings"] == []
+
+
+def test_a_command_that_mujoco_discards_is_no_timeout(cli):
+    Path("huge.py").write_text("class Huge:\n    def act(self, observation):\n        return [1e12]\n")
+    ran = cli("evaluate", "out", "--policy", "huge.py", *FLAGS, "--episodes", 1, "--json")
+    assert (ran.code, ran.json["errors"], ran.json["rollouts"][0]["reason"]) == (1, 1, "diverged")
+
+
 def test_weights_that_change_meanwhile_are_warned_of():
     Path("weights.txt").write_text("1")
     Path("trainee.py").write_text(
@@ -137,6 +153,7 @@ def test_weights_that_change_meanwhile_are_warned_of():
         (POLICY, {"ranges": "none.yaml"}, "none.yaml"),
         (POLICY, {"vary": ["lights"], "keep_episodes": True}, "cannot hold a varied look"),
         (POLICY, {"backend": "ovrtx"}, "cannot evaluate a policy. These can: mujoco, mitsuba"),
+        (POLICY, {"policy_python": "/usr"}, "is a folder. Correct --policy-python"),
         (POLICY, {"episodes": 0}, "episodes"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -106,9 +107,32 @@ def test_applied_commands_skip_the_transform_and_another_robot_is_refused(tmp_pa
     Path("push.xml").write_text(SCENE.replace('name="slide"', 'name="rail"').replace('joint="slide"', 'joint="rail"'))
     with pytest.raises(SimAssetsError, match=r"recorded with the joints \['slide'\].*\['rail'\]"):
         play_back(states, dataset, **push)
-    platform.source.rename("moved")
-    with pytest.raises(SimAssetsError, match="attempt_000000_g0 is missing"):
+    Path("push.xml").write_text(SCENE.replace('name="front"', 'name="side"'))
+    with pytest.raises(SimAssetsError, match=r"has the camera `front`, but the scene has only: side\. With --scene"):
         play_back(states, dataset, **push)
+    with pytest.raises(SimAssetsError, match="has the camera `front`, but the scene has only: image_"):
+        play_back(states, dataset, family="cube_stack")
+
+
+def test_a_version_finds_its_recordings_after_they_have_moved(tmp_path):
+    platform = Platform(tmp_path)
+    for name, text in {"push.xml": SCENE, "push.py": CONTROLLER, "tiny.yaml": TINY}.items():
+        Path(name).write_text(text)
+    push = {"scene": "push.xml", "controller": "push.py"}
+    collect(platform.source, attempts=2, profile="tiny.yaml", **push)
+    platform.update(ASSETS)
+    first = platform.dataset("push")
+    actions = column(first, "action")[:1]
+
+    moved = platform.source.rename(tmp_path / "moved")
+    with pytest.raises(SimAssetsError, match=r"attempt_000000_g0 is missing.*build the dataset again"):
+        play_back(actions, first, **push)
+    platform.configure(sources=[{"path": str(moved)}])
+    platform.update(ASSETS)
+    shutil.rmtree(moved / "push/task_0000/attempt_000000_g0")  # the other can stand for it
+    result, _ = play_back(actions, first, seed=0, **push)
+    assert platform.dataset("push") != first and result["dataset"]["path"] == str(first)
+    assert ["seed 0 too" in warning for warning in result["warnings"]] == [True]
 
 
 def test_a_rollout_has_the_cameras_that_the_recipe_placed(tmp_path):

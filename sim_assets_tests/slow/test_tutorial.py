@@ -6,10 +6,8 @@ The tutorial's `sh` blocks only install. test_installed.py shows that a wheel br
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
-from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -23,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 SHOWN_FOLDER = "/home/me/tutorial"
 VERSIONS = "sim-assets-home/datasets/.versions/demos"
-HOW_TO = ("shape-a-dataset", "share-a-dataset", "check-renders", "use-your-own-dagster", "review-episodes")
+HOW_TO = ("shape-a-dataset", "share-a-dataset", "check-renders", "review-episodes", "use-your-own-dagster")
 PAGES = ["docs/tutorial.md", *(f"docs/how-to/{name}.md" for name in HOW_TO)]
 
 
@@ -70,23 +68,13 @@ def test_the_policy_has_learnt_the_task(tutorial):
     assert result["successes"] >= 17  # 7 after ten steps of training
 
 
-def test_the_example_asset_trains_on_the_current_version(tutorial, monkeypatch):
+def test_the_example_asset_has_trained_on_the_current_version(tutorial):
     folder, _ = tutorial
-    monkeypatch.setenv("SIM_ASSETS_HOME", str(folder / "sim-assets-home"))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    job = runpy.run_path(folder / "examples/definitions.py")["defs"].resolve_implicit_global_asset_job_def()
-    config = {"python": str(folder / "torch-env/bin/python"), "steps": 20, "batch_rows": 8}
-    with dg.DagsterInstance.ephemeral() as instance:
-        instance.add_dynamic_partitions("family", ["demos"])
-        result = job.execute_in_process(
-            {"ops": {"trained_policy": {"config": config}}},
-            instance,
-            partition_key="demos",
-            asset_selection=[dg.AssetKey("trained_policy")],
-        )
-    (made,) = result.asset_materializations_for_node("trained_policy")
+    with dg.DagsterInstance.from_config(str(folder / "sim-assets-home/dagster")) as instance:
+        made = instance.get_latest_materialization_event(dg.AssetKey("trained_policy")).asset_materialization
     facts = {name: entry.value for name, entry in made.metadata.items()}
     assert (facts["dataset"], facts["rows"]) == (str(folder / VERSIONS / "v0002"), 624)  # after the edits
     assert facts["last_loss"] < facts["first_loss"]
-    assert facts["policy"] == str(Path("policies/demos/v0002/policy.py").resolve())
-    assert sorted(file.name for file in Path(facts["policy"]).parent.iterdir()) == ["policy.py", "weights.pt"]
+    policy = folder / "policies/demos/v0002/policy.py"
+    assert facts["policy"] == str(policy)
+    assert sorted(file.name for file in policy.parent.iterdir()) == ["policy.py", "weights.pt"]

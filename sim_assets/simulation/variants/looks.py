@@ -1,8 +1,9 @@
 """One draw from the ranges of `Looks`, for any scene. The worker works out the values for the scene's parts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, get_args
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -11,7 +12,7 @@ from sim_assets.recipes.render_options import Aspect, Looks
 from sim_assets.simulation.scenes.mjcf import MjcfScene
 from sim_assets.simulation.scenes.traced_stage import TracedStage
 from sim_assets.simulation.variants.textures import Textures
-from sim_assets.simulation.worker.messages import Document, LookRequest, Snapshot
+from sim_assets.simulation.worker.messages import SKY, Document, LookRequest, Snapshot
 from sim_assets.simulation.worker.words import words_of
 
 _COLOURS = (
@@ -61,6 +62,27 @@ class LookDraw:
 
     def _range_of(self, aspect: Aspect) -> Document | None:
         return getattr(self.ranges, aspect).model_dump(exclude={"textures"}) if aspect in self.ranges.vary else None
+
+
+def look_warnings(
+    ranges: Looks, textures: Textures, drawn: Mapping[str, Any], unmatched: Iterable[str], prefix: str
+) -> list[str]:
+    """Of what `ranges` asks for in vain, given the look that a worker has `drawn`. `prefix` leads to their keys."""
+    warnings = [
+        f"`{prefix}{aspect}` has no effect, since only these vary: {', '.join(ranges.vary)}."
+        for aspect in get_args(Aspect)
+        if aspect not in ranges.vary and getattr(ranges, aspect) != getattr(Looks(), aspect)
+    ]
+    if "materials" in drawn and drawn["materials"].keys() <= {SKY}:
+        warnings.append(
+            "No part of the scene counts as scenery, so no material was varied. Name some in "
+            f"`{prefix}materials.recolour`."
+        )
+    warnings += textures.warnings()
+    warnings += [
+        f"`{pattern}` in `{prefix}materials` matches no geom, body or material of the scene." for pattern in unmatched
+    ]
+    return warnings
 
 
 def told_colours(instructions: Iterable[str], scene: MjcfScene | TracedStage) -> tuple[str, ...]:

@@ -171,6 +171,10 @@ class Worker:
         return f"`simulators.{self.name}.{key}`"
 
     def _launch(self) -> None:
+        if os.path.isdir(self._python):
+            raise BrokenEnvironment(
+                f"{self._python}: is a folder. Correct {self._setting('python')}, as by adding /bin/python."
+            )
         self._last_words = ""
         self._connection, theirs = socket.socketpair()
         self._connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _POLL)

@@ -19,7 +19,7 @@ from sim_assets.stages.base.episode_stage import EpisodeStage
 from sim_assets.stages.base.jobs import Job
 from sim_assets.stages.base.stage import Fact, Preview, Stage
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.base.work import Work, folder_of
+from sim_assets.stages.base.work import Work, folder_of, keeping_outputs
 from sim_assets.stages.policy_evaluations import evaluating
 from sim_assets.stages.policy_evaluations.inputs import conditions, is_being_saved, stamp_beside, stamp_of
 from sim_assets.stages.policy_evaluations.records import Score
@@ -88,6 +88,8 @@ class PolicyEvaluations(EpisodeStage[Score]):
                 return []
             return [Work(evaluating.settled(before, replace(before.details, deleted=True)))]
 
+        if before:
+            before = replace(before, details=replace(before.details, deleted=False))
         stated = step.context.once(conditions)[found.watched.title]
         score = Score(
             path=step.home.stored(found.path),
@@ -102,9 +104,11 @@ class PolicyEvaluations(EpisodeStage[Score]):
             reason = (
                 f"{found.path}: has no postprocessor yet. It is being saved, was cut short, or predates LeRobot 0.4."
             )
-            return [Work(replace(row, outcome=Outcome.INCOMPLETE, reason=reason, trigger=digest(reason)))]
+            row = replace(row, outcome=Outcome.INCOMPLETE, reason=reason, trigger=digest(reason))
+            return [Work(keeping_outputs(row, before))]
         if isinstance(stated, SimAssetsError):
-            return [Work(replace(row, outcome=Outcome.INVALID, reason=evaluating.for_settings(stated)))]
+            row = replace(row, outcome=Outcome.INVALID, reason=evaluating.for_settings(stated))
+            return [Work(keeping_outputs(row, before))]
         return [Work(row, partial(evaluating.evaluate, step, found, folder, before))]
 
     def foresee(self, step: Step, work: Work[Score], earlier: Row[Score] | None, row: Row[Score]) -> Row[Score]:
@@ -144,7 +148,7 @@ class PolicyEvaluations(EpisodeStage[Score]):
         ]
         caption = (
             "The checkpoints evaluated so far under the same settings. The large dot is this one, and the grey bars "
-            "are the 95% intervals of its run."
+            "are the 95% intervals of its run. A grey dot, off the line, had rollouts that ended in an error."
         )
         return Preview(caption, "image/png", pictures.png_bytes(plots.as_image(success_curve(own, others))))
 

@@ -26,9 +26,11 @@ def success_curve(own: Score, others: Sequence[Score]) -> Plot:
     dots = []
     for run, colour in zip(shown, COLOURS, strict=False):
         run.sort(key=lambda score: places[score.label])
-        lines.append(Line([(places[score.label], score.rate) for score in run], colour, run[0].run))
+        sound = [score for score in run if not score.errors]
+        lines.append(Line([(places[score.label], score.rate) for score in sound], colour, run[0].run))
         for score in run:
-            dots.append(Dot((places[score.label], score.rate), colour, 6 if score is own else 3, score.in_words()))
+            at = places[score.label], score.rate
+            dots.append(Dot(at, GREY if score.errors else colour, 6 if score is own else 3, score.in_words()))
     lines += [Line([(places[score.label], end) for end in score.interval or ()], GREY) for score in shown[0]]
 
     low = min(places.values())

@@ -16,7 +16,7 @@ from sim_assets.home.evaluated import SCORE
 from sim_assets.home.layout import Home
 from sim_assets.home.rows import Outcome, Row
 from sim_assets.stages.base.step import Step
-from sim_assets.stages.base.work import has_outputs, with_outputs
+from sim_assets.stages.base.work import has_outputs, keeping_outputs, with_outputs
 from sim_assets.stages.policy_evaluations.inputs import stamp_of
 from sim_assets.stages.policy_evaluations.records import Score
 
@@ -60,7 +60,7 @@ def evaluate(step: Step, found: Found, folder: Path, earlier: Row[Score] | None,
     except (SimAssetsError, FileNotFoundError, PermissionError) as error:
         if stamp_of(found.path, earlier.details.files if earlier else []) != row.details.stamp:
             raise _changed(found) from None
-        return replace(row, outcome=Outcome.INVALID, reason=for_settings(error), retry=True)
+        return keeping_outputs(replace(row, outcome=Outcome.INVALID, reason=for_settings(error), retry=True), earlier)
     return _row_of(step.home, folder, row.key, score, result)
 
 

@@ -21,9 +21,9 @@ from sim_assets.simulation.deputy import delegate
 from sim_assets.simulation.simulators import Simulators
 from sim_assets.simulation.variants import folders
 from sim_assets.simulation.variants.folders import RenderRecord
+from sim_assets.simulation.variants.looks import look_warnings
 from sim_assets.simulation.variants.orders import Order, RecipeRenders, order_of
 from sim_assets.simulation.variants.rendering import render_order
-from sim_assets.simulation.worker.messages import SKY
 from sim_assets.stages.base.recordings import Recorded, reopen
 from sim_assets.stages.base.simulating import stage_of
 from sim_assets.stages.base.step import Step
@@ -159,15 +159,6 @@ def _warnings(order: Order, record: RenderRecord) -> list[str]:
     ]
     if not_drawn := (record.runtime.get("render_settings") or {}).get("not_drawn"):
         warnings.append(f"`{record.backend}` does not draw all of the scene: {'; '.join(not_drawn)}")
-    if order.look and "materials" in record.look and record.look["materials"].keys() <= {SKY}:
-        warnings.append(
-            "No part of the scene counts as scenery, so no material was varied. Name some in "
-            "`variants.materials.recolour`."
-        )
     if order.look:
-        warnings += order.look.textures.warnings()
-    warnings += [
-        f"`{pattern}` in `variants.materials` matches no geom, body or material of the scene."
-        for pattern in record.unmatched
-    ]
+        warnings += look_warnings(order.look.ranges, order.look.textures, record.look, record.unmatched, "variants.")
     return warnings

@@ -22,13 +22,13 @@ _PARTS = {
     )
     if hasattr(mujoco.mjtState, f"mjSTATE_{name.upper()}")
 }
-_BAD_VALUES = (mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQVEL, mujoco.mjtWarning.mjWARN_BADQACC)
+_BAD_VALUES = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 
 Arrays = Mapping[str, np.ndarray]
 
 
 class Diverged(Exception):
-    """MuJoCo met NaN or a huge value. It then resets the scene, which must never pass for motion."""
+    """MuJoCo met NaN or a huge value. It then resets the scene or the controls, which must not pass for motion."""
 
 
 def differences(before: Arrays, after: Arrays) -> Document:
@@ -144,7 +144,7 @@ class World:
 
     def step(self) -> None:
         mujoco.mj_step(self.model, self.data)
-        if self.data.warning.number[list(map(int, _BAD_VALUES))].any():
+        if self.data.warning.number[_BAD_VALUES].any():
             raise Diverged("The physics diverged: MuJoCo met NaN or a huge value.")
 
     def fields(self) -> Fields:
