@@ -34,7 +34,7 @@ def with_rendered_pictures(episode: Episode, folder: Path) -> Episode:
         "profile": report["profile"],
     }
     lineage = episode.provenance["lineage"] | {"rerendered": rendered}
-    episode = replace(
+    shown = replace(
         episode,
         cameras=tuple(Camera(name, *report["profile"]["resolution"]) for name in report["cameras"]),
         frames=frames,
@@ -42,7 +42,7 @@ def with_rendered_pictures(episode: Episode, folder: Path) -> Episode:
         features=LazySeries(lambda: _without_recorded_views(episode.features)),
         provenance={**episode.provenance, "profile": report["profile"], "lineage": lineage},
     )
-    return with_mirrored_frames(episode) if episode.choices.get("mirror") else episode
+    return with_mirrored_frames(shown) if episode.choices.get("mirror") else shown
 
 
 def _without_recorded_views(features: Mapping[str, Series]) -> dict[str, Series]:

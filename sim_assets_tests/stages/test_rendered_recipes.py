@@ -293,8 +293,12 @@ def test_robocasas_copied_videos_and_their_variants_share_a_dataset(platform):
 
 
 @pytest.mark.slow
-def test_variants_of_a_source_that_is_rendered_again_itself(platform):
+def test_variants_and_renders_of_a_source_that_is_rendered_again_itself(platform):
     balls.write_demo(platform.source / "demo.hdf5", {"env": "Roll", "env_info": {"control_freq": 20}})
     source = {"accept": "true", "rerender": {"cameras": ["agentview"], "resolution": [48, 64]}}
     original, variant = cook(platform, variants={"count": 1, "vary": "lights"}, source=source)
     assert np.abs(seen_at(variant, "agentview") - seen_at(original, "agentview")).max() < 1
+
+    (rendered,) = cook(platform, render={}, features=SEEING, source=source)
+    assert np.abs(seen_at(rendered, "agentview") - seen_at(original, "agentview")).max() < 1
+    assert len(balls.depths(platform.dataset("train"), "agentview")) == len(original["index"])

@@ -54,8 +54,8 @@ class MjcfScene(StoredScene):
         return {"scene": self.text, **self.stored()}
 
     def camera_names(self) -> list[str]:
-        cameras = ElementTree.fromstring(self.text).iterfind("worldbody//camera")
-        return [camera.attrib["name"] for camera in cameras if camera.get("name")]
+        worlds = ElementTree.fromstring(self.text).iterfind("worldbody")
+        return [name for world in worlds for name in _cameras_in(world)]
 
     def drawn_text(self) -> str:
         """The text, with the hidden sites in a group that is not drawn."""
@@ -204,6 +204,18 @@ def _with_assets_listed(root: Element, where: str, find: Callable[[Element, str,
         name = element.attrib[key] = f"{len(assets)}_{file.name}"
         assets[name] = find(element, folder, named)
     return MjcfScene(ElementTree.tostring(root, "unicode"), where, assets)
+
+
+def _cameras_in(element: Element) -> list[str]:
+    """By the names that MuJoCo compiles, in which each copy of a `<replicate>` has its number."""
+    if element.tag == "camera":
+        return [element.attrib["name"]] if element.get("name") else []
+    names = [name for child in element for name in _cameras_in(child)]
+    count = element.get("count", "").strip()
+    if element.tag != "replicate" or not names or not count.isdecimal():
+        return names
+    separator = element.get("sep", "")
+    return [f"{name}{separator}{copy:0{len(count)}}" for copy in range(int(count)) for name in names]
 
 
 def _included(path: Path, main_folder: Path, origins: dict[Element, Path], depth: int) -> Element:
