@@ -54,7 +54,8 @@ class Setting:
         if training.recording is None:
             training = _in_scene(training, first)
         _require_placeable(options, training, first)
-        _require_cameras(training, first)
+        if training.recording:
+            _require_cameras(training, first)
         profile = _profile_like(training, first.profile, is_stated=options.profile is not None)
         first = replace(first, profile=profile, overrides=overrides(first.profile.model_dump(), profile))
         workcell = training.recording.workcell() if training.recording and not options.scene else None
@@ -131,10 +132,7 @@ def _in_scene(training: Training, draw: Draw) -> Training:
     for view in training.interface.views:
         camera = scene_camera(view.camera, known) or scene_camera(view.name, known)
         if camera is None:
-            raise SimAssetsError(
-                f"{training.root}: has the camera `{view.camera}`, but the scene has only: {', '.join(known)}. "
-                "Give the scene's camera that name."
-            )
+            raise _lacking(training, view.camera, known, "Give the scene's camera that name.")
         views.append(replace(view, camera=camera))
     if len({Fraction(*view.size) for view in views}) > 1:
         raise SimAssetsError(
@@ -176,10 +174,14 @@ def _require_cameras(training: Training, draw: Draw) -> None:
     known = _camera_names(training, draw)
     for view in training.interface.views:
         if view.camera not in known:
-            raise SimAssetsError(
-                f"{training.root}: has the camera `{view.camera}`, but the scene has only: {', '.join(known)}. "
-                "With --scene, give the one that it was recorded in, or name the right --dataset."
-            )
+            remedy = "With --scene, give the one that it was recorded in, or name the right --dataset."
+            raise _lacking(training, view.camera, known, remedy)
+
+
+def _lacking(training: Training, camera: str, known: list[str], remedy: str) -> SimAssetsError:
+    return SimAssetsError(
+        f"{training.root}: has the camera `{camera}`, but the scene has only: {', '.join(known)}. {remedy}"
+    )
 
 
 def _camera_names(training: Training, draw: Draw) -> list[str]:

@@ -58,7 +58,8 @@ def read_training(root: Path, family: str | None) -> Training:
     entries = [entry for entry in all_entries if entry.source_format == FORMAT]
     if not entries:
         return _recorded_elsewhere(root, record, all_entries[0], family)
-    if not all(_recording_of(entry, root, record).is_dir() for entry in entries):
+    by_source = {entry.source: entry for entry in entries}  # variants share their episode's
+    if not all(_recording_of(entry, root, record).is_dir() for entry in by_source.values()):
         entries = _with_present_sources(entries, root)
     families = sorted({entry.family for entry in entries})
     if family is None and len(families) > 1:

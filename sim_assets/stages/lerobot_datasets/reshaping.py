@@ -10,7 +10,7 @@ from sim_assets.common.errors import InvalidEpisode, SourceUnavailable
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.publish import file_sizes, staged_directory
 from sim_assets.common.textfiles import UnreadableText
-from sim_assets.episodes.acceptance import BrokenRule, rule_input, verdict
+from sim_assets.episodes.acceptance import BrokenRule
 from sim_assets.episodes.editing import edited
 from sim_assets.episodes.edits import Edit
 from sim_assets.episodes.model import Episode
@@ -21,8 +21,9 @@ from sim_assets.exports.reader import read_record
 from sim_assets.exports.screen import HeldOut
 from sim_assets.exports.videos import Stock
 from sim_assets.exports.writer import write_export
-from sim_assets.home.layout import SHAPED
+from sim_assets.home.layout import SHAPED, Home
 from sim_assets.home.rows import Cause, Outcome, Row
+from sim_assets.recipes.choosing import why_not_chosen
 from sim_assets.recipes.shape import DoesNotFit, Shape
 from sim_assets.recipes.shaping import Shaping, shape_episode
 from sim_assets.stages.accepted_exports import episode_of, stock_of
@@ -62,7 +63,6 @@ class Reshaping:
     render: NeededRender | None
     reusable: Row[Shaped] | None
     """The earlier row, unless its folder must be made again."""
-    folder: Path
 
     def __call__(self, row: Row[Shaped]) -> Row[Shaped]:
         kept = self._kept(row)
@@ -122,18 +122,19 @@ class Reshaping:
             return self.render.shaping(episode, self.edit)
         return shape_episode(episode, self.edit, self.shape, self.step.settings.export)
 
-    def _stock(self, episode: Episode) -> Stock:
+    def _stock(self, episode: Episode, folder: Path) -> Stock:
         if self.render:
             return Stock(digest(self.render.mark))
-        of_any_recipe = (self.step.home.root / SHAPED).glob(f"*/{glob.escape(self.folder.name)}")
+        of_any_recipe = (self.step.home.root / SHAPED).glob(f"*/{glob.escape(folder.name)}")
         others = [] if self.step.force else sorted(of_any_recipe)
         return stock_of(self.step, self._source, [self.export_folder, *others], episode)
 
     def _write(self, episode: Episode, row: Row[Shaped], shaping: Shaping) -> Row[Shaped]:
         settings = self.step.settings
-        stock = self._stock(episode)
+        folder = shaped_folder(self.step.home, self.shape, row.key)
+        stock = self._stock(episode, folder)
         cameras = {} if self.render else unscreened(shaping.videos, settings.export)
-        with staged_directory(self.folder) as staging:
+        with staged_directory(folder) as staging:
             with staying_unchanged(episode, self._source.details.stamp):
                 signals = shaping.signals_digest() if self.shape.recipe.reads_signals else None
                 fingerprint = digest(row.fingerprint, signals) if signals else row.fingerprint
@@ -150,22 +151,23 @@ class Reshaping:
                 cameras_to_screen=cameras,
                 signals=signals,
             ),
-            folder=self.step.home.stored(self.folder),
-            files=file_sizes(self.folder),
+            folder=self.step.home.stored(folder),
+            files=file_sizes(folder),
             warnings=[*shaping.warnings, *flags],
         )
+
+
+def shaped_folder(home: Home, shape: Shape, key: str) -> Path:
+    return home.root / SHAPED / shape.name / f"{key.rpartition('/')[2][:40]}_{digest(key)[:16]}"
 
 
 def if_chosen(
     shape: Shape, episode: Episode, edit: Edit, scores: Scores | None, row: Row[Shaped], make: Callable[[], Row[Shaped]]
 ) -> Row[Shaped]:
     """What `make` returns, or else `row` with the reason why the recipe does not take the episode."""
-    where = shape.recipe.where
     try:
-        if where:
-            document = rule_input(edited(episode, edit)) | {"scores": scores}
-            if not verdict(where, document, episode.location, is_users=True, setting=shape.setting("where")):
-                return replace(row, outcome=Outcome.SKIPPED, reason=f"The recipe's `where` is false: `{where}`.")
+        if shape.recipe.where and (reason := why_not_chosen(shape, edited(episode, edit), scores)):
+            return replace(row, outcome=Outcome.SKIPPED, reason=reason)
         return make()
     except HeldOut as finding:
         return _held_out(row, finding)

@@ -22,7 +22,7 @@ from sim_assets.stages.base.step import Step
 from sim_assets.stages.base.work import Attempt, Work, attempts_in_processes, has_outputs
 from sim_assets.stages.lerobot_datasets.records import variant_key
 from sim_assets.stages.lerobot_datasets.rendered_pictures import NeededRender
-from sim_assets.stages.lerobot_datasets.reshaping import Reshaping, Shaped
+from sim_assets.stages.lerobot_datasets.reshaping import Reshaping, Shaped, shaped_folder
 from sim_assets.stages.lerobot_datasets.scoring import Scores
 
 
@@ -43,7 +43,7 @@ class ShapedExports(EpisodeStage[Shaped]):
         """The keys of rows whose folders must be made again."""
 
     def folder_for(self, step: Step, key: str) -> Path:
-        return self.outputs(step.home, step.partition) / f"{key.rpartition('/')[2][:40]}_{digest(key)[:16]}"
+        return shaped_folder(step.home, self._shape, key)
 
     def is_intact(self, step: Step, row: Row[Shaped]) -> bool:
         """The build checks each file against its hash. A row that met a fault is tried again by every build."""
@@ -80,7 +80,6 @@ class ShapedExports(EpisodeStage[Shaped]):
                     scores=self._scores.get(export.key),
                     render=render,
                     reusable=None if step.force or key in self.damaged else before,
-                    folder=self.folder_for(step, key),
                 )
                 plan.append(Work(row, reshaping))
         return plan

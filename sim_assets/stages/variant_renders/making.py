@@ -9,13 +9,14 @@ from pathlib import Path
 from sim_assets.common.errors import UnsuitableOptions
 from sim_assets.common.fingerprint import digest
 from sim_assets.common.publish import link_or_copy, staged_directory, taking_turns
-from sim_assets.episodes.acceptance import BrokenRule, rule_input, verdict
+from sim_assets.episodes.acceptance import BrokenRule
 from sim_assets.episodes.editing import edited
 from sim_assets.episodes.edits import Edit
 from sim_assets.episodes.model import Camera, Episode
 from sim_assets.exports.options import CameraScreen
 from sim_assets.exports.publishing import staying_unchanged
 from sim_assets.home.rows import Cause, Outcome, Row
+from sim_assets.recipes.choosing import why_not_chosen
 from sim_assets.recipes.shape import DoesNotFit
 from sim_assets.simulation.deputy import delegate
 from sim_assets.simulation.simulators import Simulators
@@ -93,15 +94,12 @@ class Making:
     def _turned_down(self, episode: Episode) -> str | None:
         """Scores come from other assets, so a `where` that reads them is left to the dataset."""
         shape = self.renders.shape
-        where = shape.recipe.where
-        if where is None or shape.recipe.reads_score("scores"):
+        if shape.recipe.where is None or shape.recipe.reads_score("scores"):
             return None
-        document = rule_input(episode) | {"scores": None}
         try:
-            is_chosen = verdict(where, document, episode.location, is_users=True, setting=shape.setting("where"))
+            return why_not_chosen(shape, episode, None)
         except BrokenRule as error:
             return str(error)
-        return None if is_chosen else f"The recipe's `where` is false: `{where}`."
 
     def _with_earlier_files(self, row: Row[Variant]) -> Row[Variant]:
         earlier = self.earlier
